@@ -1,0 +1,1 @@
+"""Generate, check and drive chains of FPGAs that train CNNs."""

@@ -1,0 +1,1 @@
+"""Training: data, the scale policy and the devices that it drives."""

@@ -1,0 +1,25 @@
+"""What training needs from a device, real or not."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
+
+# Exponents from batch t apply from batch t + 3, so this many batches can be under way at once.
+BATCHES_IN_FLIGHT = 3
+
+
+class Device(Protocol):
+    def load(self, state: Mapping[str, ParameterState]) -> None:
+        """Replace every parameter. No batch may be under way."""
+
+    def submit(self, header: Header, samples: Integers, labels: Integers) -> None:
+        """Start a batch of quantised samples, shaped (count, height, width, channels)."""
+
+    def result(self) -> BatchResult:
+        """Wait for the oldest batch under way."""
+
+    def export(self) -> dict[str, ParameterState]:
+        """Read every parameter. No batch may be under way."""
+
+    def close(self) -> None: ...

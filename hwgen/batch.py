@@ -1,0 +1,72 @@
+"""What a device is told about a batch, what it answers, and the state that it keeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.numbers import Factor
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Update:
+    """One SGD step for one parameter tensor. docs/arithmetic.md gives the formulas."""
+
+    gradient_shift: int
+    gradient: Factor
+    decay: Factor
+    momentum: Factor
+    rate: Factor
+    ahead: Factor
+    master_shift: int
+    bank_shift: int
+
+
+@dataclass(frozen=True)
+class ParameterExponents:
+    """As they stand when the batch starts. Evaluation rounds the masters to `newer`."""
+
+    master: int
+    older: int
+    newer: int
+
+
+@dataclass(frozen=True)
+class Header:
+    training: bool
+    count: int
+    first_sample: int
+    seed: int
+    lag: int
+    dense_lag: int
+    exponents: Mapping[str, int]  # of the input and of every rounded output and error
+    parameters: Mapping[str, ParameterExponents]
+    updates: Mapping[str, Update]  # empty in evaluation
+
+    def lagging(self, node: Node) -> int:
+        """How many of this batch's samples use the layer's older bank."""
+        lag = self.dense_lag if isinstance(node.layer, Dense) else self.lag
+        return min(lag, self.count) if self.training else 0
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    loss: int  # summed over the batch, with LOSS_BITS of fraction
+    correct: int
+    # Before saturation, in the tensor's own units. For training: every rounded output and error, and
+    # `<parameter>.master` and `<parameter>.velocity`. For evaluation: every rounded output.
+    peaks: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class ParameterState:
+    """Each array has the parameter's PyTorch shape."""
+
+    master: Integers
+    velocity: Integers
+    older: Integers
+    newer: Integers

@@ -1,0 +1,164 @@
+"""A checked sequence of layers that ends in softmax cross-entropy, and the names of its tensors."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Flatten, Layer, MaxPool, ReLU
+from gradchain.hwgen.graph.window import Shape, Window
+
+# Every other tensor's name holds a dot, so no layer's name can collide with these.
+INPUT = "input"
+LOSS_ERROR = "loss_error"
+
+
+@dataclass(frozen=True)
+class Node:
+    """A layer in its place. Flatten makes no node: a dense layer reads the feature map as it is."""
+
+    layer: Conv | Dense | MaxPool | AvgPool | ReLU
+    input: Shape
+    output: Shape
+    window: Window
+    needs_backward: bool  # some earlier layer learns
+    rectified: bool  # a ReLU comes next, so only positive outputs matter
+    gives_logits: bool
+
+    @property
+    def name(self) -> str:
+        return self.layer.name
+
+    @property
+    def weighted(self) -> bool:
+        return isinstance(self.layer, Conv | Dense)
+
+    @property
+    def output_tensor(self) -> str:
+        return f"{self.name}.output"
+
+    @property
+    def error_tensor(self) -> str:
+        """The loss's gradient with respect to this layer's input."""
+        return f"{self.name}.error"
+
+    @property
+    def weight(self) -> str:
+        return f"{self.name}.weight"
+
+    @property
+    def bias(self) -> str | None:
+        return f"{self.name}.bias" if isinstance(self.layer, Conv | Dense) and self.layer.bias else None
+
+    @property
+    def rounds_output(self) -> bool:
+        """Whether the output is a rounded sum with its own exponent, or keeps the input's."""
+        return self.weighted or isinstance(self.layer, AvgPool)
+
+    @property
+    def rounds_error(self) -> bool:
+        overlaps = any(axis.kernel > axis.stride and axis.outputs > 1 for axis in self.window)
+        return self.needs_backward and (self.rounds_output or overlaps)
+
+    @property
+    def parameters(self) -> dict[str, tuple[int, ...]]:
+        """Shapes by name, as in a PyTorch `state_dict`."""
+        if not self.weighted:
+            return {}
+        rows, columns = self.window
+        dense = isinstance(self.layer, Dense)
+        fan_in = (self.input.size,) if dense else (self.input.channels, rows.kernel, columns.kernel)
+        shapes: dict[str, tuple[int, ...]] = {self.weight: (self.output.channels, *fan_in)}
+        if self.bias:
+            shapes[self.bias] = (self.output.channels,)
+        return shapes
+
+    @property
+    def forward_macs(self) -> int:
+        return self.output.size * self.input.channels * self.window.taps if self.weighted else 0
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    input_shape: tuple[int, int, int]
+    layers: tuple[Layer, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.input_shape) != 3 or min(self.input_shape) < 1:
+            raise InputError(f"The input shape is {self.input_shape}. Give three positive sizes: C, H, W.")
+        for name, uses in Counter(layer.name for layer in self.layers).items():
+            if uses > 1:
+                raise InputError(f"{uses} layers are named {name!r}. Give each layer a name of its own.")
+        if not self.parameters:
+            raise InputError(f"{self.name} has nothing to train. Add a convolution or a dense layer.")
+        last = self.nodes[-1]
+        if last.output.pixels > 1 or last.output.channels < 2:
+            raise InputError(
+                f"{last.name}: the network's output is {last.output}, but the loss needs one value for each "
+                "of two or more classes. End with a dense layer or a pool over the whole map."
+            )
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        layers = [layer for layer in self.layers if not isinstance(layer, Flatten)]
+        nodes: list[Node] = []
+        shape, learns = Shape(*self.input_shape), False
+        for layer, following in zip(layers, [*layers[1:], None], strict=False):
+            window = layer.window(shape)
+            _check_window(layer, shape, window)
+            channels = layer.channels if isinstance(layer, Conv | Dense) else shape.channels
+            output = Shape(channels, window.rows.outputs, window.columns.outputs)
+            nodes.append(
+                Node(layer, shape, output, window, learns, isinstance(following, ReLU), following is None)
+            )
+            shape, learns = output, learns or nodes[-1].weighted
+        _check_flattening(self.layers, nodes)
+        return tuple(nodes)
+
+    @property
+    def classes(self) -> int:
+        return self.nodes[-1].output.channels
+
+    @cached_property
+    def parameters(self) -> dict[str, tuple[int, ...]]:
+        return {name: shape for node in self.nodes for name, shape in node.parameters.items()}
+
+    @property
+    def operations(self) -> int:
+        """Operations to train on one image: two for each multiply-accumulate."""
+        return sum(2 * node.forward_macs * (2 + node.needs_backward) for node in self.nodes)
+
+
+def _check_window(layer: Layer, shape: Shape, window: Window) -> None:
+    if isinstance(layer, Conv | Dense) and layer.channels < 1:
+        raise InputError(f"{layer.name}: it has {layer.channels} output channels. Give it one or more.")
+    for axis in window:
+        if min(axis.kernel, axis.stride) < 1 or min(axis.before, axis.after) < 0:
+            raise InputError(
+                f"{layer.name}: kernel {axis.kernel}, stride {axis.stride} and padding "
+                f"({axis.before}, {axis.after}) make no window. Use a kernel and a stride of 1 or more "
+                "and padding of 0 or more."
+            )
+        if axis.outputs < 1:
+            raise InputError(
+                f"{layer.name}: a kernel of {axis.kernel} does not fit its {shape} input. "
+                "Use a smaller kernel, more padding or a larger input."
+            )
+        padding = max(axis.before, axis.after)
+        if isinstance(layer, MaxPool | AvgPool) and padding >= axis.kernel:
+            raise InputError(
+                f"{layer.name}: padding of {padding} leaves a window of {axis.kernel} with nothing to pool. "
+                "Use less padding than the kernel's size."
+            )
+
+
+def _check_flattening(layers: tuple[Layer, ...], nodes: list[Node]) -> None:
+    flat = False
+    inputs = {node.name: node.input for node in nodes}
+    for layer in layers:
+        if isinstance(layer, Dense) and not flat and inputs[layer.name].pixels > 1:
+            raise InputError(f"{layer.name}: its input is a {inputs[layer.name]} map. Flatten it first.")
+        if flat and isinstance(layer, Conv | MaxPool | AvgPool):
+            raise InputError(f"{layer.name}: its input is already flat. Move it before the flatten.")
+        flat = flat or isinstance(layer, Flatten | Dense)

@@ -1,0 +1,89 @@
+"""The manifest: all that the host, the emulator and the benches know about a design."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Network
+from gradchain.hwgen.numbers import Precision
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+
+LaneType = Literal["bool", "int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t"]
+Span = tuple[int, int]  # first, and one past the last
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Stream(Record):
+    """A FIFO on one board, or a port of that board's top level."""
+
+    name: str
+    board: int
+    type: LaneType
+    lanes: int
+    depth: int
+
+
+class Kernel(Record):
+    name: str
+    template: str
+    board: int
+    file: str
+    inputs: dict[str, str]  # stream by port
+    outputs: dict[str, str]
+
+
+class TopLevel(Record):
+    """One board's function. It takes `ports` (names of streams) in order, and starts its kernels."""
+
+    name: str
+    file: str
+    ports: tuple[str, ...]
+
+
+class Wire(Record):
+    """One direction of a cable: what one board writes to `source`, its neighbour reads from `sink`."""
+
+    name: str
+    source: str
+    sink: str
+
+
+class Manifest(Record):
+    format: Literal[1]
+    network: Network
+    precision: Precision
+    batch_size: int
+    lag: int
+    dense_lag: int
+    boards: tuple[TopLevel, ...]
+    kernels: tuple[Kernel, ...]
+    streams: tuple[Stream, ...]
+    wires: tuple[Wire, ...]
+    from_host: tuple[str, ...]  # ports of the first board
+    to_host: tuple[str, ...]
+    files: dict[str, str]  # SHA-256 of each file as generated, by its path in the design
+
+
+def read_manifest(design: Path) -> Manifest:
+    path = design / FILE_NAME
+    try:
+        return Manifest.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{design} is not a design: cannot read {FILE_NAME} ({error.strerror}). "
+            "Name a folder that `gradchain generate` wrote."
+        ) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the file"
+        raise InputError(
+            f"{path} is not a manifest of format {FORMAT} ({where}: {first['msg']}). "
+            "Generate the design again, or upgrade gradchain if a newer release wrote it."
+        ) from None

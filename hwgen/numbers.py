@@ -1,0 +1,96 @@
+"""The number formats, and the constants that the reference and the kernels share."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from gradchain.hwgen.graph import AvgPool, Node
+
+Precision = Literal["int8", "int16"]
+
+LOGIT_BITS = 16
+BIAS_BITS = 16
+MASTER_BITS = 32
+# An update multiplies masters and velocities without these low bits, so a product takes one DSP.
+DROPPED_BITS = 7
+FACTOR_BITS = 16
+MAX_SHIFT = 62
+NOISE_BITS = 16
+MAX_SUM_BITS = 63 - NOISE_BITS
+# Consecutive samples' salts differ by this much: 2^32 over the golden ratio.
+SALT_STEP = 0x9E3779B9
+
+# Softmax tables, each indexed by TABLE_BITS of fraction.
+TABLE_BITS = 8
+EXP_BITS = 20
+RECIPROCAL_BITS = 12
+LOSS_BITS = 16
+MAX_LOGIT_EXPONENT = 7
+_FRACTIONS = [index / 2**TABLE_BITS for index in range(2**TABLE_BITS)]
+EXP_TABLE = tuple(round(2 ** (EXP_BITS - f)) for f in _FRACTIONS)
+RECIPROCAL_TABLE = tuple(round(2**RECIPROCAL_BITS / (1 + f + 2 ** -(TABLE_BITS + 1))) for f in _FRACTIONS)
+LOG_TABLE = tuple(round(2**LOSS_BITS * math.log1p(f)) for f in _FRACTIONS)
+LN2 = round(2**LOSS_BITS * math.log(2))
+
+
+def operand_bits(precision: Precision) -> int:
+    return {"int8": 8, "int16": 16}[precision]
+
+
+def output_bits(node: Node, precision: Precision) -> int:
+    return LOGIT_BITS if node.gives_logits and node.rounds_output else operand_bits(precision)
+
+
+def largest(bits: int) -> int:
+    """Ranges are symmetric: the most negative value would break two products in one DSP."""
+    return (1 << bits - 1) - 1
+
+
+def bias_lift(precision: Precision) -> int:
+    """A bias may be shifted left by at most this much as it joins a sum."""
+    return {"int8": 16, "int16": 30}[precision]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A real multiplier, as mantissa / 2^shift."""
+
+    mantissa: int
+    shift: int
+
+    @classmethod
+    def of(cls, value: float) -> "Factor":
+        if not 0 <= value <= 2**FACTOR_BITS - 1:
+            raise ValueError(f"{value} is outside the range of a factor")
+        shift = min(FACTOR_BITS - math.frexp(value)[1], MAX_SHIFT)
+        return cls(min(round(math.ldexp(value, shift)), 2**FACTOR_BITS - 1), shift)
+
+
+def softmax_factor(logit_exponent: int) -> Factor:
+    """Turns a gap between logits into a power of two, with TABLE_BITS of fraction."""
+    return Factor.of(math.ldexp(1 / math.log(2), logit_exponent + TABLE_BITS))
+
+
+def loss_shift(logit_exponent: int) -> int:
+    """`(gap << 24) >> loss_shift` is a gap between logits with LOSS_BITS of fraction."""
+    return min(24 - LOSS_BITS - logit_exponent, MAX_SHIFT)
+
+
+def salt(seed: int, tensor: str, sample: int) -> int:
+    """What one sample's rounding noise for one tensor is drawn from."""
+    key = hashlib.blake2s(f"{seed}:{tensor}".encode(), digest_size=4).digest()
+    return (int.from_bytes(key, "little") + sample * SALT_STEP) % 2**32
+
+
+@cache
+def average_weights(node: Node) -> tuple[int, tuple[tuple[int, ...], ...]]:
+    """(fraction bits, 1 / divisor for each output row and column) of an average pool."""
+    assert isinstance(node.layer, AvgPool)
+    rows, columns = (
+        [axis.covered(i, with_padding=node.layer.count_include_pad) for i in range(axis.outputs)]
+        for axis in node.window
+    )
+    bits = 12 + (min(rows) * min(columns)).bit_length()
+    return bits, tuple(tuple(round(2**bits / (r * c)) for c in columns) for r in rows)

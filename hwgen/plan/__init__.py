@@ -1,0 +1,1 @@
+"""The planner: every choice and every refusal, before any file is written."""
