@@ -1,0 +1,64 @@
+"""Seeded random networks: small, with odd and degenerate shapes, in any order that the graph allows."""
+
+import numpy as np
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, Layer, MaxPool, Network, ReLU
+
+Generator = np.random.Generator
+
+
+def random_network(rng: Generator) -> Network:
+    while True:
+        try:
+            return _draw(rng)
+        except InputError:  # a kernel outgrew its map, or nothing learns
+            continue
+
+
+def _draw(rng: Generator) -> Network:
+    shape = (_between(rng, 1, 3), _between(rng, 1, 9), _between(rng, 1, 9))
+    layers = [_map_layer(rng, index) for index in range(_between(rng, 0, 5))]
+    classes = _between(rng, 2, 5)
+    if rng.random() < 0.3:
+        # No dense layer: a window over the whole map gives the logits.
+        probe = Network("probe", shape, (*layers, Flatten("flatten"), Dense("fc", classes)))
+        whole = probe.nodes[-1].input[1:]
+        endings = (Conv("last", classes, whole), MaxPool("last", whole), AvgPool("last", whole))
+        layers.append(endings[rng.integers(len(endings))])
+    else:
+        layers.append(Flatten("flatten"))
+        for index in range(_between(rng, 0, 2)):
+            layers.append(Dense(f"fc{index}", _between(rng, 1, 9), bias=_chance(rng, 0.7)))
+            if _chance(rng, 0.6):
+                layers.append(ReLU(f"fc{index}_relu"))
+        layers.append(Dense("last", classes, bias=_chance(rng, 0.7)))
+    if _chance(rng, 0.15):
+        layers.append(ReLU("last_relu"))
+    return Network("random", shape, tuple(layers))
+
+
+def _map_layer(rng: Generator, index: int) -> Layer:
+    kind = rng.choice(["conv", "relu", "max", "avg"], p=[0.4, 0.2, 0.2, 0.2])
+    name = f"{kind}{index}"
+    if kind == "relu":
+        return ReLU(name)
+    kernel = (_between(rng, 1, 4), _between(rng, 1, 4))
+    stride = (1, 1) if _chance(rng, 0.35) else (_between(rng, 1, 3), _between(rng, 1, 3))
+    # A convolution's window may lie wholly in the padding; a pool's may not.
+    most = [size - (kind != "conv") for size in kernel for _ in range(2)]
+    top, bottom, left, right = (_between(rng, 0, size) for size in most)
+    padding = (top, bottom, left, right) if _chance(rng, 0.6) else 0
+    if kind == "conv":
+        return Conv(name, _between(rng, 1, 6), kernel, stride, padding, bias=_chance(rng, 0.7))
+    if kind == "max":
+        return MaxPool(name, kernel, stride, padding, ceil_mode=_chance(rng, 0.4))
+    return AvgPool(name, kernel, stride, padding, _chance(rng, 0.4), count_include_pad=_chance(rng, 0.5))
+
+
+def _between(rng: Generator, low: int, high: int) -> int:
+    return int(rng.integers(low, high, endpoint=True))
+
+
+def _chance(rng: Generator, probability: float) -> bool:
+    return bool(rng.random() < probability)
