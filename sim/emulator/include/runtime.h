@@ -1,0 +1,39 @@
+// What kernels call in the emulator's runtime. Every kernel compiles this, so it includes no library.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+namespace gradchain {
+
+// A ring of beats. Only the thread that runs its board touches it.
+struct Fifo {
+  uint64_t written, read;  // beats since the start
+  uint64_t depth, mask;
+  char *slots;
+  size_t beat_bytes;
+  const char *name;
+
+  [[gnu::always_inline]] bool empty() const { return written == read; }
+  [[gnu::always_inline]] bool full() const { return written - read == depth; }
+};
+
+// For a board's top level.
+Fifo *make_fifo(const char *name, size_t beat_bytes, uint64_t planned_depth);
+void start_kernel(const char *name, void (*body)(void *), void *closure, Fifo *const *ports, size_t port_count);
+
+// Zeroed memory that lives as long as the board.
+[[gnu::malloc, gnu::returns_nonnull]] void *allocate(size_t bytes);
+
+// Each of these lets the board's other kernels run.
+void await_beat(Fifo *fifo);
+void await_room(Fifo *fifo);
+void await_movement();
+void end_turn();
+constexpr uint32_t STEPS_PER_TURN = 1024;
+
+// For exact mode. `fail` stops the chain, and returns only when it is called outside a kernel.
+uint32_t &step_count();
+uint64_t seed_for(const char *ram_name);
+[[gnu::cold, gnu::format(printf, 1, 2)]] void fail(const char *format, ...);
+
+}  // namespace gradchain

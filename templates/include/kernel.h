@@ -1,0 +1,108 @@
+// What a kernel may use besides plain C: streams, integers of a promised width, RAMs and the step.
+//
+// A promised integer is a class, so as with ap_int the two results of a ?: must have one type:
+// write `first ? 0 : (int)sum`. The emulator's exact mode holds kernels to the same rule.
+#pragma once
+#include <stdint.h>
+
+namespace gradchain {
+
+template <bool NARROW>
+struct NativeType {
+  typedef int32_t type;
+};
+template <>
+struct NativeType<false> {
+  typedef int64_t type;
+};
+
+// What an integer computes as, given its bits without the sign.
+template <int MAGNITUDE_BITS>
+using Native = typename NativeType<(MAGNITUDE_BITS < 32)>::type;
+
+constexpr int bits_for(int64_t largest) { return largest < 2 ? 1 : 1 + bits_for(largest / 2); }
+
+}  // namespace gradchain
+
+#define NEXT(counter, limit) \
+  ((counter) + 1 >= (limit) ? ((counter) = 0, true) : ((counter) = (counter) + 1, false))
+
+#ifdef GRADCHAIN_EMULATOR
+#include <emulated_kernel.h>
+#else
+#include <ap_int.h>
+#include <hls_stream.h>
+#include <hls_task.h>
+
+namespace gradchain {
+
+template <class T, int LANES>
+struct Beat {
+  T lane[LANES];
+};
+
+// Stored in a Field, computed as a Value: ap_int's own arithmetic would not be C's.
+template <class Field, class Value>
+struct Promised {
+  Field field;
+
+  Promised() : field(0) {}
+  template <class T, class = decltype(T() % 2)>
+  Promised(const T &value) : field((Value)value) {}
+  operator Value() const { return (Value)field.to_int64(); }
+
+#define GRADCHAIN_COMPOUND(op) \
+  template <class T>           \
+  Promised &operator op##=(const T &other) { return *this = (Value)(*this) op other; }
+  GRADCHAIN_COMPOUND(+) GRADCHAIN_COMPOUND(-) GRADCHAIN_COMPOUND(*) GRADCHAIN_COMPOUND(/)
+  GRADCHAIN_COMPOUND(%) GRADCHAIN_COMPOUND(&) GRADCHAIN_COMPOUND(|) GRADCHAIN_COMPOUND(^)
+  GRADCHAIN_COMPOUND(<<) GRADCHAIN_COMPOUND(>>)
+#undef GRADCHAIN_COMPOUND
+  Promised &operator++() { return *this += 1; }
+  Promised &operator--() { return *this -= 1; }
+  Value operator++(int) { return ++*this - 1; }
+  Value operator--(int) { return --*this + 1; }
+};
+
+}  // namespace gradchain
+
+template <class T, int LANES>
+using Stream = hls::stream<gradchain::Beat<T, LANES>>;
+
+template <class T, int LANES>
+void READ(Stream<T, LANES> &port, T (&lanes)[LANES]) {
+#pragma HLS inline
+  const gradchain::Beat<T, LANES> beat = port.read();
+  for (int l = 0; l < LANES; l++) lanes[l] = beat.lane[l];
+}
+
+template <class T, int LANES>
+bool POLL(Stream<T, LANES> &port, T (&lanes)[LANES]) {
+#pragma HLS inline
+  gradchain::Beat<T, LANES> beat;
+  if (!port.read_nb(beat)) return false;
+  for (int l = 0; l < LANES; l++) lanes[l] = beat.lane[l];
+  return true;
+}
+
+template <class T, int LANES>
+void WRITE(Stream<T, LANES> &port, const T (&lanes)[LANES]) {
+#pragma HLS inline
+  gradchain::Beat<T, LANES> beat;
+  for (int l = 0; l < LANES; l++) beat.lane[l] = lanes[l];
+  port.write(beat);
+}
+
+#define ROOM(port) (!(port).full())
+#define IDLE() ((void)0)
+
+#define INT(bits) gradchain::Promised<ap_int<(bits)>, gradchain::Native<(bits) - 1>>
+#define UINT(bits) gradchain::Promised<ap_uint<(bits)>, gradchain::Native<(bits)>>
+#define COUNTER(n) UINT(gradchain::bits_for((n) - 1))
+
+#define RAM(T, name, shape, distance) T name shape
+#define EVERY_CYCLE for (;;)
+
+#define FIFO(name, T, LANES, depth) hls_thread_local hls::stream<gradchain::Beat<T, LANES>, depth> name(#name)
+#define TASK(kernel, ...) hls_thread_local hls::task kernel##_task(kernel, __VA_ARGS__)
+#endif
