@@ -1,0 +1,33 @@
+"""What the link kernels cost. The LUT counts are fitted to Yosys for 7-series parts."""
+
+from gradchain.hwgen.plan.memory import ram
+from gradchain.hwgen.plan.netlist import Kernel, Resources
+
+TAG_BITS = 14
+COUNT_BITS = 7
+
+
+def link_cost(kernel: Kernel) -> Resources:
+    sizes, ports = kernel.sizes, {**kernel.inputs, **kernel.outputs}
+    match kernel.template:
+        case "link/send":
+            kept = ram(sizes["window"], ports["wire"].bits) + ram(sizes["window"], TAG_BITS)
+            return kept + Resources(lut=3000)
+        case "link/receive":
+            return Resources(lut=3500)
+        case "link/monitor":
+            return Resources(lut=400)
+        case "link/mux":
+            return Resources(lut=len(sizes["regions"]) * (20 + ports["merged"].bits // 2))
+        case "link/demux" if sizes["regions"]:
+            depth = sum(sizes["regions"])
+            buffer = ram(depth, ports["merged"].bits - 32) + ram(depth, COUNT_BITS)
+            return buffer + Resources(lut=40 * len(sizes["regions"]))
+        case "link/pack":
+            return Resources(lut=30 + sizes["beats_per_flit"])
+        case "link/unpack":
+            return Resources(lut=20 + sizes["beats_per_flit"] * ports["beats"].bits // 3)
+        case "link/split":
+            return Resources(lut=10 + ports["beats"].bits // 3)
+        case _:
+            return Resources(lut=10)

@@ -1,0 +1,83 @@
+// What the link kernels agree on: flits, credits, frames and status.
+#ifndef GRADCHAIN_LINK_H
+#define GRADCHAIN_LINK_H
+
+// Flits. A flit is some 32-bit lanes of packed beats and one more lane, its tag. The tag holds the number of
+// beats and, between a mux and its demux, the channel above it.
+const int COUNT_BITS = 7;
+const int COUNTS = 1 << COUNT_BITS;
+const int CREDIT_CHANNEL = 127;
+const int TAGS = (CREDIT_CHANNEL + 1) * COUNTS;
+
+// Values of `bits` bits lie side by side in a flit. These give value `index` its place within its lane, and
+// take it from there.
+static inline uint32_t placed(uint32_t value, int index, int bits) {
+  return (value & (0xFFFFFFFFu >> (32 - bits))) << (index * bits % 32);
+}
+
+static inline uint32_t taken(uint32_t lane, int index, int bits) {
+  return (lane >> (index * bits % 32)) & (0xFFFFFFFFu >> (32 - bits));
+}
+
+// Credits. A channel's region of the demux's buffer is granted back a quarter at a time, as a running count
+// of the quarters that have been emptied, modulo 8.
+const int GRANT_BITS = 4;
+
+static inline int quarters(int flits, int region) { return flits / (region / 4) % 8; }
+
+static inline bool ends_quarter(int flits, int region) { return flits % (region / 4) == region / 4 - 1; }
+
+// The mux stops when it is four quarters ahead, so sent - emptied <= region always holds.
+static inline bool has_credit(int sent, int granted, int region) {
+  return quarters(sent, region) != (granted ^ 4);
+}
+
+// Turns. Channels are served in rising order. One keeps the turn while it has flits, to the end of a burst.
+const int BURST = 32;
+
+static inline int turn_after(int channel, int flits) {
+  return flits % BURST == BURST - 1 ? channel + 1 : channel;
+}
+
+// Frames. A frame is up to FRAME payload words and then a trailer. Bit 0 of every word says which of the two
+// it is, so frames need no side signal. A payload word's own bit 0 travels in the trailer, above its tag.
+const int WORD = 16;
+const int FRAME = 24;
+
+enum {
+  TRAILER_RUN,    // 1, calling << 1, the last NAK obeyed << 8, run << 16
+  TRAILER_SPAN,   // the sequence number of the first word, and that after the last word << 16
+  TRAILER_ACK,    // for the other direction: the next sequence number wanted, NAKs so far << 16
+  TRAILER_TAGS,   // 16 bits for each payload word
+  TRAILER_CRC = TRAILER_TAGS + FRAME / 2
+};
+
+static inline uint32_t parity(uint32_t bits) {
+  for (int fold = 0; fold < 5; fold++) bits ^= bits >> (16 >> fold);
+  return bits & 1;
+}
+
+// Sequence numbers count payload words, and wrap.
+static inline bool is_after(uint16_t a, uint16_t b) { return (int16_t)(a - b) > 0; }
+
+// What `receive` tells `send` at the same end of a link.
+enum {
+  NEWS_RUN,
+  NEWS_CALLING,    // this end must repeat its call until the peer answers
+  NEWS_OPEN,       // both ends are in the same run, so payload may move
+  NEWS_REPLY,      // the peer is owed a trailer
+  NEWS_EXPECTED,   // the acknowledgement for the peer
+  NEWS_NAKS,
+  NEWS_ACKED,      // the peer's acknowledgement
+  NEWS_PEER_NAKS,
+  NEWS_LANES
+};
+
+// Status, between the monitors and the host.
+enum { COMMAND_RUN, COMMAND_PATIENCE, COMMAND_LANES };
+enum { FAULT_DAMAGED, FAULT_DISCARDED, FAULT_LANES };
+enum {
+  REPORT_WIRE, REPORT_DEAD, REPORT_DAMAGED, REPORT_DISCARDED, REPORT_NAKS, REPORT_TIMEOUTS, REPORT_LANES
+};
+
+#endif
