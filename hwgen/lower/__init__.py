@@ -1,0 +1,45 @@
+"""Lowers a kernel's C++ to a SystemVerilog pipeline that takes one step a cycle. See docs/lowering.md."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gradchain.hwgen.lower.balance import balance
+from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, make_banks
+from gradchain.hwgen.lower.errors import LoweringError
+from gradchain.hwgen.lower.module import Memory, Module, Port
+from gradchain.hwgen.lower.schedule import Schedule
+from gradchain.hwgen.lower.source import parse
+from gradchain.hwgen.lower.step import build_step
+from gradchain.hwgen.lower.verilog import Pipeline
+from gradchain.hwgen.render import TEMPLATES
+
+__all__ = ["LUT_RAM_WORDS", "LoweringError", "Memory", "Module", "Port", "library", "lower"]
+
+
+def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:
+    """Lower the one kernel in a file. Includes are sought beside it, and then in the folders."""
+    step = build_step(parse(path, include_folders), str(path))
+    balance(step.roots)
+    banks = make_banks(step)
+    schedule = Schedule(step, banks)
+    pipeline = Pipeline(step, schedule)
+    return Module(
+        name=step.name,
+        verilog=pipeline.text(),
+        ports=tuple(
+            Port(
+                port.name, "input" if port.is_input else "output", port.type.name, port.lanes, port.type.bits
+            )
+            for port in step.streams
+        ),
+        depth=schedule.depth,
+        memories=tuple(Memory(bank.name, bank.depth, bank.read.width, bank.in_luts) for bank in banks),
+        multipliers=pipeline.multipliers,
+        flip_flops=pipeline.flip_flops,
+        longest_path_ns=schedule.longest_path / 10,
+    )
+
+
+def library() -> dict[str, str]:
+    """The files that every lowered module needs, by name. A design takes one copy."""
+    return {"stream_fifo.sv": (TEMPLATES / "rtl" / "stream_fifo.sv").read_text(encoding="utf-8")}

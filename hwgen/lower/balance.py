@@ -1,0 +1,144 @@
+"""Regroups chains of sums, maxima, minima and bitwise operations, where that cannot change a value.
+
+Most terms form a tree. Products form a chain, which DSP blocks add up with their own adders. A term
+that comes round a loop of state or through a RAM goes last, so that the loop holds one operation.
+"""
+
+import heapq
+from collections import Counter
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gradchain.hwgen.lower.graph import Graph
+from gradchain.hwgen.lower.node import Node, Op, components, reachable
+from gradchain.hwgen.lower.timing import delay
+
+
+class _Extreme(Enum):
+    MAXIMUM = auto()
+    MINIMUM = auto()
+
+
+_Kind = Op | _Extreme
+
+
+class _Term(NamedTuple):
+    node: Node
+    is_negative: bool = False
+
+
+def _parts(node: Node) -> tuple[_Kind | None, tuple[Node, ...]]:
+    """The associative operation that a node performs, if any, and what on."""
+    if node.op in (Op.ADD, Op.SUBTRACT):
+        return Op.ADD, node.operands
+    if node.op in (Op.AND, Op.OR, Op.XOR):
+        return node.op, node.operands
+    if node.op is Op.SELECT and node.operands[0].op is Op.LESS:
+        compared = node.operands[0].operands
+        a, b, if_less, if_not = (x.beneath((Op.PROMISE,)) for x in (*compared, *node.operands[1:]))
+        if (if_less, if_not) in ((a, b), (b, a)):
+            return _Extreme.MINIMUM if if_less is a else _Extreme.MAXIMUM, compared
+    return None, node.sources
+
+
+def balance(roots: list[Node]) -> None:
+    _Balancer(roots).run()
+
+
+class _Balancer:
+    def __init__(self, roots: list[Node]) -> None:
+        self.graph = Graph()  # a new one, which cannot hand back a node that is being replaced
+        self.order = reachable(roots)
+        groups = components(self.order, lambda node: node.sources)
+        self.loop = {node: index for index, group in enumerate(groups) for node in group}
+        self.arrival: dict[Node, int] = {}
+        self.uses = Counter(roots)
+        pending = list(self.uses)
+        for node in pending:
+            for part in _parts(node)[1]:
+                if part not in self.uses:
+                    pending.append(part)
+                self.uses[part] += 1
+
+    def run(self) -> None:
+        chains: dict[Node, tuple[_Kind, list[_Term]]] = {}
+        absorbed: set[Node] = set()
+        modulus_bits = {
+            inner: node.width
+            for node in self.order
+            if node.op is Op.WRAP and self.uses[inner := node.operands[0]] == 1
+        }
+        for node in reversed(self.order):
+            if node not in absorbed and (kind := _parts(node)[0]):
+                bits = modulus_bits.get(node) if kind is Op.ADD else None
+                chains[node] = kind, self._terms(node, kind, bits, absorbed)
+        for node in self.order:
+            if node in chains and len(chains[node][1]) > 2:
+                tree = self._regroup(node, *chains[node])
+                # A sum that was flattened through its own overflows is only right in its low bits.
+                node.op, node.operands = Op.WRAP if node in modulus_bits else Op.PROMISE, (tree,)
+                self._label(tree, node.name)
+            self._time(node)
+
+    def _terms(self, root: Node, kind: _Kind, modulus_bits: int | None, absorbed: set[Node]) -> list[_Term]:
+        terms, pending = [], [_Term(root)]
+        while pending:
+            term = pending.pop()
+            node = term.node
+            while self.uses[node] == 1 and (
+                node.op is Op.PROMISE
+                or (node.op is Op.WRAP and modulus_bits and modulus_bits <= min(node.width, root.width))
+            ):
+                node = node.operands[0]
+            found, parts = _parts(node)
+            if found is kind and (node is root or self.uses[node] == 1):
+                absorbed.add(node)
+                pending.append(_Term(parts[1], term.is_negative != (node.op is Op.SUBTRACT)))
+                pending.append(_Term(parts[0], term.is_negative))
+            else:
+                terms.append(term)
+        return terms
+
+    def _regroup(self, root: Node, kind: _Kind, terms: list[_Term]) -> Node:
+        looped = [term for term in terms if self.loop[term.node] == self.loop[root]]
+        free = [term for term in terms if self.loop[term.node] != self.loop[root]]
+        if kind is Op.ADD:
+            bias = sum(-node.lo if is_negative else node.lo for node, is_negative in free if node.is_constant)
+            chain, others = _Term(self.graph.constant(bias)), []
+            for term in free:
+                if term.node.is_product and not term.is_negative:
+                    chain = self._join(kind, chain, term)
+                elif not term.node.is_constant:
+                    others.append(term)
+            free = others if others and chain.node is self.graph.constant(0) else [chain, *others]
+        halves = [self._tree(kind, group) for group in (free, looped) if group]
+        total = self._tree(kind, halves)
+        return self.graph.subtract(self.graph.constant(0), total.node) if total.is_negative else total.node
+
+    def _tree(self, kind: _Kind, terms: list[_Term]) -> _Term:
+        """Always join the two terms that are ready first."""
+        heap = [(self._time(term.node), index, term) for index, term in enumerate(terms)]
+        heapq.heapify(heap)
+        for index in range(len(terms), 2 * len(terms) - 1):
+            joined = self._join(kind, heapq.heappop(heap)[2], heapq.heappop(heap)[2])
+            heapq.heappush(heap, (self._time(joined.node), index, joined))
+        return heap[0][2]
+
+    def _join(self, kind: _Kind, first: _Term, second: _Term) -> _Term:
+        graph, a, b = self.graph, first.node, second.node
+        if isinstance(kind, _Extreme):
+            return _Term(graph.select(graph.less(a, b), *((b, a) if kind is _Extreme.MAXIMUM else (a, b))))
+        if kind is not Op.ADD:
+            return _Term(graph.bitwise(kind, a, b))
+        if first.is_negative == second.is_negative:
+            return _Term(graph.add(a, b), first.is_negative)
+        return _Term(graph.subtract(b, a) if first.is_negative else graph.subtract(a, b))
+
+    def _time(self, node: Node) -> int:
+        if node not in self.arrival:
+            self.arrival[node] = delay(node) + max(map(self._time, node.operands), default=0)
+        return self.arrival[node]
+
+    def _label(self, tree: Node, name: str) -> None:
+        if not tree.is_constant:
+            tree.name = tree.name or name

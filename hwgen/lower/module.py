@@ -1,0 +1,46 @@
+"""What the lowering returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Port:
+    """An AXI4-Stream: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
+
+    name: str
+    direction: Literal["input", "output"]
+    type: str
+    lanes: int
+    lane_bits: int
+
+    @property
+    def bits(self) -> int:
+        return self.lanes * self.lane_bits
+
+    @property
+    def depth_parameter(self) -> str:
+        """The module's parameter for the planned depth of an output."""
+        return f"{self.name.upper()}_DEPTH"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One bank of a RAM. The outputs' FIFOs are not listed."""
+
+    name: str
+    depth: int
+    bits: int
+    in_luts: bool
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    verilog: str  # needs the files of `library()` beside it
+    ports: tuple[Port, ...]
+    depth: int  # pipeline stages
+    memories: tuple[Memory, ...]
+    multipliers: int
+    flip_flops: int  # before synthesis moves any into DSP blocks, RAMs or shift registers
+    longest_path_ns: float  # predicted for an ECP5; over 5.5 only if a loop of state or stage 0 is long

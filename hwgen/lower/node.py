@@ -1,0 +1,141 @@
+"""The nodes of a step's dataflow graph, and ways to walk it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from gradchain.hwgen.lower.errors import Location
+from gradchain.hwgen.lower.integers import bits_for
+
+
+class Op(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every node is hashed
+
+    CONSTANT = auto()
+    PORT = auto()  # a signal from outside the pipeline: a beat, or a stream's valid or room
+    STATE = auto()  # `number` is its value after reset
+    LANE = auto()  # one lane of a RAM at an address, until the RAM is cut into banks
+    READ = auto()  # a bank's word at an address
+    WRITE = auto()  # enable, address, lanes
+    PUSH = auto()  # enable, lanes
+    WRAP = auto()  # the low bits of its operand
+    PROMISE = auto()  # the same, where the operand is known to fit whenever the result matters
+    SHIFT = auto()  # by `number` places to the left, or to the right if that is negative
+    NOT = auto()  # of one bit
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    LESS = auto()
+    EQUAL = auto()
+    SELECT = auto()  # condition, value if true, value if false
+    LOOKUP = auto()  # an entry of `table`
+
+
+WIRING = frozenset({Op.WRAP, Op.PROMISE, Op.SHIFT, Op.NOT})
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str = field(compare=False)
+    entries: tuple[int, ...]
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    """An unbounded integer that is known to lie in lo..hi."""
+
+    op: Op
+    operands: tuple["Node", ...]
+    lo: int
+    hi: int
+    number: int = 0
+    table: Table | None = None
+    name: str = ""
+    where: Location = Location("", 0)  # noqa: RUF009 (a tuple)
+    # What this step leaves for later ones to find here: a state's next value, or a RAM's write.
+    carried: "Node | None" = None
+    stage: int = 0
+
+    @property
+    def width(self) -> int:
+        return bits_for(self.lo, self.hi)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op is Op.CONSTANT
+
+    @property
+    def is_bit(self) -> bool:
+        return self.lo >= 0 and self.hi <= 1
+
+    @property
+    def sources(self) -> tuple["Node", ...]:
+        """What it depends on, in this step or an earlier one."""
+        return self.operands if self.carried is None else (*self.operands, self.carried)
+
+    def beneath(self, ops: Iterable[Op]) -> "Node":
+        """The first node that is not one of these one-operand kinds."""
+        node = self
+        while node.op in ops:
+            node = node.operands[0]
+        return node
+
+    @property
+    def is_product(self) -> bool:
+        return self.beneath((Op.PROMISE, Op.WRAP)).op is Op.MULTIPLY
+
+
+def reachable(roots: Iterable[Node]) -> list[Node]:
+    """Everything that the roots depend on, through state too, with operands before their users."""
+    order: dict[Node, None] = {}
+    pending = list(roots)
+    for root in pending:
+        stack = [root]
+        while stack:
+            node = stack[-1]
+            if missing := [operand for operand in node.operands if operand not in order]:
+                stack.extend(reversed(missing))
+            elif stack.pop() not in order:
+                order[node] = None
+                if node.carried is not None:
+                    pending.append(node.carried)
+    return list(order)
+
+
+def components(order: Sequence[Node], sources: Callable[[Node], Sequence[Node]]) -> list[list[Node]]:
+    """Strongly connected components (Gabow's method), sources first, each in the order given."""
+    position = {node: index for index, node in enumerate(order)}
+    found: list[list[Node]] = []
+    height: dict[Node, int] = {}  # on the stack, or -1 once in a component
+    stack: list[Node] = []
+    starts: list[int] = []
+    calls: list[tuple[Node, Iterator[Node]]] = []
+
+    def enter(node: Node) -> None:
+        height[node] = len(stack)
+        starts.append(len(stack))
+        stack.append(node)
+        calls.append((node, iter(sources(node))))
+
+    for root in order:
+        if root not in height:
+            enter(root)
+        while calls:
+            node, remaining = calls[-1]
+            for source in remaining:
+                if source not in height:
+                    enter(source)
+                    break
+                while 0 <= height[source] < starts[-1]:
+                    starts.pop()
+            else:
+                calls.pop()
+                if starts[-1] == height[node]:
+                    members = stack[starts.pop() :]
+                    del stack[-len(members) :]
+                    height.update(dict.fromkeys(members, -1))
+                    found.append(sorted(members, key=position.__getitem__))
+    return found

@@ -1,0 +1,155 @@
+"""Reads a kernel's C++ and parses it as C.
+
+What kernel.h provides is respelt, on the same lines, as C that no kernel may contain:
+
+    Stream<T, N> &port         volatile T port[N]
+    RAM(T, name, [D], gap)     register T name[D] = gap
+    INT(bits)                  enum { INT = (bits) }
+    EVERY_CYCLE                while (EVERY_CYCLE)
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from pycparser import c_ast, c_parser
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.lower.errors import Location, LoweringError
+from gradchain.hwgen.lower.integers import PROMISES, TYPES
+
+_COMMENT_OR_STRING = re.compile(r'//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
+_RESERVED = re.compile(r"\b(volatile|register|while|_Static_assert)\b")
+_STREAM = re.compile(r"\bStream\s*<(\s*\w+\s*),([^;{}]*?)>(\s*)&(\s*\w+)")
+_PRELUDE = "".join(f"typedef int {name};" for name in TYPES if name != "int")
+
+
+def parse(path: Path, include_folders: Sequence[Path]) -> c_ast.FileAST:
+    reader = _Reader(include_folders)
+    text = "\n".join(reader.lines(path))
+    try:
+        tree: c_ast.FileAST = c_parser.CParser().parse(f"{_PRELUDE}\n{text}\n", str(path))
+    except c_parser.ParseError as error:
+        found = re.fullmatch(r"(.*?):(\d+)(?::\d+)?: (.*)", str(error), re.DOTALL)
+        where = Location(found[1], int(found[2])) if found else reader.last
+        detail = found[3] if found else str(error).rpartition(": ")[2]
+        raise LoweringError(where, f"this is not in the kernels' subset of C ({detail})") from None
+    del tree.ext[: _PRELUDE.count(";")]
+    return tree
+
+
+def location(syntax: c_ast.Node) -> Location:
+    # pycparser leaves a few kinds of node without a position.
+    placed = next(part for part in walk(syntax) if part.coord is not None)
+    return Location(placed.coord.file, placed.coord.line)
+
+
+def walk(syntax: c_ast.Node) -> Iterator[c_ast.Node]:
+    yield syntax
+    for _, child in syntax.children():
+        yield from walk(child)
+
+
+class _Reader:
+    """The preprocessor. No macro is ever defined."""
+
+    def __init__(self, include_folders: Sequence[Path]) -> None:
+        self.include_folders = include_folders
+        self.open_files: list[Path] = []
+        self.included_once: set[Path] = set()
+        self.last = Location("", 1)
+
+    def lines(self, path: Path) -> Iterator[str]:
+        try:
+            text = path.read_text(encoding="utf-8")
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"Cannot read the kernel source {path}: {error}") from None
+        self.open_files.append(path.resolve())
+        code: list[str] = []
+        includes: dict[int, list[str]] = {}
+        conditions: list[tuple[bool, Location]] = []
+        for number, line in enumerate(_COMMENT_OR_STRING.sub(_blank_comment, text).split("\n"), 1):
+            where = Location(str(path), number)
+            active = all(taken for taken, _ in conditions)
+            directive = _DIRECTIVE.fullmatch(line)
+            code.append(line if active and not directive else "")
+            if reserved := _RESERVED.search(re.sub('".*"', "", code[-1])):
+                raise LoweringError(where, f"`{reserved[0]}` is not supported")
+            if not directive:
+                continue
+            word, rest = directive.groups()
+            if word in ("ifdef", "ifndef"):
+                conditions.append((word == "ifndef", where))
+            elif word in ("else", "endif"):
+                if not conditions:
+                    raise LoweringError(where, f"#{word} has no #ifdef")
+                taken, opened = conditions.pop()
+                if word == "else":
+                    conditions.append((not taken, opened))
+            elif word.startswith(("if", "elif")) or (active and word not in ("pragma", "include")):
+                raise LoweringError(where, f"#{word} is not supported")
+            elif active and word == "include":
+                includes[number] = list(self._include(rest, path, where))
+            elif active and rest == "once":
+                self.included_once.add(path.resolve())
+        if conditions:
+            raise LoweringError(conditions[-1][1], "this #ifdef has no #endif")
+        self.open_files.pop()
+        self.last = Location(str(path), text.rstrip().count("\n") + 1)
+        yield f'# 1 "{path}"'
+        for number, line in enumerate(_respell("\n".join(code)).split("\n"), 1):
+            yield from [*includes[number], f'# {number + 1} "{path}"'] if number in includes else [line]
+
+    def _include(self, operand: str, parent: Path, where: Location) -> Iterator[str]:
+        if not re.fullmatch(r'"[^"]+"', operand):
+            raise LoweringError(where, f'only #include "..." is supported, not {operand}')
+        name = operand[1:-1]
+        if name == "kernel.h":
+            return
+        folders = [parent.parent, *self.include_folders]
+        path = next((folder / name for folder in folders if (folder / name).is_file()), None)
+        if path is None:
+            raise LoweringError(where, f"cannot find {name} in {', '.join(map(str, folders))}")
+        if path.resolve() in self.included_once:
+            return
+        if path.resolve() in self.open_files:
+            raise LoweringError(where, f"{name} includes itself")
+        yield from self.lines(path)
+
+
+def _blank_comment(found: re.Match[str]) -> str:
+    return found[0] if found[0].startswith('"') else " " + "\n" * found[0].count("\n")
+
+
+def _respell(text: str) -> str:
+    text = _STREAM.sub(r"volatile \1 \3\4[\2]", text)
+    text = _replace_calls(text, "RAM", _ram)
+    for promise in PROMISES:
+        text = _replace_calls(text, promise, _promise)
+    text = re.sub(r"\bstatic_assert\b", "_Static_assert", text)
+    return re.sub(r"\bEVERY_CYCLE\b", "while (EVERY_CYCLE)", text)
+
+
+def _ram(macro: str, arguments: list[str]) -> str | None:
+    return "register {} {}{} = {}".format(*arguments) if len(arguments) == 4 else None
+
+
+def _promise(macro: str, arguments: list[str]) -> str | None:
+    return f"enum {{ {macro} = ({arguments[0]}) }}" if len(arguments) == 1 else None
+
+
+def _replace_calls(text: str, macro: str, replace: Callable[[str, list[str]], str | None]) -> str:
+    """Expand each use of a macro. A malformed one stays, for the parser to refuse."""
+    for call in reversed(list(re.finditer(rf"\b{macro}[ \t]*\(", text))):
+        depth, start, arguments = 0, call.end(), []
+        for mark in re.compile(r"[(),]").finditer(text, start):
+            depth += {"(": 1, ")": -1, ",": 0}[mark[0]]
+            if depth < 0 or (depth == 0 and mark[0] == ","):
+                arguments.append(text[start : mark.start()])
+                start = mark.end()
+            if depth < 0:
+                if expansion := replace(macro, arguments):
+                    text = text[: call.start()] + expansion + text[start:]
+                break
+    return text

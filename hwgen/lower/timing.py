@@ -1,0 +1,40 @@
+"""How long logic takes, in tenths of a nanosecond on an ECP5 of speed grade 8, routing included."""
+
+from gradchain.hwgen.lower.node import WIRING, Node, Op
+
+# What fits between two registers at 120 MHz, less their own delays and a margin for long wires.
+STAGE = 55
+GATE = 5  # a LUT takes in about two levels of these
+MULTIPLEXER = 10
+# From a signal to the many registers or RAM cells that it enables or addresses.
+FANOUT = 20
+
+
+def delay(node: Node) -> int:
+    """From the last operand to the result."""
+    op = node.op
+    if op in WIRING or op in (Op.CONSTANT, Op.STATE):
+        return 0
+    if op in (Op.AND, Op.OR, Op.XOR):
+        return GATE
+    if op is Op.SELECT:
+        return MULTIPLEXER
+    if op is Op.MULTIPLY:
+        return STAGE  # a DSP block is fast only with registers on both sides
+    if op is Op.PORT:
+        return MULTIPLEXER if node.is_bit else FANOUT  # a beat comes straight out of LUT RAM
+    if op in (Op.LANE, Op.READ, Op.WRITE, Op.PUSH):
+        return FANOUT
+    width = min(64, max(operand.width for operand in node.operands))
+    if op is Op.LOOKUP:
+        return min(STAGE, MULTIPLEXER + 8 * max(0, width - 4))
+    if op is Op.EQUAL or width <= 2:
+        return GATE * (1 + (width - 1).bit_length())
+    if op is Op.LESS and node.operands[1].is_constant and node.operands[1].lo == 0:
+        return GATE  # the sign
+    return 16 + width * 2 // 5
+
+
+def adds_product(node: Node) -> bool:
+    """Whether it can be the adder inside a DSP block, which needs a stage to itself."""
+    return node.op is Op.ADD and any(operand.is_product for operand in node.operands)
