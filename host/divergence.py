@@ -1,0 +1,109 @@
+"""Tells when training has blown up. Integers saturate, so there is no NaN to say so."""
+
+import math
+from collections import Counter, deque
+
+import numpy as np
+
+from gradchain.host.settings import Settings
+from gradchain.hwgen.batch import BatchResult, Integers
+from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.graph import Network
+from gradchain.hwgen.numbers import LOSS_BITS
+
+# The loss is judged over a window of at least this many batches and samples, and spikes over a short one.
+_WINDOW_BATCHES, _WINDOW_SAMPLES = 16, 512
+_SPIKE_SAMPLES = 32
+_WINDOWS_TO_RECOVER = 8
+# As multiples of the starting loss.
+_SPIKE, _BLOW_UP = 2, 10
+# How far below the loss of guessing, as a share of log(classes), counts as learning and as having learnt.
+_LEARNING, _LEARNT = 0.03, 0.25
+
+
+def diverged(settings: Settings, step: int, cause: str) -> RunError:
+    lag = ", or a shorter lag" if any(settings.lags) else ""
+    return RunError(
+        f"Training diverged by step {step}: {cause}. Use a learning rate lower than {settings.lr:g} "
+        f"(try {settings.lr / 10:g}){lag}."
+    )
+
+
+class _RecentLoss:
+    def __init__(self, batches: int) -> None:
+        self.batches = batches
+        self._held: deque[tuple[int, int]] = deque()
+        self._loss = self._count = 0
+
+    def add(self, loss: int, count: int) -> None:
+        old_loss, old_count = self._held.popleft() if self.full else (0, 0)
+        self._held.append((loss, count))
+        self._loss += loss - old_loss
+        self._count += count - old_count
+
+    @property
+    def full(self) -> bool:
+        return len(self._held) == self.batches
+
+    @property
+    def mean(self) -> float:
+        return math.ldexp(self._loss, -LOSS_BITS) / self._count
+
+
+class Watch:
+    """Raises RunError for a run that broke down. One that merely never learns is left to finish."""
+
+    def __init__(self, network: Network, settings: Settings, labels: Integers) -> None:
+        self._settings = settings
+        self._rectified = [node for node in network.nodes if node.rounds_output and node.rectified]
+        self._window = _RecentLoss(max(_WINDOW_BATCHES, settings.steps_per_epoch(_WINDOW_SAMPLES)))
+        self._short = _RecentLoss(settings.steps_per_epoch(_SPIKE_SAMPLES))
+        shares = np.unique_counts(labels).counts / len(labels)
+        self._guessing = float(-(shares * np.log(shares)).sum())  # the best loss without seeing the input
+        self._uniform = math.log(network.classes)
+        self._start: float | None = None
+        self._lowest, self._highest = math.inf, 0.0
+        self._batches_guessing = 0
+        self._batches_dead: Counter[str] = Counter()  # of the layers that were once alive
+
+    @property
+    def recent_loss(self) -> float:
+        return self._window.mean
+
+    def observe(self, step: int, count: int, result: BatchResult) -> None:
+        self._watch_rectifiers(step, result)
+        self._window.add(result.loss, count)
+        self._short.add(result.loss, count)
+        if self._short.full and self._start is None:
+            self._start = max(self._short.mean, self._uniform)
+        # An epoch's last batch may be too short to say anything.
+        if self._short.full and count == self._settings.batch_size:
+            self._highest = max(self._highest, self._short.mean)
+        if self._window.full:
+            self._lowest = min(self._lowest, self.recent_loss)
+            guessing = self.recent_loss > max(self._guessing - _LEARNING * self._uniform, _LEARNING)
+            self._batches_guessing = self._batches_guessing + 1 if guessing else 0
+            if self._batches_guessing >= _WINDOWS_TO_RECOVER * self._window.batches:
+                self._check_collapse(step)
+
+    def finish(self, step: int) -> None:
+        if self._start and self.recent_loss > _BLOW_UP * self._start:
+            raise diverged(self._settings, step, f"the loss rose to {self.recent_loss:.3g}")
+        if self._batches_guessing:
+            self._check_collapse(step)
+
+    def _watch_rectifiers(self, step: int, result: BatchResult) -> None:
+        for node in self._rectified:
+            if result.peaks[node.output_tensor]:
+                self._batches_dead[node.name] = 0
+            elif node.name in self._batches_dead:
+                self._batches_dead[node.name] += 1
+                if self._batches_dead[node.name] == self._window.batches:
+                    raise diverged(self._settings, step, f"every ReLU after {node.name} has died")
+
+    def _check_collapse(self, step: int) -> None:
+        now = f"is now {self.recent_loss:.3g}, no better than guessing"
+        if self._start and self._highest > _SPIKE * self._start:
+            raise diverged(self._settings, step, f"the loss rose to {self._highest:.3g} and {now}")
+        if self._lowest < self._guessing - _LEARNT * self._uniform:
+            raise diverged(self._settings, step, f"the loss fell to {self._lowest:.3g} but {now}")

@@ -1,0 +1,251 @@
+"""The scale policy, which makes each batch's header. docs/arithmetic.md gives its rules."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradchain.host.data.samples import Reals, Samples, quantise
+from gradchain.host.device import BATCHES_IN_FLIGHT
+from gradchain.host.peaks import OutOfRange, exponent_for
+from gradchain.host.settings import Settings
+from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState, Update
+from gradchain.hwgen.graph import Network
+from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
+from gradchain.hwgen.numbers import (
+    DROPPED_BITS,
+    FACTOR_BITS,
+    MASTER_BITS,
+    MAX_LOGIT_EXPONENT,
+    MAX_SHIFT,
+    Factor,
+    Precision,
+    bias_lift,
+    operand_bits,
+    output_bits,
+)
+from gradchain.hwgen.reference import Propagation
+from gradchain.hwgen.reference.rounding import magnitude
+from gradchain.hwgen.reference.step import bank_bits
+from gradchain.hwgen.reference.update import round_to_bank
+from gradchain.hwgen.shifts import SOFTMAX_EXPONENT, Shifts
+
+_SEED_SAMPLES = 32
+_PEAK_DECAY = 0.9
+# Finer weights than this share of their bias would cost the layer's input its resolution.
+_SMALLEST_WEIGHT_TO_BIAS = 2.0**-10
+
+Peaks = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class _UnderWay:
+    """What it takes to read a training batch's peaks."""
+
+    input_peak: float
+    units: Mapping[str, int]
+
+
+class ScalePolicy:
+    """Headers depend on the order of training batches alone, never on when their results arrive.
+
+    Any method that makes a header may raise OutOfRange.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        precision: Precision,
+        settings: Settings,
+        weights: Mapping[str, Reals],
+        first: Samples,
+    ) -> None:
+        """`first` is the run's first batch."""
+        self._network, self._precision, self._settings = network, precision, settings
+        self._shifts = Shifts(network, precision)
+        self._bank_bits = bank_bits(network, precision)
+        self._bits = {node.output_tensor: output_bits(node, precision) for node in network.nodes}
+        self._owners = {name: node for node in network.nodes for name in node.parameters}
+        self._next_sample = 0
+        self._parameters: dict[str, ParameterExponents] = {}
+        self._velocities: dict[str, int] = {}
+
+        peaks: dict[str, float] = {}
+        self.initial_state = self._seed_parameters(weights, peaks)
+        self._seed_tensors(first.take(slice(_SEED_SAMPLES)), peaks)
+        self._newest: Peaks = peaks
+        # The peaks for the coming batches: each header takes one, and each result adds one.
+        self._coming: deque[Peaks] = deque([peaks] * BATCHES_IN_FLIGHT)
+        self._under_way: deque[_UnderWay] = deque()
+
+    @property
+    def parameters(self) -> Mapping[str, ParameterExponents]:
+        """As they stand after the last header made."""
+        return self._parameters
+
+    @property
+    def lowest_input_exponent(self) -> int:
+        return self._exponent(INPUT, 0)
+
+    def training_header(self, count: int, rate: float, input_peak: float) -> Header:
+        peaks = self._coming.popleft()
+        exponents: dict[str, int] = {}
+        updates: dict[str, Update] = {}
+        header = self._header(count, exponents, updates, training=True)
+        self._choose_outputs(header, exponents, peaks)
+        self._choose_errors(header, exponents, peaks)
+
+        self._parameters = dict(self._parameters)
+        units = dict(exponents)
+        for name in self._owners:
+            updates[name] = self._step_parameter(header, name, rate, peaks)
+            units[f"{name}.master"] = self._parameters[name].master
+            units[f"{name}.velocity"] = self._velocities[name]
+        self._under_way.append(_UnderWay(input_peak, units))
+        self._next_sample += count
+        return header
+
+    def observe(self, result: BatchResult) -> None:
+        """Take the result of the oldest training batch under way."""
+        batch = self._under_way.popleft()
+        seen = {name: math.ldexp(peak, batch.units[name]) for name, peak in result.peaks.items()}
+        seen[INPUT] = batch.input_peak
+        self._newest = {name: max(seen[name], _PEAK_DECAY * peak) for name, peak in self._newest.items()}
+        self._coming.append(self._newest)
+
+    def evaluation_header(self, count: int) -> Header:
+        """No training batch may be under way, or the accuracy would depend on timing."""
+        assert not self._under_way
+        exponents: dict[str, int] = {}
+        header = self._header(count, exponents, {}, training=False)
+        self._choose_outputs(header, exponents, self._newest)
+        return header
+
+    def _header(
+        self, count: int, exponents: Mapping[str, int], updates: Mapping[str, Update], *, training: bool
+    ) -> Header:
+        """The caller fills in `exponents` and `updates`, since each entry depends on those before it."""
+        seed, (lag, dense_lag) = self._settings.seed, self._settings.lags
+        return Header(
+            training, count, self._next_sample, seed, lag, dense_lag, exponents, self._parameters, updates
+        )
+
+    def _choose_outputs(self, header: Header, exponents: dict[str, int], peaks: Peaks) -> None:
+        exponents[INPUT] = self._exponent(INPUT, peaks[INPUT])
+        for node in self._network.nodes:
+            if node.rounds_output:
+                sums = max(self._shifts.output_sum_exponents(header, node))
+                tensor = node.output_tensor
+                exponents[tensor] = self._exponent(tensor, peaks[tensor], sums)
+
+    def _choose_errors(self, header: Header, exponents: dict[str, int], peaks: Peaks) -> None:
+        exponents[LOSS_ERROR] = self._exponent(LOSS_ERROR, peaks[LOSS_ERROR], SOFTMAX_EXPONENT)
+        for node in reversed(self._network.nodes):
+            if node.rounds_error:
+                sums = max(self._shifts.error_sum_exponents(header, node))
+                tensor = node.error_tensor
+                exponents[tensor] = self._exponent(tensor, peaks[tensor], sums)
+
+    def _exponent(self, tensor: str, peak: float, *floors: int) -> int:
+        """Of an input, output or error: enough for its peak, its sums and the bias that it will meet."""
+        bits = self._bits.get(tensor, operand_bits(self._precision))
+        exponent = max((exponent_for(tensor, peak, bits), *floors))
+        for node in self._network.nodes:
+            if self._shifts.input_source[node.name] == tensor and node.bias:
+                weight, bias = self._parameters[node.weight], self._parameters[node.bias]
+                gap = max(bias.older - weight.older, bias.newer - weight.newer)
+                exponent = max(exponent, gap - bias_lift(self._precision))
+        if tensor == self._shifts.logit_source and exponent > MAX_LOGIT_EXPONENT:
+            raise OutOfRange("the logits overflowed")
+        return exponent
+
+    def _step_parameter(self, header: Header, name: str, rate: float, peaks: Peaks) -> Update:
+        """Choose a parameter's next exponents, and the update that takes it there."""
+        settings, node = self._settings, self._owners[name]
+        before, velocity_before = header.parameters[name], self._velocities[name]
+        sums = self._shifts.gradient_exponent(header, node, name)
+        coarse_master = before.master + DROPPED_BITS
+
+        velocity = max(
+            exponent_for(name, peaks[f"{name}.velocity"], MASTER_BITS),
+            velocity_before - 1,
+            _fitting(1 / header.count, sums),
+            _fitting(settings.weight_decay, coarse_master),
+        )
+        coarse_velocity = velocity + DROPPED_BITS
+        # The largest shift at which the mean gradient is as fine as coarse(velocity).
+        gradient_shift = min(max(coarse_velocity - sums + header.count.bit_length() - 1, 0), MAX_SHIFT)
+
+        reach = self._reach(name, peaks, rate)
+        master = max(
+            exponent_for(name, reach, MASTER_BITS), before.master - 1, _fitting(rate, coarse_velocity)
+        )
+        bank = max(exponent_for(name, reach, self._bank_bits[name]), master)
+        self._parameters[name] = ParameterExponents(master, before.newer, bank)
+        self._velocities[name] = velocity
+
+        ahead = settings.lag_of(node) / settings.batch_size * rate * settings.momentum
+        return Update(
+            gradient_shift=gradient_shift,
+            gradient=_factor(1 / header.count, sums + gradient_shift - velocity),
+            decay=_factor(settings.weight_decay, coarse_master - velocity),
+            momentum=_factor(settings.momentum, velocity_before - velocity),
+            rate=_factor(rate, coarse_velocity - master),
+            ahead=_factor(ahead, coarse_velocity - master),
+            master_shift=min(master - before.master + 1, MAX_SHIFT),
+            bank_shift=min(bank - master, MAX_SHIFT),
+        )
+
+    def _reach(self, name: str, peaks: Peaks, rate: float) -> float:
+        """The peak that a parameter's exponents must allow for. One that is all zeros needs room to move."""
+        reach = max(peaks[f"{name}.master"], rate * peaks[f"{name}.velocity"])
+        bias = self._owners[name].bias
+        if bias and name != bias:
+            return max(reach, _SMALLEST_WEIGHT_TO_BIAS * self._reach(bias, peaks, rate))
+        return reach
+
+    def _seed_parameters(
+        self, weights: Mapping[str, Reals], peaks: dict[str, float]
+    ) -> dict[str, ParameterState]:
+        for name, node in self._owners.items():
+            # Biases often start at zero, and soon grow to the size of their weights.
+            peaks[f"{name}.master"] = max(float(np.abs(weights[each]).max()) for each in (name, node.weight))
+            peaks[f"{name}.velocity"] = self._settings.weight_decay * peaks[f"{name}.master"]
+        state = {}
+        for name, bits in self._bank_bits.items():
+            reach = self._reach(name, peaks, rate=0)
+            exponent, bank_exponent = exponent_for(name, reach, MASTER_BITS), exponent_for(name, reach, bits)
+            master = quantise(weights[name], exponent, MASTER_BITS)
+            bank = round_to_bank(master, bank_exponent - exponent, bits)
+            state[name] = ParameterState(master, np.zeros_like(master), bank, bank)
+            self._parameters[name] = ParameterExponents(exponent, bank_exponent, bank_exponent)
+        return state
+
+    def _seed_tensors(self, samples: Samples, peaks: dict[str, float]) -> None:
+        """Run the reference, giving each tensor the exponent for its own peak. Floats vary by machine."""
+        peaks[INPUT] = samples.peak()
+        exponents = {INPUT: self._exponent(INPUT, peaks[INPUT])}
+
+        def calibrate(tensor: str, sums: Integers, exponent: int) -> None:
+            peaks[tensor] = math.ldexp(magnitude(sums), exponent)
+            exponents[tensor] = self._exponent(tensor, peaks[tensor], exponent)
+
+        header = replace(self._header(len(samples), exponents, {}, training=True), lag=0, dense_lag=0)
+        banks = {name: (state.older, state.newer) for name, state in self.initial_state.items()}
+        batch = Propagation(self._network, self._precision, header, banks, calibrate=calibrate)
+        batch.forward(samples.quantised(exponents[INPUT], operand_bits(self._precision)), samples.labels)
+        for name, sums in batch.backward().items():
+            exponent = self._shifts.gradient_exponent(header, self._owners[name], name)
+            peaks[f"{name}.velocity"] += math.ldexp(magnitude(sums), exponent) / len(samples)
+            self._velocities[name] = exponent_for(name, peaks[f"{name}.velocity"], MASTER_BITS)
+
+
+def _fitting(value: float, exponent: int) -> int:
+    """The lowest exponent of a result for which `value` times a tensor at `exponent` is a legal Factor."""
+    return math.frexp(value)[1] + exponent - (FACTOR_BITS - 1) if value else -(2**31)
+
+
+def _factor(value: float, exponent: int) -> Factor:
+    return Factor.of(math.ldexp(value, exponent))

@@ -1,0 +1,104 @@
+"""What a run is asked to do, apart from its network and data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Dense, Node
+
+# A callable takes the step, counted from 0, and gives a multiple of `lr`, as for PyTorch's LambdaLR.
+Schedule = Literal["constant", "cosine"] | Callable[[int], float]
+
+_WARM_UP_STEPS = 200
+_LONGEST_DEFAULT_LAG = 64
+_LARGEST_SETTING = 1e6
+
+
+def default_lags(batch_size: int) -> tuple[int, int]:
+    """For convolutions and for dense layers."""
+    return min(batch_size // 2, _LONGEST_DEFAULT_LAG), batch_size // 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`lr`, `momentum` and `weight_decay` mean what they mean to `torch.optim.SGD`."""
+
+    epochs: int | None = None  # as many as `steps` takes, or else one
+    steps: int | None = None
+    lr: float = 0.01
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    schedule: Schedule = "constant"
+    seed: int = 0
+    batch_size: int = 32
+    lag: int | None = None  # by default, set by the batch size
+    dense_lag: int | None = None  # by default `lag`, if that is given
+
+    def __post_init__(self) -> None:
+        self._check_whole("batch_size", 1)
+        self._check_whole("seed", 0, 2**32 - 1)
+        for name in ("epochs", "steps"):
+            if getattr(self, name) is not None:
+                self._check_whole(name, 1)
+        for name in ("lag", "dense_lag"):
+            if getattr(self, name) is not None:
+                self._check_whole(name, 0, self.batch_size)
+        for name, limit in (("lr", _LARGEST_SETTING), ("momentum", 1), ("weight_decay", _LARGEST_SETTING)):
+            object.__setattr__(self, name, _real(name, getattr(self, name), limit))
+        if not callable(self.schedule) and self.schedule not in ("constant", "cosine"):
+            raise InputError(
+                f"There is no schedule named {self.schedule!r}. "
+                "Choose constant or cosine, or from Python a function of the step."
+            )
+
+    @property
+    def lags(self) -> tuple[int, int]:
+        """For convolutions and for dense layers."""
+        lag, dense_lag = default_lags(self.batch_size) if self.lag is None else (self.lag, self.lag)
+        return lag, dense_lag if self.dense_lag is None else self.dense_lag
+
+    def lag_of(self, node: Node) -> int:
+        return self.lags[isinstance(node.layer, Dense)]
+
+    def steps_per_epoch(self, samples: int) -> int:
+        return -(-samples // self.batch_size)
+
+    def total_steps(self, samples: int) -> int:
+        if self.epochs is None and self.steps is not None:
+            return self.steps
+        whole = (self.epochs or 1) * self.steps_per_epoch(samples)
+        return min(whole, self.steps or whole)
+
+    def rate(self, step: int, total_steps: int) -> float:
+        if callable(self.schedule):
+            return self.lr * _real(f"The schedule at step {step}", self.schedule(step), _LARGEST_SETTING)
+        if self.schedule == "constant":
+            return self.lr
+        warm_up = max(min(_WARM_UP_STEPS, total_steps // 10), 1)
+        half = _cosine(math.pi / 2 * step / total_steps)
+        return self.lr * min((step + 1) / warm_up, 1) * half * half
+
+    def _check_whole(self, name: str, low: int, high: int | None = None) -> None:
+        value = getattr(self, name)
+        if not isinstance(value, Integral) or int(value) < low or (high is not None and int(value) > high):
+            allowed = f"of {low} or more" if high is None else f"from {low} to {high}"
+            raise InputError(f"{name} is {value!r}. Give a whole number {allowed}.")
+        # NumPy's integers would wrap round in the arithmetic on headers, and JSON does not take them.
+        object.__setattr__(self, name, int(value))
+
+
+def _real(name: str, value: object, limit: float) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < limit:
+        raise InputError(f"{name} is {value!r}. Give a number of 0 or more and under {limit:,.0f}.")
+    return float(value)
+
+
+def _cosine(angle: float) -> float:
+    """Up to a right angle, by its series: `math.cos` differs between C libraries in the last bit."""
+    value = 1.0
+    for power in range(24, 0, -2):
+        value = 1 - value * angle * angle / (power * (power - 1))
+    return value

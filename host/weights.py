@@ -1,0 +1,40 @@
+"""The weights that a run starts from."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradchain.host.data.samples import Reals
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Network
+
+
+def he_normal(network: Network, seed: int) -> dict[str, Reals]:
+    """With zero biases. RandomState's stream is frozen; that of NumPy's newer generators is not."""
+    random = np.random.RandomState(seed)
+    weights: dict[str, Reals] = {}
+    for node in network.nodes:
+        for name, shape in node.parameters.items():
+            if name == node.weight:
+                weights[name] = random.standard_normal(shape) * math.sqrt(2 / math.prod(shape[1:]))
+            else:
+                weights[name] = np.zeros(shape)
+    return weights
+
+
+def checked_weights(network: Network, given: Mapping[str, ArrayLike]) -> dict[str, Reals]:
+    if odd := sorted(given.keys() ^ network.parameters.keys()):
+        raise InputError(
+            f"The weights and {network.name} differ in {', '.join(odd)}. "
+            f"Give exactly these: {', '.join(network.parameters)}."
+        )
+    weights: dict[str, Reals] = {}
+    for name, shape in network.parameters.items():
+        weights[name] = values = np.asarray(given[name], np.float64)
+        if values.shape != shape:
+            raise InputError(f"{name} has shape {values.shape}. Give it shape {shape}.")
+        if not np.isfinite(values).all():
+            raise InputError(f"{name} holds NaN or infinity. Start from finite weights.")
+    return weights
