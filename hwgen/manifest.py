@@ -20,6 +20,42 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Tiling(Record):
+    """The order in which a tile finishes a row: by group of channels, then column, then strip."""
+
+    channels: int  # in a group
+    strips: int
+    columns: int  # in a strip
+
+
+class Content(Record):
+    """What a stream carries: for each position of a tensor, a run of its channels.
+
+    An image's positions are its pixels, row by row. A weight's are (tap, input channel), tap by tap,
+    and its channels are the outputs. Lanes outside `channels` hold zero.
+    """
+
+    tensor: str
+    channels: Span
+    origin: int  # the channel in lane 0 of a position's first beat
+    positions: int
+    per_batch: bool = False  # rather than per sample
+    inputs: Span | None = None  # of a weight
+    tiling: Tiling | None = None  # of sums that are not yet in the image's order
+
+
+Role = Literal["forward", "backward", "gradient", "stash", "output", "error", "loss_error", "loss", "update"]
+
+
+class Endpoint(Record):
+    """How the host commands a kernel."""
+
+    role: Role
+    layer: str
+    fields: tuple[str, ...]  # the lanes of its commands
+    reports: bool = False
+
+
 class Stream(Record):
     """A FIFO on one board, or a port of that board's top level."""
 
@@ -28,6 +64,7 @@ class Stream(Record):
     type: LaneType
     lanes: int
     depth: int
+    content: Content | None = None  # control and link streams have none
 
 
 class Kernel(Record):
@@ -37,6 +74,7 @@ class Kernel(Record):
     file: str
     inputs: dict[str, str]  # stream by port
     outputs: dict[str, str]
+    endpoint: Endpoint | None = None
 
 
 class TopLevel(Record):
@@ -55,6 +93,29 @@ class Wire(Record):
     sink: str
 
 
+class BoardSummary(Record):
+    dsp: int
+    bram: float  # 36 Kb blocks
+    uram: int
+    lut: int
+    slices: tuple[str, ...]
+
+
+class Summary(Record):
+    """A plan's figures. All are predicted."""
+
+    model: str
+    board: str
+    clock_mhz: float
+    images_per_second: float
+    gops_per_board: float
+    limit: str
+    period: int  # cycles for each sample
+    fewest_boards: int  # that would keep that period
+    budget: BoardSummary
+    boards: tuple[BoardSummary, ...]
+
+
 class Manifest(Record):
     format: Literal[1]
     network: Network
@@ -62,8 +123,9 @@ class Manifest(Record):
     batch_size: int
     lag: int
     dense_lag: int
-    boards: tuple[TopLevel, ...]
-    kernels: tuple[Kernel, ...]
+    summary: Summary
+    boards: tuple[TopLevel, ...]  # those that have work
+    kernels: tuple[Kernel, ...]  # those with an endpoint are addressed, and report, in this order
     streams: tuple[Stream, ...]
     wires: tuple[Wire, ...]
     from_host: tuple[str, ...]  # ports of the first board

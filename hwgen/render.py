@@ -1,4 +1,4 @@
-"""Turns a plan into text. Nothing here touches the disk."""
+"""Fills the templates."""
 
 import re
 import textwrap
@@ -10,6 +10,7 @@ import jinja2
 
 from gradchain import templates
 from gradchain.hwgen import numbers
+from gradchain.hwgen.plan import memory
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 TEMPLATES = Path(templates.__file__).parent
@@ -40,8 +41,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(signature=_signature, table=_table)
-    environment.globals.update(numbers=numbers)
+    environment.filters.update(signature=_signature, declaration=_declaration, table=_table)
+    environment.globals.update(numbers=numbers, memory=memory)
     return environment
 
 
@@ -50,6 +51,9 @@ def _tidy(text: str) -> str:
     return re.sub(r"(?<=\{)\n\n+|\n\n+(?= *\})", "\n", re.sub(r"\n{3,}", "\n\n", text))
 
 
+def render(template: str, **values: object) -> str:
+    return _tidy(_environment().get_template(template).render(values))
+
+
 def render_kernel(kernel: Kernel) -> str:
-    template = _environment().get_template(f"{kernel.template}.cpp.j2")
-    return _tidy(template.render(kernel.sizes, kernel=kernel))
+    return render(f"{kernel.template}.cpp.j2", kernel=kernel, **kernel.sizes)

@@ -1,16 +1,34 @@
 """Kernels and streams as the planner sees them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gradchain.hwgen.manifest import LaneType
+from gradchain.hwgen.manifest import Content, Endpoint, LaneType, Span
 
 
+@cache
 def lane_bits(lane_type: LaneType) -> int:
     return 1 if lane_type == "bool" else 8 * np.dtype(lane_type.removesuffix("_t")).itemsize
+
+
+def signed_type(bits: int) -> LaneType:
+    return "int8_t" if bits <= 8 else "int16_t" if bits <= 16 else "int32_t" if bits <= 32 else "int64_t"
+
+
+def signed_bits(largest: int) -> int:
+    return largest.bit_length() + 1
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def length(span: Span) -> int:
+    return span[1] - span[0]
 
 
 @dataclass(frozen=True)
@@ -25,6 +43,25 @@ class Resources:
             self.dsp + other.dsp, self.bram + other.bram, self.uram + other.uram, self.lut + other.lut
         )
 
+    def __sub__(self, other: "Resources") -> "Resources":
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> "Resources":
+        return Resources(
+            int(self.dsp * factor), self.bram * factor, int(self.uram * factor), int(self.lut * factor)
+        )
+
+    def at_least(self, other: "Resources") -> "Resources":
+        return Resources(*map(max, astuple(self), astuple(other)))
+
+    def fits(self, budget: "Resources") -> bool:
+        return (
+            self.dsp <= budget.dsp
+            and self.bram <= budget.bram
+            and self.uram <= budget.uram
+            and self.lut <= budget.lut
+        )
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -35,10 +72,26 @@ class Stream:
     type: LaneType
     lanes: int
     depth: int
+    content: Content | None = None
 
     @property
     def bits(self) -> int:
         return self.lanes * lane_bits(self.type)
+
+    @property
+    def carries(self) -> Content:
+        assert self.content, f"{self.name} carries no tensor"
+        return self.content
+
+    @property
+    def words(self) -> int:
+        """Beats for each position of its tensor."""
+        return ceil_div(self.carries.channels[1] - self.carries.origin, self.lanes)
+
+    @property
+    def beats(self) -> int:
+        """In a sample, or in a batch if that is how often its tensor comes."""
+        return self.carries.positions * self.words
 
 
 @dataclass(frozen=True)
@@ -49,3 +102,6 @@ class Kernel:
     inputs: Mapping[str, Stream]  # by port, in the order of the function's arguments
     outputs: Mapping[str, Stream]
     sizes: Mapping[str, Any] = field(default_factory=dict)  # the template's variables
+    cycles: int = 0  # for each sample
+    batch_cycles: int = 0  # on top of those, for each batch
+    endpoint: Endpoint | None = None

@@ -1,0 +1,103 @@
+"""A chain of boards as a device: real, emulated or simulated, whatever lies behind the streams."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradchain.host.orders import Orders
+from gradchain.host.streams import Pending, Streams
+from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState
+from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, LABELS, REPORTS, SAMPLES, Operation
+from gradchain.hwgen.layout import from_beats, to_beats
+from gradchain.hwgen.manifest import Content, Manifest
+
+
+class ChainDevice:
+    """Between training batches, kernels use the older bank and hold the newer as their spare.
+
+    Loading and evaluation leave the chain *parked* instead: with no spare, so that any bank can be sent.
+    """
+
+    def __init__(self, manifest: Manifest, streams: Streams) -> None:
+        self._streams, self._orders = streams, Orders(manifest)
+        self._shapes = manifest.network.parameters
+        self._samples = next(stream for stream in manifest.streams if stream.name == SAMPLES)
+        self._under_way: deque[tuple[Header | None, Pending]] = deque()
+        self._parked = True
+        self._evaluating: Mapping[str, ParameterExponents] | None = None  # how the bank in use was rounded
+
+    def load(self, state: Mapping[str, ParameterState]) -> None:
+        self._park()
+        self._evaluating = None
+        self._round(self._orders.banks(Operation.LOAD))
+        for address, (name, content, lanes) in self._orders.owners.items():
+            master, velocity, older, newer = (
+                to_beats(values, content, lanes).ravel() for values in vars(state[name]).values()
+            )
+            beats = np.zeros((len(master), COMMAND_LANES), np.uint16)
+            for lane, values in enumerate((master, master >> 16, velocity, velocity >> 16, older, newer)):
+                beats[:, lane] = values & 0xFFFF
+            beats[:, -1] = address
+            self._streams.write(COMMANDS, beats)
+
+    def submit(self, header: Header, samples: Integers, labels: Integers) -> None:
+        if header.training and self._parked:
+            self._round(self._orders.banks(Operation.SEND_OLDER, swap=True))
+            self._round(self._orders.banks(Operation.SEND_NEWER))
+            self._parked, self._evaluating = False, None
+        elif not header.training and header.parameters != self._evaluating:
+            self._park()
+            self._round(self._orders.banks(Operation.SEND_MASTER, swap=True, header=header))
+            self._evaluating = dict(header.parameters)
+        self._round(self._orders.batch(header), header)
+        assert self._samples.content
+        operands = samples.astype(self._samples.type.removesuffix("_t"))
+        self._streams.write(SAMPLES, to_beats(operands, self._samples.content, self._samples.lanes))
+        self._streams.write(LABELS, labels.astype(np.uint16).reshape(-1, 1))
+
+    def result(self) -> BatchResult:
+        while True:
+            header, pending = self._under_way.popleft()
+            reports = pending.wait()
+            if header:
+                return self._orders.result(header, reports)
+
+    def export(self) -> dict[str, ParameterState]:
+        owners = self._orders.owners
+        sizes = [_values(*owners[address][1:]) if address in owners else 0 for address in self._orders.reporting]
+        self._streams.write(COMMANDS, self._orders.banks(Operation.EXPORT))
+        reports = self._streams.read(REPORTS, sum(sizes) + len(sizes)).wait()
+        self._under_way.clear()
+        state = {
+            name: ParameterState(*(np.zeros(shape, np.int64) for _ in fields(ParameterState)))
+            for name, shape in self._shapes.items()
+        }
+        answers = np.split(reports, np.cumsum(np.add(sizes, 1))[:-1])
+        for address, answer in zip(self._orders.reporting, answers, strict=True):
+            if address in owners:
+                name, content, _ = owners[address]
+                master, velocity, banks = answer[:-1, :3].T.astype(np.int32)
+                found = (master, velocity, banks.astype(np.int16), banks >> 16)
+                for values, whole in zip(found, vars(state[name]).values(), strict=True):
+                    from_beats(values, content, whole)
+        return state
+
+    def close(self) -> None:
+        self._streams.close()
+
+    def _park(self) -> None:
+        if not self._parked:
+            self._round(self._orders.banks(Operation.REST, swap=True))
+            self._parked = True
+
+    def _round(self, commands: NDArray[np.uint16], header: Header | None = None) -> None:
+        self._streams.write(COMMANDS, commands)
+        self._under_way.append((header, self._streams.read(REPORTS, len(self._orders.reporting))))
+
+
+def _values(content: Content, lanes: int) -> int:
+    """In an update kernel's RAM, padding included."""
+    return content.positions * -(-(content.channels[1] - content.origin) // lanes) * lanes

@@ -1,0 +1,62 @@
+"""FPGA boards, each described by a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.manifest import Record
+
+_FOLDER = Path(__file__).parent
+
+
+class Packing(NamedTuple):
+    """Two int8 products share a DSP, `shift` bits apart, for at most `terms` terms of a sum."""
+
+    shift: int
+    terms: int
+
+
+class Board(Record, allow_inf_nan=False):
+    """Counts are what the vendor's shell leaves free."""
+
+    name: str
+    part: str
+    dsp_type: Literal["DSP48E1", "DSP48E2", "DSP58"]
+    dsp: PositiveInt
+    bram: PositiveInt  # 36 Kb blocks
+    uram: NonNegativeInt = 0
+    lut: PositiveInt
+    clock_mhz: PositiveFloat
+    link_gbps: PositiveFloat  # to each neighbour, each way
+    host_gbps: PositiveFloat
+
+    @property
+    def packing(self) -> Packing:
+        return Packing(17, 4) if self.dsp_type == "DSP48E1" else Packing(19, 16)
+
+
+def board_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load_board(name: str | Path) -> Board:
+    path = _FOLDER / f"{str(name).lower()}.toml" if str(name).lower() in board_names() else Path(name)
+    if path.suffix.lower() != ".toml":
+        raise InputError(
+            f"There is no board named {str(name)!r}. Choose one of {', '.join(board_names())}, "
+            "or give the path of a .toml file."
+        )
+    try:
+        return Board.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"Cannot read the board file {path}: {error.strerror}. Check its path.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Correct it and save it as UTF-8.") from None
+    except ValidationError as error:
+        problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise InputError(
+            f"{path} does not describe a board ({problems}). Its keys are: {', '.join(Board.model_fields)}."
+        ) from None

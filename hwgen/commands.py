@@ -1,0 +1,42 @@
+"""The control plane's words: what the host sends to kernels, and what they answer."""
+
+from enum import IntEnum
+
+# A command's last lane holds its address. Those before it are the addressed kernel's fields.
+COMMAND_LANES = 16
+# A report's last lane is 1 if more of the answer follows.
+REPORT_LANES = 4
+MAX_ENDPOINTS = 2**16
+
+COMMANDS, SAMPLES, LABELS, REPORTS = "commands", "samples", "labels", "reports"
+
+
+class Operation(IntEnum):
+    """What an update kernel does with its parameters."""
+
+    REST = 0
+    UPDATE = 1
+    SEND_MASTER = 2
+    SEND_OLDER = 3
+    SEND_NEWER = 4
+    LOAD = 5
+    EXPORT = 6
+
+
+UPDATE_FIELDS = (
+    "operation",
+    "gradient_shift",
+    "mean",
+    "mean_shift",
+    "decay",
+    "decay_shift",
+    "momentum",
+    "momentum_shift",
+    "rate",
+    "rate_shift",
+    "ahead",
+    "ahead_shift",
+    "master_shift",
+    "bank_shift",
+)
+LOADED_FIELDS = ("master_low", "master_high", "velocity_low", "velocity_high", "older", "newer")

@@ -1,0 +1,83 @@
+"""A plan as files. Nothing here touches the disk, and the same plan always gives the same bytes."""
+
+import hashlib
+from collections import defaultdict
+
+from gradchain.hwgen import manifest
+from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.plan.planner import Plan
+from gradchain.hwgen.plan.summary import summarise
+from gradchain.hwgen.render import TEMPLATES, render, render_kernel
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def design_files(plan: Plan) -> dict[str, str]:
+    """Text by path in the design, the manifest included."""
+    request, netlist = plan.request, plan.netlist
+    files = _headers(plan)
+    by_board: dict[int, list[Kernel]] = defaultdict(list)
+    for kernel in netlist.kernels:
+        by_board[kernel.board].append(kernel)
+        files[_path(kernel)] = render_kernel(kernel)
+    wire_ends = [end for wire in netlist.links.wires for end in (wire.source, wire.sink)]
+    edges = (*netlist.from_host, *netlist.to_host, *wire_ends)
+    streams = {stream.name: stream for stream in edges}
+    tops = []
+    for board, kernels in sorted(by_board.items()):
+        name = f"board{board}"
+        ports = {stream.name: stream for stream in edges if stream.board == board}
+        fifos = [stream for kernel in kernels for stream in kernel.outputs.values() if stream.name not in ports]
+        streams |= {stream.name: stream for stream in fifos}
+        tops.append(manifest.TopLevel(name=name, file=f"{name}/{name}.cpp", ports=tuple(ports)))
+        files[tops[-1].file] = render(
+            "top/board.cpp.j2", name=name, board=board, ports=ports, fifos=fifos, kernels=kernels
+        )
+    described = manifest.Manifest(
+        format=manifest.FORMAT,
+        network=request.network,
+        precision=request.precision,
+        batch_size=request.batch_size,
+        lag=request.lag,
+        dense_lag=request.dense_lag,
+        summary=summarise(plan),
+        boards=tuple(tops),
+        kernels=tuple(map(_kernel, netlist.kernels)),
+        streams=tuple(map(_stream, streams.values())),
+        wires=tuple(
+            manifest.Wire(name=wire.name, source=wire.source.name, sink=wire.sink.name)
+            for wire in netlist.links.wires
+        ),
+        from_host=tuple(stream.name for stream in netlist.from_host),
+        to_host=tuple(stream.name for stream in netlist.to_host),
+        files={path: digest(text.encode()) for path, text in sorted(files.items())},
+    )
+    return files | {manifest.FILE_NAME: described.model_dump_json(indent=1) + "\n"}
+
+
+def _headers(plan: Plan) -> dict[str, str]:
+    packing = plan.request.board.packing if plan.request.precision == "int8" else None
+    names = (f"include/{path.name}" for path in sorted((TEMPLATES / "include").iterdir()))
+    return {name.removesuffix(".j2"): render(name, packing=packing) for name in names}
+
+
+def _path(kernel: Kernel) -> str:
+    return f"board{kernel.board}/{kernel.name}.cpp"
+
+
+def _kernel(kernel: Kernel) -> manifest.Kernel:
+    return manifest.Kernel(
+        name=kernel.name,
+        template=kernel.template,
+        board=kernel.board,
+        file=_path(kernel),
+        inputs={port: stream.name for port, stream in kernel.inputs.items()},
+        outputs={port: stream.name for port, stream in kernel.outputs.items()},
+        endpoint=kernel.endpoint,
+    )
+
+
+def _stream(stream: Stream) -> manifest.Stream:
+    return manifest.Stream(**vars(stream))

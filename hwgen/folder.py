@@ -1,0 +1,55 @@
+"""Writes a design's folder without ever losing someone's work."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from gradchain.hwgen.design import digest
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.manifest import FILE_NAME, read_manifest
+
+
+def replaceable_files(out: Path) -> list[Path]:
+    """The files of an untouched earlier design in `out`. Anything else there is refused."""
+    if not out.exists():
+        return []
+    if not out.is_dir():
+        raise InputError(f"{out} is a file. Name a new or empty folder for the design.")
+    present = sorted(path for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
+    generated = read_manifest(out).files if out / FILE_NAME in present and _is_design(out) else None
+    for path in present:
+        name = path.relative_to(out).as_posix()
+        if generated is None or path.is_symlink() or name not in (*generated, FILE_NAME):
+            raise InputError(
+                f"{out} holds {name}, which gradchain did not generate. "
+                "Name a new or empty folder, or move that file away."
+            )
+        if name != FILE_NAME and digest(path.read_bytes()) != generated[name]:
+            raise InputError(
+                f"{path} has been edited since it was generated. "
+                "Name another folder, or delete that file to give up the edits."
+            )
+    return present
+
+
+def _is_design(folder: Path) -> bool:
+    try:
+        read_manifest(folder)
+    except InputError:
+        return False
+    return True
+
+
+def write_design(files: Mapping[str, str], out: Path) -> None:
+    try:
+        # The manifest is the last to go and the first to come, so an interrupted write can be replaced.
+        for path in sorted(replaceable_files(out), key=lambda path: path.name == FILE_NAME):
+            path.unlink()
+            if path.parent != out and not any(path.parent.iterdir()):
+                path.parent.rmdir()
+        for name in sorted(files, key=lambda name: name != FILE_NAME):
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(files[name].encode())
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename or out}: {error.strerror}. Name a folder that you can write to."
+        ) from None

@@ -1,0 +1,38 @@
+"""Where a tensor's values lie in a stream's beats."""
+
+import numpy as np
+
+from gradchain.hwgen.batch import Integers
+from gradchain.hwgen.manifest import Content
+
+
+def to_beats(values: Integers, content: Content, lanes: int) -> Integers:
+    """The beats that carry part of a tensor: images shaped (count, H, W, C), or a parameter as in PyTorch."""
+    first, end = content.channels
+    if content.per_batch:
+        values = _by_position(values, content)
+    values = values[..., first:end]
+    tiling = content.tiling
+    step = tiling.channels if tiling else lanes
+    padding = [(0, 0)] * (values.ndim - 1) + [(first - content.origin, (content.origin - end) % step)]
+    if tiling is None:
+        return (np.pad(values, padding) if any(padding[-1]) else values).reshape(-1, lanes)
+    padding[2] = (0, tiling.strips * tiling.columns - values.shape[2])
+    rows = np.pad(values, padding).reshape(*values.shape[:2], tiling.strips, tiling.columns, -1, step)
+    return rows.transpose(0, 1, 4, 3, 2, 5).reshape(-1, lanes)
+
+
+def from_beats(beats: Integers, content: Content, parameter: Integers) -> None:
+    """Puts a slice's beats back in their places in a whole parameter."""
+    first, end = content.channels
+    places = _by_position(parameter, content)[..., first:end]
+    places[...] = beats.reshape(*places.shape[:-1], -1)[..., first - content.origin : end - content.origin]
+
+
+def _by_position(parameter: Integers, content: Content) -> Integers:
+    """A view shaped (tap, input, output)."""
+    if content.inputs is None:
+        return parameter
+    first, end = content.inputs
+    taps = content.positions // (end - first)
+    return parameter.reshape(len(parameter), -1, taps)[:, first:end].transpose(2, 1, 0)

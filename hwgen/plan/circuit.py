@@ -1,0 +1,56 @@
+"""Kernels joined by named signals, before fan-out and links turn those into streams."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradchain.hwgen.manifest import Content, Endpoint, LaneType
+from gradchain.hwgen.plan.netlist import Kernel, Stream
+
+# Enough to ride out a neighbour's pause, and shallow enough for LUT RAM.
+DEPTH = 16
+# Between kernels of different boards or dies, vendor linkers take no more.
+MAX_LINK_BITS = 512
+_UNPLACED = -1
+
+
+def signal(name: str, lane_type: LaneType, lanes: int, content: Content | None, depth: int = DEPTH) -> Stream:
+    """A stream that may have any number of readers. It lies wherever its writer is put."""
+    return Stream(name, _UNPLACED, lane_type, lanes, depth, content)
+
+
+def like(model: Stream, name: str, tensor: str | None = None, lane_type: LaneType | None = None) -> Stream:
+    """A new signal with the same lanes and positions."""
+    content = model.carries if tensor is None else model.carries.model_copy(update={"tensor": tensor})
+    return signal(name, lane_type or model.type, model.lanes, content)
+
+
+@dataclass
+class Circuit:
+    board: int = 0  # where the next kernel goes
+    kernels: list[Kernel] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)
+
+    def add(
+        self,
+        name: str,
+        template: str,
+        inputs: Mapping[str, Stream],
+        outputs: Mapping[str, Stream],
+        *,
+        steps: int,
+        batch_steps: int = 0,
+        endpoint: Endpoint | None = None,
+        **sizes: Any,
+    ) -> None:
+        """`steps` are for each sample, or for each batch if that is how often the first input comes."""
+        if next(iter(inputs.values())).carries.per_batch:
+            steps, batch_steps = 0, steps + batch_steps
+        self.kernels.append(
+            Kernel(name, f"kernels/{template}", self.board, inputs, outputs, sizes, steps, batch_steps, endpoint)
+        )
+
+    def join(self, promised: Stream, actual: Stream) -> None:
+        """Readers of a signal that was named ahead of time get this one."""
+        assert (promised.type, promised.lanes, promised.content) == (actual.type, actual.lanes, actual.content)
+        self.aliases[promised.name] = actual.name

@@ -1,0 +1,74 @@
+"""The control plane: commands go down the chain to each kernel, and reports come back in order."""
+
+from dataclasses import replace
+from itertools import groupby
+
+from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, MAX_ENDPOINTS, REPORT_LANES, REPORTS
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.plan.circuit import signal
+from gradchain.hwgen.plan.netlist import Kernel
+
+COMMAND_STREAM = signal(COMMANDS, "uint16_t", COMMAND_LANES, None)
+REPORT_STREAM = signal(REPORTS, "uint32_t", REPORT_LANES, None)
+
+
+def with_ports(kernel: Kernel) -> Kernel:
+    """The kernel with its command port, and its report port if it answers."""
+    if not kernel.endpoint:
+        return kernel
+    command = signal(f"{kernel.name}_command", "uint16_t", len(kernel.endpoint.fields), None)
+    report = {"report": replace(REPORT_STREAM, name=f"{kernel.name}_report")} if kernel.endpoint.reports else {}
+    return replace(kernel, inputs={"command": command, **kernel.inputs}, outputs={**kernel.outputs, **report})
+
+
+def add_control(kernels: list[Kernel]) -> list[Kernel]:
+    """The kernels in board order, which is that of their addresses, and each board's dispatcher and collector."""
+    kernels = [with_ports(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.board)]
+    commanded = [kernel for kernel in kernels if kernel.endpoint]
+    if len(commanded) > MAX_ENDPOINTS:
+        raise InputError(
+            f"The design has {len(commanded):,} kernels to command, and the limit is {MAX_ENDPOINTS:,}. "
+            "Use fewer boards or layers."
+        )
+    return kernels + _dispatchers(commanded) + _collectors([k for k in commanded if "report" in k.outputs])
+
+
+def _by_board(kernels: list[Kernel]) -> list[tuple[int, list[Kernel]]]:
+    return [(board, list(group)) for board, group in groupby(kernels, key=lambda kernel: kernel.board)]
+
+
+def _dispatchers(commanded: list[Kernel]) -> list[Kernel]:
+    dispatchers, source, address = [], COMMAND_STREAM, 0
+    for board, local in _by_board(commanded):
+        outputs = {f"to_{kernel.name}": kernel.inputs["command"] for kernel in local}
+        addresses = {port: address + index for index, port in enumerate(outputs)}
+        address += len(local)
+        onward = replace(COMMAND_STREAM, name=f"board{board}_commands")
+        if address < len(commanded):
+            outputs["onward"] = onward
+        sizes = {"addresses": addresses, "first_onward": address}
+        dispatchers.append(
+            Kernel(
+                f"board{board}_dispatch",
+                "kernels/dispatch",
+                board,
+                {"commands": source},
+                outputs,
+                sizes,
+                batch_cycles=2 * len(commanded),
+            )
+        )
+        source = onward
+    return dispatchers
+
+
+def _collectors(reporters: list[Kernel]) -> list[Kernel]:
+    collectors: list[Kernel] = []
+    for board, local in reversed(_by_board(reporters)):
+        inputs = {f"from_{kernel.name}": kernel.outputs["report"] for kernel in local}
+        if collectors:
+            inputs["further"] = collectors[0].outputs["reports"]
+        reports = replace(REPORT_STREAM, name=f"board{board}_reports") if board else REPORT_STREAM
+        name, outputs = f"board{board}_collect", {"reports": reports}
+        collectors.insert(0, Kernel(name, "kernels/collect", board, inputs, outputs, batch_cycles=len(reporters)))
+    return collectors

@@ -1,0 +1,122 @@
+"""What the user asked for, checked and with its defaults filled in."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+from gradchain.hwgen.boards import Board
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Dense, Network, Node
+from gradchain.hwgen.manifest import LaneType
+from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
+from gradchain.hwgen.plan.netlist import Resources, signed_bits, signed_type
+
+MAX_BOARDS = 1024
+# Counts, labels and table entries travel as 16-bit fields.
+MAX_FIELD = 2**16 - 1
+# Fuller chips seldom meet timing. These are the caps that Xilinx's FINN uses.
+DSP_SHARE, RAM_SHARE, LUT_SHARE = 0.8, 0.8, 0.7
+
+
+@dataclass(frozen=True)
+class Request:
+    network: Network
+    board: Board
+    boards: int
+    precision: Precision
+    batch_size: int
+    lag: int
+    dense_lag: int
+    budget: Resources  # of each board
+
+    @cached_property
+    def bits(self) -> int:
+        return operand_bits(self.precision)
+
+    @cached_property
+    def operand(self) -> LaneType:
+        return signed_type(self.bits)
+
+    @property
+    def products_per_dsp(self) -> int:
+        return 2 if self.precision == "int8" else 1
+
+    @property
+    def hertz(self) -> float:
+        return self.board.clock_mhz * 1e6
+
+    def sum_bits(self, terms: int) -> int:
+        """The width that holds any sum of that many products."""
+        return signed_bits(terms * largest(self.bits) ** 2)
+
+    def lag_of(self, node: Node) -> int:
+        return self.dense_lag if isinstance(node.layer, Dense) else self.lag
+
+
+def make_request(
+    network: Network,
+    board: Board,
+    *,
+    boards: int = 1,
+    precision: Precision = "int8",
+    batch_size: int = 32,
+    lag: int | None = None,
+    dense_lag: int | None = None,
+    clock_mhz: float | None = None,
+    link_gbps: float | None = None,
+    max_dsp: int | None = None,
+) -> Request:
+    if precision not in get_args(Precision):
+        raise InputError(f"The precision is {precision!r}. Choose int8 or int16.")
+    _check_count("The number of boards", boards, 1, MAX_BOARDS)
+    _check_count("The batch size", batch_size, 1, MAX_FIELD)
+    if dense_lag is None:
+        dense_lag = batch_size // 2 if lag is None else lag
+    if lag is None:
+        lag = min(batch_size // 2, 64)
+    _check_count("The lag", lag, 0, batch_size)
+    _check_count("The dense lag", dense_lag, 0, batch_size)
+    if max_dsp is not None:
+        _check_count(f"The number of DSPs to use on a {board.name}", max_dsp, 1, board.dsp)
+    for key, what, value in (("clock_mhz", "clock", clock_mhz), ("link_gbps", "link rate", link_gbps)):
+        if value is not None:
+            if not 0 < value < math.inf:
+                raise InputError(f"The {what} is {value}. Give a number above 0.")
+            board = board.model_copy(update={key: value})
+    budget = Resources(
+        max_dsp or int(board.dsp * DSP_SHARE),
+        int(board.bram * RAM_SHARE),
+        int(board.uram * RAM_SHARE),
+        int(board.lut * LUT_SHARE),
+    )
+    request = Request(network, board, boards, precision, batch_size, lag, dense_lag, budget)
+    for node in network.nodes:
+        _check_node(request, node)
+    return request
+
+
+def _check_count(what: str, value: int, least: int, most: int) -> None:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise InputError(f"{what} is {value!r}. Give a whole number from {least} to {most:,}.")
+
+
+def _check_node(request: Request, node: Node) -> None:
+    if max(*node.input, *node.output, node.window.taps) > MAX_FIELD:
+        raise InputError(
+            f"{node.name}: it maps {node.input} to {node.output} with {node.window.taps:,} taps, but none of "
+            f"these may pass {MAX_FIELD:,}. Use a smaller layer."
+        )
+    if not node.weighted:
+        return
+    terms = node.window.taps * max(node.input.channels, node.output.channels)
+    if request.sum_bits(terms) > MAX_SUM_BITS:
+        raise InputError(
+            f"{node.name}: a sum of {terms:,} products needs more than {MAX_SUM_BITS} bits. "
+            "Use int8 or a smaller layer."
+        )
+    if request.sum_bits(node.output.pixels * request.batch_size) > 62:
+        raise InputError(
+            f"{node.name}: its gradient over {request.batch_size:,} samples needs more than 62 bits. "
+            "Use int8 or a smaller batch."
+        )

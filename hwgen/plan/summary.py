@@ -1,0 +1,58 @@
+"""A plan as its reader wants it: what sits where, what it costs, and what limits it."""
+
+from gradchain.hwgen.manifest import BoardSummary, Summary
+from gradchain.hwgen.plan.netlist import Resources
+from gradchain.hwgen.plan.planner import Plan
+
+
+def summarise(plan: Plan) -> Summary:
+    request = plan.request
+    idle = (Resources(),) * (request.boards - len(plan.resources))
+    slices: list[list[str]] = [[] for _ in range(request.boards)]
+    weighted = [node for node in request.network.nodes if node.weighted]
+    for piece in plan.pieces:
+        if piece.kind != "hub":
+            node = weighted[piece.stage]
+            by_input = piece.kind == "backward" and node.needs_backward
+            first, end = piece.channels
+            whole = end - first == (node.input if by_input else node.output).channels
+            part = "" if whole else f" {'in' if by_input else 'out'} {first}-{end - 1}"
+            work = "gradient" if piece.kind == "backward" and not by_input else piece.kind
+            slices[piece.board].append(f"{node.name} {work}{part}")
+    return Summary(
+        model=request.network.name,
+        board=request.board.name,
+        clock_mhz=request.board.clock_mhz,
+        images_per_second=plan.images_per_second,
+        gops_per_board=plan.gops_per_board,
+        limit=_limit(plan),
+        period=plan.period,
+        fewest_boards=plan.fewest_boards,
+        budget=_board(request.budget, []),
+        boards=tuple(map(_board, plan.resources + idle, slices)),
+    )
+
+
+def _board(cost: Resources, slices: list[str]) -> BoardSummary:
+    return BoardSummary(dsp=cost.dsp, bram=cost.bram, uram=cost.uram, lut=cost.lut, slices=tuple(slices))
+
+
+def _limit(plan: Plan) -> str:
+    request, (cycles, kind, where) = plan.request, plan.bound
+    waiting = 1 - request.batch_size * plan.period / cycles
+    if kind == "link":
+        return f"link: {where} is full at {request.board.link_gbps:g} Gb/s. A faster link would lift it"
+    if kind == "host":
+        return f"host: samples arrive at {request.board.host_gbps:g} Gb/s. A faster host port would lift it"
+    if kind == "lag" and waiting > 0.05:
+        return (
+            f"lag: {where} waits for its new weights for {waiting:.0%} of each batch. "
+            "A larger batch or lag would lift it"
+        )
+    if plan.scarce:
+        return f"{plan.scarce}: the chain has too few for a shorter period. More boards would lift it"
+    slowest = max(plan.netlist.kernels, key=lambda kernel: kernel.cycles)
+    return (
+        f"stream width: {slowest.name} takes {slowest.cycles:,} cycles a sample, and a stream moves at most "
+        "one pixel a cycle. More boards would not lift it"
+    )

@@ -1,0 +1,119 @@
+"""How a kernel walks a window over its line buffer: the tables behind templates/kernels/window.j2.
+
+A row of outputs is cut into strips that advance together, one for each pixel lane of the tile.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from gradchain.hwgen.graph import Axis, Window
+from gradchain.hwgen.plan.netlist import ceil_div, signed_bits
+
+
+class Reach(NamedTuple):
+    """One output reads `count` consecutive sources from `first`, which meets kernel position `tap`."""
+
+    first: int
+    count: int
+    tap: int
+
+
+@dataclass(frozen=True)
+class Sweep:
+    height: int  # of the source
+    width: int
+    kernel: tuple[int, int]
+    tap_step: tuple[int, int]  # from one source to the next
+    rows: tuple[Reach, ...]
+    columns: tuple[Reach, ...]  # of one strip, counted from its first held column
+    strips: int
+    offset: int
+    pitch: int
+    span: int
+
+    @cached_property
+    def releases(self) -> tuple[int, ...]:
+        """Source rows that the window leaves behind after each output row."""
+        tops = [row.first for row in self.rows] + [self.height + self.rows[0].first]
+        return tuple(after - before for before, after in zip(tops, tops[1:], strict=False))
+
+    @cached_property
+    def ring(self) -> int:
+        """Enough rows for the next window to arrive while this one is in use."""
+        following = self.rows[1:] + self.rows[:1]
+        return max(
+            max(row.count, release + after.count)
+            for row, release, after in zip(self.rows, self.releases, following, strict=True)
+        )
+
+    @property
+    def stored_bits(self) -> int:
+        return signed_bits(self.ring)
+
+    @cached_property
+    def taps(self) -> dict[int, int]:
+        """How many of a strip's outputs have each number of taps."""
+        outputs: Counter[int] = Counter()
+        for height, rows in Counter(max(row.count, 1) for row in self.rows).items():
+            for width, columns in Counter(max(column.count, 1) for column in self.columns).items():
+                outputs[height * width] += rows * columns
+        return outputs
+
+    def cycles(self, words: int = 1, least: int = 1) -> int:
+        """For one sample, if each tap takes `words` cycles and each output at least `least`."""
+        return sum(outputs * max(taps * words, least) for taps, outputs in self.taps.items())
+
+
+def _reach(axis: Axis, position: int, *, backward: bool, clipped: bool) -> Reach:
+    if backward:
+        size, padded = axis.outputs, position + axis.before
+        first, end = ceil_div(padded - axis.kernel + 1, axis.stride), padded // axis.stride + 1
+    else:
+        size, first = axis.size, axis.start(position)
+        end = first + axis.kernel
+    if clipped:
+        first, end = min(max(first, 0), size), min(end, size)
+    if end <= first:
+        return Reach(first, 0, 0)
+    return Reach(first, end - first, position - axis.start(first) if backward else first - axis.start(position))
+
+
+def strip_columns(axis: Axis, strips: int, *, backward: bool) -> int:
+    """Outputs in a strip. Going backward, all strips must be in the same phase of the stride."""
+    if not backward:
+        return ceil_div(axis.outputs, strips)
+    return axis.size if strips == 1 else ceil_div(axis.size, strips * axis.stride) * axis.stride
+
+
+@lru_cache(maxsize=4096)
+def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padded: bool = False) -> Sweep:
+    """Taps in the padding are skipped where every strip can skip them, unless `padded` keeps them."""
+    down, across = window
+    height, width = (down.outputs, across.outputs) if backward else (down.size, across.size)
+    rows = tuple(
+        _reach(down, y, backward=backward, clipped=True) for y in range(down.size if backward else down.outputs)
+    )
+    clipped = strips == 1 and not padded
+    count = strip_columns(across, strips, backward=backward)
+    columns = [_reach(across, x, backward=backward, clipped=clipped) for x in range(count)]
+    reading = [column for column in columns if column.count]
+    offset = 0 if clipped or not reading else reading[0].first
+    return Sweep(
+        height=height,
+        width=width,
+        kernel=(down.kernel, across.kernel),
+        tap_step=(-down.stride, -across.stride) if backward else (1, 1),
+        rows=rows,
+        columns=tuple(c._replace(first=c.first - offset if c.count else 0) for c in columns),
+        strips=strips,
+        offset=offset,
+        pitch=count // across.stride if backward else count * across.stride,
+        span=max((column.first + column.count - offset for column in reading), default=1),
+    )
+
+
+def plain_sweep(height: int, width: int, strips: int) -> Sweep:
+    """Each pixel once."""
+    return make_sweep(Window(Axis(height), Axis(width)), strips, padded=True)

@@ -1,0 +1,131 @@
+"""Kernels for the layers that have no weights, and for the loss."""
+
+from dataclasses import replace
+
+from gradchain.hwgen.commands import LABELS
+from gradchain.hwgen.graph import AvgPool, Node, ReLU
+from gradchain.hwgen.manifest import Content, Endpoint, LaneType
+from gradchain.hwgen.numbers import EXP_BITS, RECIPROCAL_BITS, average_weights, largest
+from gradchain.hwgen.plan.circuit import Circuit, like, signal
+from gradchain.hwgen.plan.movers import regroup, stash
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
+from gradchain.hwgen.plan.rounding import round_sums
+from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.sweep import Sweep, make_sweep
+
+LABEL_STREAM = signal(LABELS, "uint16_t", 1, Content(tensor=LABELS, channels=(0, 1), origin=0, positions=1))
+
+
+def _resized(model: Stream, name: str, tensor: str, positions: int, lane_type: LaneType) -> Stream:
+    content = model.carries.model_copy(update={"tensor": tensor, "positions": positions})
+    return signal(name, lane_type, model.lanes, content)
+
+
+def _average(
+    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, sweep: Sweep, *, backward: bool
+) -> Stream:
+    shares = average_weights(node)[1]
+    bits = signed_bits(largest(pace.request.bits) * max(map(max, shares)) * max(sweep.taps))
+    shape, tensor = (node.input, "error.sums") if backward else (node.output, "output.sums")
+    sums = _resized(source, name, f"{node.name}.{tensor}", shape.pixels, signed_type(max(bits, 32)))
+    circuit.add(
+        name,
+        "avg_pool",
+        {"pixels": source},
+        {"results": sums},
+        steps=max(sweep.cycles() * source.words, source.beats),
+        sweep=sweep,
+        words=source.words,
+        backward=backward,
+        shares=shares,
+        varies=len({share for row in shares for share in row}) > 1,
+        sum_bits=bits,
+    )
+    return round_sums(circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits)
+
+
+def forward_layer(
+    circuit: Circuit, pace: Pace, node: Node, index: int, source: Stream
+) -> tuple[Stream, Stream | None]:
+    """One slice's results, and what it stashes for the way back."""
+    prefix = pace.identifiers[node.name]
+    name, notes = f"{prefix}_forward_{index}", {}
+    if isinstance(node.layer, ReLU):
+        results = like(source, name, node.output_tensor)
+        if node.needs_backward:
+            notes["masks"] = like(source, f"{name}_masks", f"{node.name}.mask", "bool")
+        circuit.add(name, "relu", {"pixels": source}, {"results": results, **notes}, steps=source.beats)
+    else:
+        sweep = make_sweep(node.window)
+        words = max(pace.period // sweep.cycles(), 1)
+        if source.words > words:
+            words = max(min(words, pace.most_words(source)), 1)
+            source = regroup(circuit, f"{name}_pixels", source, ceil_div(length(source.carries.channels), words))
+        if isinstance(node.layer, AvgPool):
+            return _average(circuit, pace, name, node, source, sweep, backward=False), None
+        results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
+        if node.needs_backward:
+            tap_type: LaneType = "uint8_t" if node.window.taps <= 256 else "uint16_t"
+            notes["winners"] = like(results, f"{name}_winners", f"{node.name}.winners", tap_type)
+        circuit.add(
+            name,
+            "max_pool",
+            {"pixels": source},
+            {"results": results, **notes},
+            steps=max(sweep.cycles() * source.words, source.beats),
+            sweep=sweep,
+            words=source.words,
+        )
+    for note in notes.values():
+        return results, stash(circuit, f"{prefix}_stash_{index}", node.name, note, pace.stash_samples[node.name])
+    return results, None
+
+
+def backward_layer(circuit: Circuit, pace: Pace, node: Node, errors: Stream, notes: Stream | None) -> Stream:
+    name = f"{pace.identifiers[node.name]}_backward"
+    sweep = make_sweep(node.window, backward=True)
+    if isinstance(node.layer, AvgPool):
+        return _average(circuit, pace, name, node, errors, sweep, backward=True)
+    assert notes
+    if isinstance(node.layer, ReLU):
+        results = like(errors, name, node.error_tensor)
+        circuit.add(
+            name, "relu_backward", {"pixels": errors, "masks": notes}, {"results": results}, steps=errors.beats
+        )
+        return results
+    bits = signed_bits(largest(pace.request.bits) * max(sweep.taps))
+    tensor, lane_type = node.error_tensor, errors.type
+    if node.rounds_error:
+        tensor, lane_type = f"{node.name}.error.sums", signed_type(max(bits, 32))
+    results = _resized(errors, name, tensor, node.input.pixels, lane_type)
+    circuit.add(
+        name,
+        "max_pool_backward",
+        {"pixels": errors, "winners": notes},
+        {"results": results},
+        steps=max(sweep.cycles() * errors.words, errors.beats),
+        sweep=sweep,
+        words=errors.words,
+        sum_bits=bits,
+    )
+    if not node.rounds_error:
+        return results
+    return round_sums(circuit, pace.request, f"{name}_round", node, "error", results, bits)
+
+
+def loss(circuit: Circuit, pace: Pace, logits: Stream) -> Stream:
+    """The logits' errors."""
+    last, classes = pace.request.network.nodes[-1], pace.request.network.classes
+    logits = regroup(circuit, "loss_logits", logits, 1)
+    sums = replace(like(logits, "loss_softmax", "loss_error.sums"), type="int64_t")
+    fields = ("count", "training", "softmax", "softmax_shift", "loss_shift")
+    circuit.add(
+        "loss_softmax",
+        "loss",
+        {"logits": logits, "labels": LABEL_STREAM},
+        {"errors": sums},
+        steps=3 * classes,
+        endpoint=Endpoint(role="loss", layer=last.name, fields=fields, reports=True),
+        classes=classes,
+    )
+    return round_sums(circuit, pace.request, "loss_round", last, "loss_error", sums, EXP_BITS + RECIPROCAL_BITS + 3)

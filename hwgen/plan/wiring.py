@@ -1,0 +1,83 @@
+"""Turns signals into streams with one writer and one reader, by forks on a board and links between."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from gradchain.hwgen.plan.circuit import DEPTH, Circuit
+from gradchain.hwgen.plan.control import COMMAND_STREAM, REPORT_STREAM, add_control
+from gradchain.hwgen.plan.latency import wire_cycles
+from gradchain.hwgen.plan.links import Links, Route, connect
+from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.unweighted import LABEL_STREAM
+
+
+@dataclass(frozen=True)
+class Netlist:
+    kernels: tuple[Kernel, ...]  # those of the links too
+    links: Links
+    from_host: tuple[Stream, ...]
+    to_host: tuple[Stream, ...]
+
+
+def wire(circuit: Circuit, pace: Pace) -> Netlist:
+    kernels = add_control(circuit.kernels)
+    from_host = tuple(replace(port, board=0) for port in (COMMAND_STREAM, pace.samples, LABEL_STREAM))
+    written = {port.name: port for port in from_host}
+    readers: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    for kernel in kernels:
+        for output in kernel.outputs.values():
+            # The suffix tells a stream from the kernel that it is named after.
+            name = output.name if output.name == REPORT_STREAM.name else f"{output.name}_s"
+            written[output.name] = replace(output, name=name, board=kernel.board)
+        for port, wanted in kernel.inputs.items():
+            name = wanted.name
+            while name in circuit.aliases:
+                name = circuit.aliases[name]
+            readers[name][kernel.board].append((kernel.name, port))
+
+    forks: list[Kernel] = []
+    routes = []
+    read: dict[tuple[str, str], Stream] = {}
+    for name, by_board in readers.items():
+        source = written[name]
+        local = by_board.pop(source.board, [])
+        copies = _copies(forks, source, len(local) + bool(by_board))
+        read.update(zip(local, copies, strict=False))
+        sinks = tuple(replace(source, name=f"{name}_on_{board}", board=board, depth=DEPTH) for board in by_board)
+        for sink, remote in zip(sinks, by_board.values(), strict=True):
+            read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
+        if sinks:
+            routes.append(Route(copies[-1], sinks, _beats_per_sample(source, pace, len(kernels))))
+
+    placed = [
+        replace(
+            kernel,
+            inputs={port: read[kernel.name, port] for port in kernel.inputs},
+            outputs={port: written[output.name] for port, output in kernel.outputs.items()},
+        )
+        for kernel in kernels
+    ]
+    links = connect(
+        routes,
+        boards=max(kernel.board for kernel in kernels) + 1,
+        samples_per_cycle=1 / pace.period,
+        wire_latency=wire_cycles(pace.request),
+    )
+    to_host = (written[REPORT_STREAM.name], *links.to_host)
+    return Netlist((*placed, *forks, *links.kernels), links, from_host + links.from_host, to_host)
+
+
+def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
+    if count == 1:
+        return [source]
+    copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]
+    outputs = {f"out_{index}": copy for index, copy in enumerate(copies)}
+    forks.append(Kernel(f"{source.name.removesuffix('_s')}_fork", "kernels/fork", source.board, {"in": source}, outputs))
+    return copies
+
+
+def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:
+    if stream.content is None:
+        return kernels / pace.request.batch_size  # a batch takes about one command or report for each kernel
+    return stream.beats / pace.request.batch_size if stream.content.per_batch else stream.beats
