@@ -1,0 +1,129 @@
+"""Finds Verilator and Yosys, and installs them from conda-forge when the machine has no suitable ones."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from gradchain.hwgen.errors import RunError
+from gradchain.sim.cache import cache_folder
+
+
+@dataclass(frozen=True)
+class Requirement:
+    name: str
+    version_flag: str
+    oldest: str
+    fetched: str  # the release that gradchain is tested with
+
+
+VERILATOR = Requirement("verilator", "--version", oldest="5.036", fetched="5.052")  # cocotb 2 needs 5.036
+YOSYS = Requirement("yosys", "-V", oldest="0.69", fetched="0.69")  # others map DSP blocks differently
+
+
+@dataclass(frozen=True)
+class Tool:
+    path: Path
+    version: str
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For running it. conda-forge's Verilator calls the compiler, make and perl that lie beside it."""
+        return {**os.environ, "PATH": os.pathsep.join([str(self.path.parent), *os.get_exec_path()])}
+
+
+def find_tool(requirement: Requirement) -> Tool | None:
+    """A suitable one on PATH, or else one fetched earlier. Installs nothing."""
+    folders = os.get_exec_path()
+    if _receipt(requirement).exists():
+        folders.append(str(_prefix(requirement) / "bin"))
+    for folder in folders:
+        if path := shutil.which(requirement.name, path=folder):
+            version = _version(Path(path), requirement.version_flag)
+            if version and _numbers(version) >= _numbers(requirement.oldest):
+                return Tool(Path(path).absolute(), version)
+    return None
+
+
+def ensure_tool(requirement: Requirement) -> Tool:
+    """A suitable one, fetched into the cache first if need be."""
+    if tool := find_tool(requirement):
+        return tool
+    prefix = _prefix(requirement)
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(prefix.with_name(f"{prefix.name}.lock")):
+            if tool := find_tool(requirement):  # another process fetched it meanwhile
+                return tool
+            _receipt(requirement).unlink(missing_ok=True)
+            shutil.rmtree(prefix, ignore_errors=True)  # half installed, or moved with its old paths in it
+            _install(requirement)
+            _receipt(requirement).touch()
+    except OSError as error:
+        raise RunError(f"Cannot write to {prefix.parent} ({error}). Set GRADCHAIN_CACHE to another folder.") from None
+    if tool := find_tool(requirement):
+        return tool
+    raise RunError(f"The {requirement.name} in {prefix} does not run on this machine. {_remedy(requirement)}")
+
+
+def _install(requirement: Requirement) -> None:
+    try:
+        import rattler
+    except ImportError:
+        raise RunError(
+            f"There is no suitable {requirement.name}. Install gradchain[verify], which fetches it. "
+            f"{_remedy(requirement)}"
+        ) from None
+    prefix = _prefix(requirement)
+    downloads = prefix.parent / "downloads"
+
+    async def fetch() -> None:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [f"{requirement.name}={requirement.fetched}"],
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+    print(f"Fetching {requirement.name} {requirement.fetched} from conda-forge into {prefix}", file=sys.stderr)
+    try:
+        asyncio.run(fetch())
+    except Exception as error:  # rattler's errors have no base class of their own
+        raise RunError(
+            f"Cannot fetch {requirement.name} from conda-forge: {str(error).strip()}. {_remedy(requirement)}"
+        ) from error
+
+
+def _remedy(requirement: Requirement) -> str:
+    return f"A {requirement.name} of version {requirement.oldest} or later on PATH would be used instead."
+
+
+def _prefix(requirement: Requirement) -> Path:
+    return cache_folder() / "tools" / f"{requirement.name}-{requirement.fetched}"
+
+
+def _receipt(requirement: Requirement) -> Path:
+    """Written last, so that an interrupted installation is never used."""
+    return _prefix(requirement) / "installed"
+
+
+def _version(path: Path, flag: str) -> str | None:
+    try:
+        reply = subprocess.run(
+            [path, flag], env=Tool(path, "").environment, capture_output=True, text=True, timeout=60, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    found = re.search(r"\d+\.\d+", reply.stdout)
+    return found[0] if found else None
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
