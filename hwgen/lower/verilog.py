@@ -10,7 +10,7 @@ from gradchain.hwgen.lower.node import WIRING, Node, Op
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.signals import Names, Signal, Signals, literal
 from gradchain.hwgen.lower.step import Step, Stream
-from gradchain.hwgen.render import _environment
+from gradchain.hwgen.render import render
 
 _LINE = 110
 _ROLES = {
