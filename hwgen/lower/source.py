@@ -20,7 +20,7 @@ from gradchain.hwgen.lower.integers import PROMISES, TYPES
 
 _COMMENT_OR_STRING = re.compile(r'//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
-_RESERVED = re.compile(r"\b(volatile|register|while|_Static_assert)\b")
+_RESERVED = frozenset({"volatile", "register", "while"})
 _STREAM = re.compile(r"\bStream\s*<(\s*\w+\s*),([^;{}]*?)>(\s*)&(\s*\w+)")
 _PRELUDE = "".join(f"typedef int {name};" for name in TYPES if name != "int")
 
@@ -52,12 +52,13 @@ def walk(syntax: c_ast.Node) -> Iterator[c_ast.Node]:
 
 
 class _Reader:
-    """The preprocessor. No macro is ever defined."""
+    """The preprocessor. The only macros are empty ones, for include guards."""
 
     def __init__(self, include_folders: Sequence[Path]) -> None:
         self.include_folders = include_folders
         self.open_files: list[Path] = []
         self.included_once: set[Path] = set()
+        self.guards: set[str] = set()
         self.last = Location("", 1)
 
     def lines(self, path: Path) -> Iterator[str]:
@@ -74,13 +75,16 @@ class _Reader:
             active = all(taken for taken, _ in conditions)
             directive = _DIRECTIVE.fullmatch(line)
             code.append(line if active and not directive else "")
-            if reserved := _RESERVED.search(re.sub('".*"', "", code[-1])):
-                raise LoweringError(where, f"`{reserved[0]}` is not supported")
+            for word in re.findall(r'"[^"]*"|\w+', code[-1]):
+                if word in _RESERVED or word in self.guards:
+                    raise LoweringError(where, f"`{word}` is not supported here")
             if not directive:
                 continue
             word, rest = directive.groups()
             if word in ("ifdef", "ifndef"):
-                conditions.append((word == "ifndef", where))
+                conditions.append(((rest in self.guards) == (word == "ifdef"), where))
+            elif word == "define" and active and rest.isidentifier():
+                self.guards.add(rest)
             elif word in ("else", "endif"):
                 if not conditions:
                     raise LoweringError(where, f"#{word} has no #ifdef")
@@ -113,7 +117,7 @@ class _Reader:
             raise LoweringError(where, f"cannot find {name} in {', '.join(map(str, folders))}")
         if path.resolve() in self.included_once:
             return
-        if path.resolve() in self.open_files:
+        if self.open_files.count(path.resolve()) > 1:  # a guard would have ended it by now
             raise LoweringError(where, f"{name} includes itself")
         yield from self.lines(path)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gradchain.hwgen.lower.banks import Bank
 from gradchain.hwgen.lower.logic import Logic, index_width, table_width
-from gradchain.hwgen.lower.node import WIRING, Node, Op
+from gradchain.hwgen.lower.node import WIRING, Node, Op, Table
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.signals import Names, Signal, Signals, literal
 from gradchain.hwgen.lower.step import Step, Stream
@@ -80,33 +80,18 @@ class Pipeline:
                 self._lay_out(node, texts[node])
 
     def text(self) -> str:
-        tables = [
-            {
-                "name": name,
-                "width": table_width(table),
-                "index_width": index_width(len(table.entries)),
-                "cases": [
-                    f"{literal(index, index_width(len(table.entries)))}: {name} = {literal(entry, table_width(table))};"
-                    for index, entry in enumerate(table.entries)
-                ],
-            }
-            for table, name in self._logic.tables.items()
-        ]
-        text = (
-            _environment()
-            .get_template("rtl/kernel.sv.j2")
-            .render(
-                name=self.step.name,
-                streams=self.step.streams,
-                tables=tables,
-                stages=self._stages,
-                last_live=self._last_live,
-                start_conditions=self._start_conditions,
-                inputs=self._inputs,
-                outputs=self._outputs,
-                banks=self._banks,
-                unused=self._unused,
-            )
+        text = render(
+            "rtl/kernel.sv.j2",
+            name=self.step.name,
+            streams=self.step.streams,
+            tables=[_table(name, table) for table, name in self._logic.tables.items()],
+            stages=self._stages,
+            last_live=self._last_live,
+            start_conditions=self._start_conditions,
+            inputs=self._inputs,
+            outputs=self._outputs,
+            banks=self._banks,
+            unused=self._unused,
         )
         return "".join(map(_fold, self._signals.resolve(text).splitlines(keepends=True)))
 
@@ -203,6 +188,14 @@ class Pipeline:
         self._stages[stage + 1].declarations.append(keep + signal.declaration)
         self._stages[stage].registers.append((signal.name, text))
         self.flip_flops += self._signals.needed_from(node, stage + 1).bit_count()
+
+
+def _table(name: str, table: Table) -> dict[str, object]:
+    width, index_bits = table_width(table), index_width(len(table.entries))
+    labels = [*(literal(index, index_bits) for index in range(len(table.entries) - 1)), "default"]
+    entries = [literal(entry, width) for entry in table.entries]
+    cases = list(zip(labels, entries, strict=True))
+    return {"name": name, "width": width, "index_width": index_bits, "cases": cases}
 
 
 def _shared_factors(order: list[Node]) -> set[Node]:
