@@ -19,7 +19,6 @@ REPORT_PORT = "link_reports"
 # As in templates/include/link.h. Widths are in lanes of 32 bits.
 WORD = 16
 FRAME = 24
-BURST = 32
 GRANTS_PER_LANE = 8
 MAX_CHANNELS = 127
 NEWS_LANES = 8
@@ -36,6 +35,7 @@ MAX_BEATS = 64  # in a flit
 PAUSE = 16  # cycles that a partly filled flit waits for another beat
 SHIM_CYCLES = 2 * FRAME + 40  # a frame that is ahead, the word's own frame, and the kernels' pipelines
 HEADROOM = 2  # a channel's credits let it run at this many times its mean rate
+MIN_REGION = 32  # flits; a smaller one would be granted back too often
 BLOCK_DEPTH = 512  # a block RAM costs the same however little of it is used
 MAX_WINDOW = 1 << 14  # a quarter of the sequence numbers
 FIFO_DEPTH = 16
@@ -299,7 +299,7 @@ class _Builder:
         # A quarter of a region may be empty but not yet granted.
         full_rate = _power_of_two(self.round_trip * 4 / 3)
         rates = (HEADROOM * self.samples_per_cycle * channel.flits_per_sample for channel in channels)
-        regions = [min(full_rate, _power_of_two(max(BURST, r * self.round_trip * 4 / 3))) for r in rates]
+        regions = [min(full_rate, _power_of_two(max(MIN_REGION, r * self.round_trip * 4 / 3))) for r in rates]
         # What is left of the last block RAM lets channels run faster in bursts.
         spare = -sum(regions) % BLOCK_DEPTH
         for _ in range(full_rate.bit_length()):

@@ -1,6 +1,5 @@
 // What the link kernels agree on: flits, credits, frames and status.
-#ifndef GRADCHAIN_LINK_H
-#define GRADCHAIN_LINK_H
+#pragma once
 
 // Flits. A flit is some 32-bit lanes of packed beats and one more lane, its tag. The tag holds the number of
 // beats and, between a mux and its demux, the channel above it.
@@ -25,18 +24,9 @@ const int GRANT_BITS = 4;
 
 static inline int quarters(int flits, int region) { return flits / (region / 4) % 8; }
 
-static inline bool ends_quarter(int flits, int region) { return flits % (region / 4) == region / 4 - 1; }
-
 // The mux stops when it is four quarters ahead, so sent - emptied <= region always holds.
 static inline bool has_credit(int sent, int granted, int region) {
   return quarters(sent, region) != (granted ^ 4);
-}
-
-// Turns. Channels are served in rising order. One keeps the turn while it has flits, to the end of a burst.
-const int BURST = 32;
-
-static inline int turn_after(int channel, int flits) {
-  return flits % BURST == BURST - 1 ? channel + 1 : channel;
 }
 
 // Frames. A frame is up to FRAME payload words and then a trailer. Bit 0 of every word says which of the two
@@ -79,5 +69,3 @@ enum { FAULT_DAMAGED, FAULT_DISCARDED, FAULT_LANES };
 enum {
   REPORT_WIRE, REPORT_DEAD, REPORT_DAMAGED, REPORT_DISCARDED, REPORT_NAKS, REPORT_TIMEOUTS, REPORT_LANES
 };
-
-#endif
