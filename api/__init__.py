@@ -1,1 +1,37 @@
 """Generate, check and drive chains of FPGAs that train CNNs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradchain.designing import Design as Design
+    from gradchain.designing import generate as generate
+    from gradchain.designing import plan as plan
+    from gradchain.host.run import Run as Run
+    from gradchain.hwgen.errors import InputError as InputError
+    from gradchain.hwgen.errors import RunError as RunError
+    from gradchain.running import demo as demo
+    from gradchain.running import train as train
+
+# Imported on first use, so that the command line starts without NumPy or OpenCL.
+_HOMES = {
+    "Design": "designing",
+    "generate": "designing",
+    "plan": "designing",
+    "Run": "host.run",
+    "InputError": "hwgen.errors",
+    "RunError": "hwgen.errors",
+    "demo": "running",
+    "train": "running",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gradchain' has no attribute {name!r}")
+    return getattr(import_module(f"gradchain.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

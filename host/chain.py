@@ -67,7 +67,9 @@ class ChainDevice:
 
     def export(self) -> dict[str, ParameterState]:
         owners = self._orders.owners
-        sizes = [_values(*owners[address][1:]) if address in owners else 0 for address in self._orders.reporting]
+        sizes = [
+            _values(*owners[address][1:]) if address in owners else 0 for address in self._orders.reporting
+        ]
         self._streams.write(COMMANDS, self._orders.banks(Operation.EXPORT))
         reports = self._streams.read(REPORTS, sum(sizes) + len(sizes)).wait()
         self._under_way.clear()

@@ -40,23 +40,31 @@ class Orders:
             self._addresses.setdefault((kernel.endpoint, parameter), []).append(address)
             if kernel.endpoint.reports:
                 self._reporters.append((kernel.endpoint, parameter))
-        self.reporting = [a for a, kernel in enumerate(commanded) if kernel.endpoint and kernel.endpoint.reports]
+        self.reporting = [
+            a for a, kernel in enumerate(commanded) if kernel.endpoint and kernel.endpoint.reports
+        ]
 
     def batch(self, header: Header) -> NDArray[np.uint16]:
         return self._encode({key: list(self._commands(header, *key)) for key in self._addresses})
 
-    def banks(self, operation: Operation, *, swap: bool = False, header: Header | None = None) -> NDArray[np.uint16]:
+    def banks(
+        self, operation: Operation, *, swap: bool = False, header: Header | None = None
+    ) -> NDArray[np.uint16]:
         """A round with no samples. `header` says how SEND_MASTER rounds."""
         commands: dict[tuple[Endpoint, str], list[Fields]] = {}
         for endpoint, parameter in self._addresses:
             shift = self._shifts.evaluation_bank(header, parameter) if header and parameter else 0
-            commands[endpoint, parameter] = [{"operation": operation, "bank_shift": shift, "swap": swap, "report": 1}]
+            commands[endpoint, parameter] = [
+                {"operation": operation, "bank_shift": shift, "swap": swap, "report": 1}
+            ]
         return self._encode(commands)
 
     def result(self, header: Header, reports: NDArray[np.uint32]) -> BatchResult:
         loss = correct = 0
         peaks: dict[str, int] = {}
-        for (endpoint, parameter), (first, second, third, _) in zip(self._reporters, reports.tolist(), strict=True):
+        for (endpoint, parameter), (first, second, third, _) in zip(
+            self._reporters, reports.tolist(), strict=True
+        ):
             found = {}
             if endpoint.role == "loss":
                 loss, correct = first + (second << 32), third
@@ -79,7 +87,9 @@ class Orders:
 
     def _rounded(self, endpoint: Endpoint) -> str:
         node = self._nodes[endpoint.layer]
-        return {"output": node.output_tensor, "error": node.error_tensor, "loss_error": LOSS_ERROR}[endpoint.role]
+        return {"output": node.output_tensor, "error": node.error_tensor, "loss_error": LOSS_ERROR}[
+            endpoint.role
+        ]
 
     def _commands(self, header: Header, endpoint: Endpoint, parameter: str) -> Iterator[Fields]:
         node, training = self._nodes[endpoint.layer], header.training

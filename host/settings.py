@@ -6,20 +6,41 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal
 
+from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.manifest import Manifest
 
 # A callable takes the step, counted from 0, and gives a multiple of `lr`, as for PyTorch's LambdaLR.
 Schedule = Literal["constant", "cosine"] | Callable[[int], float]
 
 _WARM_UP_STEPS = 200
-_LONGEST_DEFAULT_LAG = 64
 _LARGEST_SETTING = 1e6
 
 
-def default_lags(batch_size: int) -> tuple[int, int]:
-    """For convolutions and for dense layers."""
-    return min(batch_size // 2, _LONGEST_DEFAULT_LAG), batch_size // 2
+def limited_by(
+    design: Manifest, batch_size: int | None, lag: int | None, dense_lag: int | None
+) -> tuple[int, int, int]:
+    """A run's batch size and lags: the design's by default, and at most.
+
+    A smaller batch takes its own default lags where those are shorter, since a long lag diverges.
+    """
+    if batch_size is None or batch_size == design.batch_size:
+        batch_size, defaults = design.batch_size, (design.lag, design.dense_lag)
+    else:
+        own = Settings(batch_size=batch_size).lags
+        defaults = (min(own[0], design.lag), min(own[1], design.dense_lag))
+    if dense_lag is None:
+        dense_lag = defaults[1] if lag is None else lag
+    chosen = (batch_size, defaults[0] if lag is None else lag, dense_lag)
+    most = (design.batch_size, design.lag, design.dense_lag)
+    for name, value, limit in zip(("batch size", "lag", "dense lag"), chosen, most, strict=True):
+        if value > limit:
+            raise InputError(
+                f"The {name} is {value}, but the design was generated for {limit} at most. "
+                "Use that or less, or generate the design again."
+            )
+    return chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +78,7 @@ class Settings:
     @property
     def lags(self) -> tuple[int, int]:
         """For convolutions and for dense layers."""
-        lag, dense_lag = default_lags(self.batch_size) if self.lag is None else (self.lag, self.lag)
-        return lag, dense_lag if self.dense_lag is None else self.dense_lag
+        return resolve_lags(self.batch_size, self.lag, self.dense_lag)
 
     def lag_of(self, node: Node) -> int:
         return self.lags[isinstance(node.layer, Dense)]

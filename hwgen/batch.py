@@ -11,6 +11,14 @@ from gradchain.hwgen.numbers import Factor
 
 Integers = NDArray[np.int64]
 
+_LONGEST_DEFAULT_LAG = 64  # of a convolution: longer ones cost accuracy
+
+
+def resolve_lags(batch_size: int, lag: int | None, dense_lag: int | None) -> tuple[int, int]:
+    """For convolutions and for dense layers. The defaults depend on the batch size alone."""
+    defaults = (min(batch_size // 2, _LONGEST_DEFAULT_LAG), batch_size // 2) if lag is None else (lag, lag)
+    return defaults[0], defaults[1] if dense_lag is None else dense_lag
+
 
 @dataclass(frozen=True)
 class Update:

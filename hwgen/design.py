@@ -29,7 +29,9 @@ def design_files(plan: Plan) -> dict[str, str]:
     for board, kernels in sorted(by_board.items()):
         name = f"board{board}"
         ports = {stream.name: stream for stream in edges if stream.board == board}
-        fifos = [stream for kernel in kernels for stream in kernel.outputs.values() if stream.name not in ports]
+        fifos = [
+            stream for kernel in kernels for stream in kernel.outputs.values() if stream.name not in ports
+        ]
         streams |= {stream.name: stream for stream in fifos}
         tops.append(manifest.TopLevel(name=name, file=f"{name}/{name}.cpp", ports=tuple(ports)))
         files[tops[-1].file] = render(

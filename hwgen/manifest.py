@@ -1,7 +1,7 @@
 """The manifest: all that the host, the emulator and the benches know about a design."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -9,7 +9,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 
-FORMAT = 1
+FORMAT: Final = 1
 FILE_NAME = "manifest.json"
 
 LaneType = Literal["bool", "int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t"]

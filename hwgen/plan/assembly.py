@@ -76,10 +76,15 @@ def _add_merges(
     banks = [piece.bank for piece in backward]
     circuit.join(stage.weights, merge_banks(circuit, f"{prefix}_weights", banks, stage.weights.lanes))
     if errors := [piece.error for piece in following if piece.error]:
-        circuit.join(stage.returning, merge_channels(circuit, f"{prefix}_errors", errors, stage.returning.lanes))
+        circuit.join(
+            stage.returning, merge_channels(circuit, f"{prefix}_errors", errors, stage.returning.lanes)
+        )
     return {
         layer: merge_channels(
-            circuit, f"{pace.identifiers[layer]}_notes", [piece.notes[layer] for piece in forward], stage.error.lanes
+            circuit,
+            f"{pace.identifiers[layer]}_notes",
+            [piece.notes[layer] for piece in forward],
+            stage.error.lanes,
         )
         for layer in forward[0].notes
     }

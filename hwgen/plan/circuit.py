@@ -47,10 +47,16 @@ class Circuit:
         if next(iter(inputs.values())).carries.per_batch:
             steps, batch_steps = 0, steps + batch_steps
         self.kernels.append(
-            Kernel(name, f"kernels/{template}", self.board, inputs, outputs, sizes, steps, batch_steps, endpoint)
+            Kernel(
+                name, f"kernels/{template}", self.board, inputs, outputs, sizes, steps, batch_steps, endpoint
+            )
         )
 
     def join(self, promised: Stream, actual: Stream) -> None:
         """Readers of a signal that was named ahead of time get this one."""
-        assert (promised.type, promised.lanes, promised.content) == (actual.type, actual.lanes, actual.content)
+        assert (promised.type, promised.lanes, promised.content) == (
+            actual.type,
+            actual.lanes,
+            actual.content,
+        )
         self.aliases[promised.name] = actual.name

@@ -17,12 +17,14 @@ def with_ports(kernel: Kernel) -> Kernel:
     if not kernel.endpoint:
         return kernel
     command = signal(f"{kernel.name}_command", "uint16_t", len(kernel.endpoint.fields), None)
-    report = {"report": replace(REPORT_STREAM, name=f"{kernel.name}_report")} if kernel.endpoint.reports else {}
+    report = (
+        {"report": replace(REPORT_STREAM, name=f"{kernel.name}_report")} if kernel.endpoint.reports else {}
+    )
     return replace(kernel, inputs={"command": command, **kernel.inputs}, outputs={**kernel.outputs, **report})
 
 
 def add_control(kernels: list[Kernel]) -> list[Kernel]:
-    """The kernels in board order, which is that of their addresses, and each board's dispatcher and collector."""
+    """The kernels in the order of their boards and addresses, then the dispatchers and collectors."""
     kernels = [with_ports(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.board)]
     commanded = [kernel for kernel in kernels if kernel.endpoint]
     if len(commanded) > MAX_ENDPOINTS:
@@ -70,5 +72,7 @@ def _collectors(reporters: list[Kernel]) -> list[Kernel]:
             inputs["further"] = collectors[0].outputs["reports"]
         reports = replace(REPORT_STREAM, name=f"board{board}_reports") if board else REPORT_STREAM
         name, outputs = f"board{board}_collect", {"reports": reports}
-        collectors.insert(0, Kernel(name, "kernels/collect", board, inputs, outputs, batch_cycles=len(reporters)))
+        collectors.insert(
+            0, Kernel(name, "kernels/collect", board, inputs, outputs, batch_cycles=len(reporters))
+        )
     return collectors

@@ -22,7 +22,9 @@ def _line_buffer(sweep: Sweep, source: Stream) -> Resources:
 def _tile(request: Request, tile: Tile) -> Resources:
     cascades = ceil_div(tile.k, request.board.packing.terms) if request.precision == "int8" else 1
     skew = request.bits * tile.k * (tile.m + tile.n)
-    return Resources(dsp=tile.dsps(request.products_per_dsp), lut=18 * tile.m * tile.n * (cascades - 1) + skew)
+    return Resources(
+        dsp=tile.dsps(request.products_per_dsp), lut=18 * tile.m * tile.n * (cascades - 1) + skew
+    )
 
 
 def _sums(words: int, bits: int) -> Resources:
@@ -81,7 +83,9 @@ def _pool(request: Request, kernel: Kernel, s: Sizes) -> Resources:
 
 def _regroup(request: Request, kernel: Kernel, s: Sizes) -> Resources:
     source, result = kernel.inputs["in"], kernel.outputs["out"]
-    shifter = min(source.lanes, result.lanes) * lane_bits(source.type) * (source.lanes // s.grain).bit_length()
+    shifter = (
+        min(source.lanes, result.lanes) * lane_bits(source.type) * (source.lanes // s.grain).bit_length()
+    )
     return Resources(lut=40 + source.bits + result.bits + shifter // 2)
 
 

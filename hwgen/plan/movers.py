@@ -23,7 +23,9 @@ def regroup(
     origin = first if origin is None else origin
     if (lanes, channels, origin) == (source.lanes, given.channels, given.origin):
         return source
-    result = signal(name, source.type, lanes, given.model_copy(update={"channels": channels, "origin": origin}))
+    result = signal(
+        name, source.type, lanes, given.model_copy(update={"channels": channels, "origin": origin})
+    )
     first_beat, last_beat = ((channel - given.origin) // source.lanes for channel in (first, end - 1))
     offset = origin - given.origin - first_beat * source.lanes
     grain = math.gcd(source.lanes, lanes, offset)
@@ -52,7 +54,9 @@ def regroup(
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
     """One stream from slices that each hold a run of the channels."""
     aligned = [
-        regroup(circuit, f"{name}_part_{index}", part, lanes, origin=part.carries.channels[0] // lanes * lanes)
+        regroup(
+            circuit, f"{name}_part_{index}", part, lanes, origin=part.carries.channels[0] // lanes * lanes
+        )
         for index, part in enumerate(parts)
     ]
     spans = [(part.carries.origin // lanes, part.carries.origin // lanes + part.words) for part in aligned]

@@ -54,7 +54,9 @@ class Pricer:
         circuit, pace = Circuit(), self.pace
         if kind == "hub":
             returning = pace.stages[stage].returning
-            notes = {node.name: like(returning, "notes", lane_type="uint8_t") for node in pace.stages[stage].tail}
+            notes = {
+                node.name: like(returning, "notes", lane_type="uint8_t") for node in pace.stages[stage].tail
+            }
             add_hub(circuit, pace, stage, notes)
         else:
             (add_forward if kind == "forward" else add_backward)(circuit, pace, stage, 0, (0, channels))
@@ -63,7 +65,9 @@ class Pricer:
     def _total(self, circuit: Circuit) -> Resources | None:
         total = Resources()
         for kernel in circuit.kernels:
-            if kernel.cycles > self.pace.period or any(s.bits > MAX_STREAM_BITS for s in kernel.outputs.values()):
+            if kernel.cycles > self.pace.period or any(
+                s.bits > MAX_STREAM_BITS for s in kernel.outputs.values()
+            ):
                 return None
             total += kernel_cost(self.pace.request, kernel)
         return total

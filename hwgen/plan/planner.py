@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from gradchain.hwgen.errors import InputError
@@ -46,12 +46,12 @@ def make_plan(request: Request) -> Plan:
     search = _Search(request)
     ideal = request.network.operations / 2 / request.products_per_dsp / request.budget.dsp / request.boards
     plan = search.plan(_step_of(ideal))
-    transport = max(transport_bounds(request, plan.netlist)).cycles / request.batch_size
-    if transport > 1.05 * plan.period:
+    transport = max(transport_bounds(request, plan.netlist))
+    if transport.cycles > 1.05 * plan.period * request.batch_size:
         # Tiles that would only wait for a link are not worth their DSPs.
-        relaxed = search.plan(_step_of(0.9 * transport))
+        relaxed = search.plan(_step_of(0.9 * transport.cycles / request.batch_size))
         if relaxed.images_per_second > 0.99 * plan.images_per_second:
-            return relaxed
+            return replace(relaxed, bound=transport._replace(cycles=relaxed.bound.cycles))
     return plan
 
 
@@ -75,7 +75,7 @@ class _Search:
         self._slowest = _step_of(2 * (request.network.operations + work))
 
     def plan(self, fastest: int) -> Plan:
-        """Links, merges and control depend on the cuts, so each attempt sets room aside for the last one's."""
+        """Links, merges and control depend on the cuts, so each attempt leaves room for the last one's."""
         request = self._request
         reserves = [Resources()] * request.boards
         for attempt in range(_SHARES):
@@ -148,8 +148,8 @@ class _Search:
         key = _tightest(cost, request.budget)
         return InputError(
             f"{node.name} does not fit on a {board}: its smallest slice needs {getattr(cost, key):,.0f} "
-            f"{_RESOURCES[key]}, beside links and control, of the {getattr(request.budget, key):,} that a board "
-            "may use. Allow more, or use a larger board or a smaller layer."
+            f"{_RESOURCES[key]}, beside links and control, of the {getattr(request.budget, key):,} that a "
+            "board may use. Allow more, or use a larger board or a smaller layer."
         )
 
 

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
+from pathlib import Path
+from typing import TypedDict, get_args
 
-from gradchain.hwgen.boards import Board
+from gradchain.hwgen.batch import resolve_lags
+from gradchain.hwgen.boards import Board, load_board
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network, Node
 from gradchain.hwgen.manifest import LaneType
@@ -54,10 +56,24 @@ class Request:
         return self.dense_lag if isinstance(node.layer, Dense) else self.lag
 
 
+class PlanOptions(TypedDict, total=False):
+    """The keywords of `make_request`, for the functions that pass them on."""
+
+    board: str | Path
+    boards: int
+    precision: Precision
+    batch_size: int
+    lag: int | None
+    dense_lag: int | None
+    clock_mhz: float | None
+    link_gbps: float | None
+    max_dsp: int | None
+
+
 def make_request(
     network: Network,
-    board: Board,
     *,
+    board: str | Path = "vc709",
     boards: int = 1,
     precision: Precision = "int8",
     batch_size: int = 32,
@@ -67,30 +83,28 @@ def make_request(
     link_gbps: float | None = None,
     max_dsp: int | None = None,
 ) -> Request:
+    card = load_board(board)
     if precision not in get_args(Precision):
         raise InputError(f"The precision is {precision!r}. Choose int8 or int16.")
     _check_count("The number of boards", boards, 1, MAX_BOARDS)
     _check_count("The batch size", batch_size, 1, MAX_FIELD)
-    if dense_lag is None:
-        dense_lag = batch_size // 2 if lag is None else lag
-    if lag is None:
-        lag = min(batch_size // 2, 64)
+    lag, dense_lag = resolve_lags(batch_size, lag, dense_lag)
     _check_count("The lag", lag, 0, batch_size)
     _check_count("The dense lag", dense_lag, 0, batch_size)
     if max_dsp is not None:
-        _check_count(f"The number of DSPs to use on a {board.name}", max_dsp, 1, board.dsp)
+        _check_count(f"The number of DSPs to use on a {card.name}", max_dsp, 1, card.dsp)
     for key, what, value in (("clock_mhz", "clock", clock_mhz), ("link_gbps", "link rate", link_gbps)):
         if value is not None:
             if not 0 < value < math.inf:
                 raise InputError(f"The {what} is {value}. Give a number above 0.")
-            board = board.model_copy(update={key: value})
+            card = card.model_copy(update={key: value})
     budget = Resources(
-        max_dsp or int(board.dsp * DSP_SHARE),
-        int(board.bram * RAM_SHARE),
-        int(board.uram * RAM_SHARE),
-        int(board.lut * LUT_SHARE),
+        max_dsp or int(card.dsp * DSP_SHARE),
+        int(card.bram * RAM_SHARE),
+        int(card.uram * RAM_SHARE),
+        int(card.lut * LUT_SHARE),
     )
-    request = Request(network, board, boards, precision, batch_size, lag, dense_lag, budget)
+    request = Request(network, card, boards, precision, batch_size, lag, dense_lag, budget)
     for node in network.nodes:
         _check_node(request, node)
     return request

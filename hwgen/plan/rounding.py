@@ -30,8 +30,10 @@ def round_sums(
     content = sums.carries
     tiling = content.tiling or Tiling(channels=sums.words * sums.lanes, strips=1, columns=shape.width)
     groups, parts = ceil_div(length(content.channels), tiling.channels), tiling.channels // sums.lanes
-    values = signal(name, signed_type(bits), sums.lanes, content.model_copy(update={"tensor": tensor, "tiling": None}))
-    fields = ("count", "report", "shift")
+    values = signal(
+        name, signed_type(bits), sums.lanes, content.model_copy(update={"tensor": tensor, "tiling": None})
+    )
+    fields: tuple[str, ...] = ("count", "report", "shift")
     fields += ("swap", "bias_shift") * (biases is not None) + ("salt_low", "salt_high") * stochastic
     circuit.add(
         name,

@@ -56,13 +56,17 @@ def backward_slice(
 ) -> BackwardSlice:
     """Cut by input channel; or, with no stage `before` to send errors to, by output channel."""
     node, prefix = stage.node, pace.identifiers[stage.node.name]
-    inputs, outputs = (channels, (0, node.output.channels)) if before else ((0, node.input.channels), channels)
+    inputs, outputs = (
+        (channels, (0, node.output.channels)) if before else ((0, node.input.channels), channels)
+    )
     sums, bits = _gradient(circuit, pace, stage, index, inputs, outputs)
     bank = _update(circuit, f"{prefix}_update_{index}", node, node.weight, sums, bits, pace.request.bits)
     if not before:
         return BackwardSlice(bank, None)
     name = f"{prefix}_backward_{index}"
-    sums, bits = _convolve(circuit, pace, name, node, channels, stage.error, bank, before.returning, backward=True)
+    sums, bits = _convolve(
+        circuit, pace, name, node, channels, stage.error, bank, before.returning, backward=True
+    )
     return BackwardSlice(bank, round_sums(circuit, pace.request, f"{name}_round", node, "error", sums, bits))
 
 
@@ -138,7 +142,9 @@ def _convolve(
         {"pixels": pixels, "weights": weights},
         {"sums": sums},
         steps=max(cycles(lanes), pixels.beats),
-        endpoint=Endpoint(role="backward" if backward else "forward", layer=node.name, fields=("count", "swap")),
+        endpoint=Endpoint(
+            role="backward" if backward else "forward", layer=node.name, fields=("count", "swap")
+        ),
         backward=backward,
         channels=channels,
         tile=tile,
@@ -208,7 +214,9 @@ def _gradient(
     return sums, bits
 
 
-def _update(circuit: Circuit, name: str, node: Node, parameter: str, sums: Stream, sum_bits: int, bits: int) -> Stream:
+def _update(
+    circuit: Circuit, name: str, node: Node, parameter: str, sums: Stream, sum_bits: int, bits: int
+) -> Stream:
     bank = like(sums, name, f"{parameter}.bank", signed_type(bits))
     circuit.add(
         name,

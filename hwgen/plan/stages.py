@@ -82,7 +82,9 @@ class Pace:
     @cached_property
     def head(self) -> tuple[Node, ...]:
         """Layers before the first with weights."""
-        return tuple(node for node in self.request.network.nodes if not (node.needs_backward or node.weighted))
+        return tuple(
+            node for node in self.request.network.nodes if not (node.needs_backward or node.weighted)
+        )
 
     @cached_property
     def samples(self) -> Stream:
@@ -125,7 +127,9 @@ class Pace:
         weights = signal(f"{index}.weights", self.request.operand, lanes, content)
         if not node.bias:
             return weights, None
-        content = Content(tensor=f"{node.bias}.bank", channels=(0, outputs), origin=0, positions=1, per_batch=True)
+        content = Content(
+            tensor=f"{node.bias}.bank", channels=(0, outputs), origin=0, positions=1, per_batch=True
+        )
         return weights, signal(f"{index}.biases", signed_type(BIAS_BITS), 1, content)
 
     def most_words(self, source: Stream) -> int:

@@ -6,6 +6,7 @@ A row of outputs is cut into strips that advance together, one for each pixel la
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import Axis, Window
@@ -13,10 +14,10 @@ from gradchain.hwgen.plan.netlist import ceil_div, signed_bits
 
 
 class Reach(NamedTuple):
-    """One output reads `count` consecutive sources from `first`, which meets kernel position `tap`."""
+    """One output reads `taps` consecutive sources from `first`, which meets kernel position `tap`."""
 
     first: int
-    count: int
+    taps: int
     tap: int
 
 
@@ -37,14 +38,14 @@ class Sweep:
     def releases(self) -> tuple[int, ...]:
         """Source rows that the window leaves behind after each output row."""
         tops = [row.first for row in self.rows] + [self.height + self.rows[0].first]
-        return tuple(after - before for before, after in zip(tops, tops[1:], strict=False))
+        return tuple(after - before for before, after in pairwise(tops))
 
     @cached_property
     def ring(self) -> int:
         """Enough rows for the next window to arrive while this one is in use."""
         following = self.rows[1:] + self.rows[:1]
         return max(
-            max(row.count, release + after.count)
+            max(row.taps, release + after.taps)
             for row, release, after in zip(self.rows, self.releases, following, strict=True)
         )
 
@@ -56,8 +57,8 @@ class Sweep:
     def taps(self) -> dict[int, int]:
         """How many of a strip's outputs have each number of taps."""
         outputs: Counter[int] = Counter()
-        for height, rows in Counter(max(row.count, 1) for row in self.rows).items():
-            for width, columns in Counter(max(column.count, 1) for column in self.columns).items():
+        for height, rows in Counter(max(row.taps, 1) for row in self.rows).items():
+            for width, columns in Counter(max(column.taps, 1) for column in self.columns).items():
                 outputs[height * width] += rows * columns
         return outputs
 
@@ -77,7 +78,9 @@ def _reach(axis: Axis, position: int, *, backward: bool, clipped: bool) -> Reach
         first, end = min(max(first, 0), size), min(end, size)
     if end <= first:
         return Reach(first, 0, 0)
-    return Reach(first, end - first, position - axis.start(first) if backward else first - axis.start(position))
+    return Reach(
+        first, end - first, position - axis.start(first) if backward else first - axis.start(position)
+    )
 
 
 def strip_columns(axis: Axis, strips: int, *, backward: bool) -> int:
@@ -93,12 +96,13 @@ def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padde
     down, across = window
     height, width = (down.outputs, across.outputs) if backward else (down.size, across.size)
     rows = tuple(
-        _reach(down, y, backward=backward, clipped=True) for y in range(down.size if backward else down.outputs)
+        _reach(down, y, backward=backward, clipped=True)
+        for y in range(down.size if backward else down.outputs)
     )
     clipped = strips == 1 and not padded
     count = strip_columns(across, strips, backward=backward)
     columns = [_reach(across, x, backward=backward, clipped=clipped) for x in range(count)]
-    reading = [column for column in columns if column.count]
+    reading = [column for column in columns if column.taps]
     offset = 0 if clipped or not reading else reading[0].first
     return Sweep(
         height=height,
@@ -106,11 +110,11 @@ def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padde
         kernel=(down.kernel, across.kernel),
         tap_step=(-down.stride, -across.stride) if backward else (1, 1),
         rows=rows,
-        columns=tuple(c._replace(first=c.first - offset if c.count else 0) for c in columns),
+        columns=tuple(c._replace(first=c.first - offset if c.taps else 0) for c in columns),
         strips=strips,
         offset=offset,
         pitch=count // across.stride if backward else count * across.stride,
-        span=max((column.first + column.count - offset for column in reading), default=1),
+        span=max((column.first + column.taps - offset for column in reading), default=1),
     )
 
 

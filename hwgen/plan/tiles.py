@@ -84,7 +84,15 @@ def convolution_tile(
 
 
 def gradient_tile(
-    request: Request, node: Node, inputs: int, outputs: int, period: int, *, words: int, groups: int, grain: int
+    request: Request,
+    node: Node,
+    inputs: int,
+    outputs: int,
+    period: int,
+    *,
+    words: int,
+    groups: int,
+    grain: int,
 ) -> Tile | None:
     """Inputs may come in at most `words` beats and errors in `groups`. TM is a multiple of `grain`."""
     most = MAX_SIDE_BITS // request.bits

@@ -41,7 +41,9 @@ def _average(
         varies=len({share for row in shares for share in row}) > 1,
         sum_bits=bits,
     )
-    return round_sums(circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits)
+    return round_sums(
+        circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits
+    )
 
 
 def forward_layer(
@@ -60,7 +62,9 @@ def forward_layer(
         words = max(pace.period // sweep.cycles(), 1)
         if source.words > words:
             words = max(min(words, pace.most_words(source)), 1)
-            source = regroup(circuit, f"{name}_pixels", source, ceil_div(length(source.carries.channels), words))
+            source = regroup(
+                circuit, f"{name}_pixels", source, ceil_div(length(source.carries.channels), words)
+            )
         if isinstance(node.layer, AvgPool):
             return _average(circuit, pace, name, node, source, sweep, backward=False), None
         results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
@@ -77,7 +81,9 @@ def forward_layer(
             words=source.words,
         )
     for note in notes.values():
-        return results, stash(circuit, f"{prefix}_stash_{index}", node.name, note, pace.stash_samples[node.name])
+        return results, stash(
+            circuit, f"{prefix}_stash_{index}", node.name, note, pace.stash_samples[node.name]
+        )
     return results, None
 
 
@@ -90,7 +96,11 @@ def backward_layer(circuit: Circuit, pace: Pace, node: Node, errors: Stream, not
     if isinstance(node.layer, ReLU):
         results = like(errors, name, node.error_tensor)
         circuit.add(
-            name, "relu_backward", {"pixels": errors, "masks": notes}, {"results": results}, steps=errors.beats
+            name,
+            "relu_backward",
+            {"pixels": errors, "masks": notes},
+            {"results": results},
+            steps=errors.beats,
         )
         return results
     bits = signed_bits(largest(pace.request.bits) * max(sweep.taps))
@@ -128,4 +138,6 @@ def loss(circuit: Circuit, pace: Pace, logits: Stream) -> Stream:
         endpoint=Endpoint(role="loss", layer=last.name, fields=fields, reports=True),
         classes=classes,
     )
-    return round_sums(circuit, pace.request, "loss_round", last, "loss_error", sums, EXP_BITS + RECIPROCAL_BITS + 3)
+    return round_sums(
+        circuit, pace.request, "loss_round", last, "loss_error", sums, EXP_BITS + RECIPROCAL_BITS + 3
+    )

@@ -44,7 +44,9 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         local = by_board.pop(source.board, [])
         copies = _copies(forks, source, len(local) + bool(by_board))
         read.update(zip(local, copies, strict=False))
-        sinks = tuple(replace(source, name=f"{name}_on_{board}", board=board, depth=DEPTH) for board in by_board)
+        sinks = tuple(
+            replace(source, name=f"{name}_on_{board}", board=board, depth=DEPTH) for board in by_board
+        )
         for sink, remote in zip(sinks, by_board.values(), strict=True):
             read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
         if sinks:
@@ -73,7 +75,11 @@ def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
         return [source]
     copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]
     outputs = {f"out_{index}": copy for index, copy in enumerate(copies)}
-    forks.append(Kernel(f"{source.name.removesuffix('_s')}_fork", "kernels/fork", source.board, {"in": source}, outputs))
+    forks.append(
+        Kernel(
+            f"{source.name.removesuffix('_s')}_fork", "kernels/fork", source.board, {"in": source}, outputs
+        )
+    )
     return copies
 
 

@@ -1,0 +1,30 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/gradchain demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal
+
+# mypy cannot follow the mapping from folders to packages, so it gets a folder of links.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/mypy && mkdir -p build/mypy/gradchain
+	ln -s "$(CURDIR)"/api/* $(foreach folder,host hwgen sim templates,"$(CURDIR)/$(folder)") build/mypy/gradchain
+	MYPYPATH=build/mypy $(BIN)/mypy -p gradchain
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed

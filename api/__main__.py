@@ -1,0 +1,3 @@
+from gradchain.cli import main
+
+main()

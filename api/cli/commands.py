@@ -1,0 +1,106 @@
+"""The commands and their options."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import gradchain
+from gradchain.cli import display
+
+app = typer.Typer(
+    help="Generate, check and drive chains of FPGAs that train CNNs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+Model = Annotated[str, Argument(help="A built-in network: tiny or lenet5.", show_default=False)]
+DesignFolder = Annotated[Path, Argument(help="A folder that `generate` wrote.", show_default=False)]
+Lag = Annotated[int | None, Option(help="Samples of a batch that use the older weights. 0 is exact SGD.")]
+DenseLag = Annotated[int | None, Option(help="The same for dense layers, if it differs from --lag.")]
+
+
+def _plan_options(
+    *,
+    board: Annotated[str, Option(help="vc709, u250, u280, u55c, v80, or a .toml file.")] = "vc709",
+    boards: Annotated[int, Option(help="The length of the chain.")] = 1,
+    precision: Annotated[str, Option(help="int8 or int16.")] = "int8",
+    batch_size: Annotated[int, Option(help="The largest batch that the design will train.")] = 32,
+    lag: Lag = None,
+    dense_lag: DenseLag = None,
+    clock_mhz: Annotated[float | None, Option(help="In place of the board's clock.")] = None,
+    link_gbps: Annotated[float | None, Option(help="In place of the board's link rate, each way.")] = None,
+    max_dsp: Annotated[int | None, Option(help="The DSPs that each board may use.")] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def _with_plan_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the planner's options in place of the command's `**options`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    parameters = [*own, *inspect.signature(_plan_options).parameters.values()]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+@app.command()
+def demo(json: Json = False) -> None:
+    """Plan, generate and train a small CNN on two emulated boards."""
+    with display.progress_bars() as bars:
+        run = gradchain.demo(progress=bars.training, build_progress=bars.building)
+    display.show_run(run, "emulator", None, json)
+
+
+@app.command()
+@_with_plan_options
+def plan(model: Model, json: Json = False, **options: Any) -> None:
+    """Map a network to boards and predict its rate."""
+    display.show_plan(gradchain.plan(model, **options), json)
+
+
+@app.command()
+@_with_plan_options
+def generate(
+    model: Model,
+    out: Annotated[Path, Option(help="The folder to write.", show_default=False)],
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Plan, then write every board's sources and the manifest."""
+    design = gradchain.generate(model, out=out, **options)
+    display.show_plan(design.summary, json, design.path)
+
+
+@app.command()
+def train(
+    design: DesignFolder,
+    data: Annotated[str, Option(help="digits, a folder of IDX files, or an .npz file.", show_default=False)],
+    out: Annotated[Path, Option(help="A new folder for the weights.", show_default=False)],
+    device: Annotated[str, Option(help="emulator or reference.")] = "emulator",
+    exact: Annotated[
+        bool, Option("--exact", help="Emulate the planned FIFO depths, with every check.")
+    ] = False,
+    epochs: Annotated[int | None, Option(help="1, or as many as --steps takes.")] = None,
+    steps: Annotated[int | None, Option(help="Stop after this many weight updates.")] = None,
+    lr: Annotated[float, Option(help="The learning rate.")] = 0.01,
+    momentum: float = 0.9,
+    weight_decay: float = 0.0,
+    schedule: Annotated[str, Option(help="constant or cosine.")] = "constant",
+    seed: int = 0,
+    batch_size: Annotated[int | None, Option(help="The design's, or less.")] = None,
+    lag: Lag = None,
+    dense_lag: DenseLag = None,
+    json: Json = False,
+) -> None:
+    """Train a design's network."""
+    options = {name: value for name, value in locals().items() if name != "json"}
+    with display.progress_bars() as bars:
+        run = gradchain.train(**options, progress=bars.training, build_progress=bars.building)
+    display.show_run(run, device, out, json)

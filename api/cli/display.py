@@ -1,0 +1,110 @@
+"""What the commands print. Results go to standard output and progress to standard error."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from gradchain.host import training
+    from gradchain.host.run import Run
+    from gradchain.hwgen.manifest import BoardSummary, Summary
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def _console(*, stderr: bool = False) -> Console:
+    # Names and paths are the user's text, never markup.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) -> None:
+    if as_json:
+        print(summary.model_dump_json())
+        return
+    table = Table("Board", "Slices", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("DSP", "BRAM", "URAM", "LUT"):
+        table.add_column(heading, justify="right")
+    for index, board in enumerate(summary.boards):
+        if not board.slices and not board.lut:
+            last = len(summary.boards) - 1
+            table.add_row(f"{index}" if index == last else f"{index}-{last}", "idle")
+            break
+        table.add_row(str(index), "\n".join(board.slices) or "merges and links", *_resources(board))
+    table.add_row("", "each board's budget", *_resources(summary.budget))
+    print(f"{summary.model} on {len(summary.boards)} x {summary.board} at {summary.clock_mhz:g} MHz\n")
+    _console().print(table)
+    print(
+        f"\nPredicted: {summary.images_per_second:,.0f} images/s, "
+        f"{summary.gops_per_board:,.0f} GOPS per board, {summary.period:,} cycles a sample.\nLimit: {summary.limit}."
+    )
+    if summary.fewest_boards < len(summary.boards):
+        print(f"The same period would fit on {summary.fewest_boards} of these boards.")
+    if written:
+        print(f"Wrote {written}. Next: gradchain train {written} --data DATA --out RUN")
+
+
+def _resources(board: "BoardSummary") -> list[str]:
+    return [f"{board.dsp:,}", f"{board.bram:,.1f}", f"{board.uram:,}", f"{board.lut:,}"]
+
+
+def show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(run.summary() | {"device": device}))
+        return
+    print(
+        f"Test accuracy {run.test_accuracy:.2%}, training loss {run.loss:.4f}, "
+        f"{run.images_per_second:,.0f} images/s (measured on the {device})."
+    )
+    if out:
+        print(f"Wrote {out / 'weights.safetensors'}.")
+
+
+class Bars:
+    """Bars on a terminal; in a log, a line now and then."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._tasks: dict[str, TaskID] = {}
+        self._last_line = time.monotonic()
+
+    def building(self, done: int, total: int) -> None:
+        self._show("Building", done, total, f"{done}/{total} files")
+
+    def training(self, at: "training.Progress") -> None:
+        accuracy = "" if at.test_accuracy is None else f", test {at.test_accuracy:.1%}"
+        detail = f"epoch {at.epoch}/{at.epochs}, loss {at.loss:.3f}{accuracy}"
+        self._show("Training", at.step, at.steps, f"{detail}, {at.images_per_second:,.0f} images/s")
+
+    def _show(self, title: str, done: int, total: int, detail: str) -> None:
+        progress, new = self._progress, title not in self._tasks
+        if new:
+            self._tasks[title] = progress.add_task(title, detail=detail)
+        progress.update(self._tasks[title], completed=done, total=total, detail=detail)
+        if progress.disable and (new or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES):
+            self._last_line = time.monotonic()
+            left = progress.tasks[self._tasks[title]].time_remaining
+            line = f"{title}: {detail}" + (f", {left:.0f} s left" if left else "")
+            progress.console.print(line, soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Bars]:
+    console = _console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=12),
+        TextColumn("{task.fields[detail]}", markup=False),
+        TimeRemainingColumn(),
+    )
+    with Progress(
+        *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+    ) as progress:
+        yield Bars(progress)

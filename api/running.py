@@ -1,0 +1,103 @@
+"""`train` and `demo`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, get_args
+
+from gradchain.designing import AnyPath, Design, generate
+from gradchain.host import training
+from gradchain.host.chain import ChainDevice
+from gradchain.host.data import DataSource, load_data
+from gradchain.host.device import Device
+from gradchain.host.run import Run, check_run_folder
+from gradchain.host.settings import Schedule, Settings, limited_by
+from gradchain.hwgen.errors import InputError
+from gradchain.sim.reference import ReferenceDevice
+
+DeviceName = Literal["emulator", "reference"]
+# Told what is being built, how many parts are done and how many there are.
+BuildProgress = Callable[[int, int], None]
+TrainingProgress = Callable[[training.Progress], None]
+
+
+def train(
+    design: Design | AnyPath,
+    *,
+    data: DataSource,
+    out: AnyPath | None = None,
+    device: DeviceName = "emulator",
+    exact: bool = False,
+    epochs: int | None = None,
+    steps: int | None = None,
+    lr: float = Settings.lr,
+    momentum: float = Settings.momentum,
+    weight_decay: float = Settings.weight_decay,
+    schedule: Schedule = "constant",
+    seed: int = 0,
+    batch_size: int | None = None,
+    lag: int | None = None,
+    dense_lag: int | None = None,
+    progress: TrainingProgress | None = None,
+    build_progress: BuildProgress | None = None,
+) -> Run:
+    """Train a design's network on a device. Every device gives the same bits.
+
+    `exact` runs the emulator with the planned FIFO depths and checks every promise that a kernel makes.
+    """
+    design = Design.open(design)
+    manifest = design.manifest
+    if device not in get_args(DeviceName):
+        raise InputError(
+            f"There is no device named {device!r}. Choose one of: {', '.join(get_args(DeviceName))}."
+        )
+    if exact and device != "emulator":
+        raise InputError(
+            f"Exact mode belongs to the emulator, and the device is {device}. Drop one of the two."
+        )
+    batch_size, lag, dense_lag = limited_by(manifest, batch_size, lag, dense_lag)
+    settings = Settings(
+        epochs=epochs,
+        steps=steps,
+        lr=lr,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        schedule=schedule,
+        seed=seed,
+        batch_size=batch_size,
+        lag=lag,
+        dense_lag=dense_lag,
+    )
+    # Refuse what can be refused before the device is built.
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        check_run_folder(folder)
+    dataset = load_data(data, manifest.network)
+    with closing(_open(design, device, exact, build_progress)) as opened:
+        return training.train(
+            opened, manifest.network, manifest.precision, dataset, settings, progress, out=folder
+        )
+
+
+def demo(*, progress: TrainingProgress | None = None, build_progress: BuildProgress | None = None) -> Run:
+    """Plan, generate and train `tiny` on two emulated boards, on the digits that come with the install."""
+    with TemporaryDirectory() as folder:
+        return train(
+            generate("tiny", board="vc709", boards=2, out=folder),
+            data="digits",
+            epochs=12,
+            lr=0.05,
+            schedule="cosine",
+            progress=progress,
+            build_progress=build_progress,
+        )
+
+
+def _open(design: Design, device: DeviceName, exact: bool, progress: BuildProgress | None) -> Device:
+    manifest = design.manifest
+    if device == "reference":
+        return ReferenceDevice(manifest.network, manifest.precision)
+    from gradchain.sim.emulator import open_emulator  # OpenCL takes a while to load
+
+    return ChainDevice(manifest, open_emulator(design.path, manifest, exact=exact, progress=progress))

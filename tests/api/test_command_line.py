@@ -1,0 +1,103 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import gradchain
+
+
+def run(*arguments, status=0, **environment):
+    command = [sys.executable, "-m", "gradchain", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def design(tmp_path_factory):
+    return gradchain.generate("tiny", boards=2, out=tmp_path_factory.mktemp("design")).path
+
+
+def test_the_demo_learns_the_digits():
+    done = run("demo", "--json")
+    assert json.loads(done.stdout)["test_accuracy"] > 0.95
+    assert "loss" in done.stderr
+    assert "images/s" in done.stderr
+
+
+def test_plan_prints_a_table_or_json():
+    options = ("plan", "lenet5", "--board", "vc709", "--boards", 3)
+    answer, table = json.loads(run(*options, "--json").stdout), run(*options).stdout
+    assert [{"dsp", "bram", "uram", "lut"} <= board.keys() for board in answer["boards"]] == [True] * 3
+    assert (
+        f"Predicted: {answer['images_per_second']:,.0f} images/s, {answer['gops_per_board']:,.0f} GOPS"
+        in table
+    )
+    assert answer["limit"] in table
+    assert "conv1 forward" in table
+
+
+def test_devices_save_the_same_file(design, tmp_path):
+    for device in ("emulator", "reference"):
+        done = run(
+            "train",
+            design,
+            "--data",
+            "digits",
+            "--steps",
+            50,
+            "--device",
+            device,
+            "--out",
+            tmp_path / device,
+            "--json",
+        )
+        assert {"test_accuracy", "images_per_second", "loss"} <= json.loads(done.stdout).keys()
+    saved = [tmp_path / device / "weights.safetensors" for device in ("emulator", "reference")]
+    assert saved[0].read_bytes() == saved[1].read_bytes()
+    assert np.abs(load_file(saved[0])["fc.bias"]).max() > 0
+
+
+def test_a_diverging_run_stops_and_says_so(design, tmp_path):
+    done = run("train", design, "--data", "digits", "--lr", 50, "--epochs", 20, "--out", tmp_path, status=1)
+    assert "diverged" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--device", "gpu"), "no device named 'gpu'"),
+        (("--batch-size", 64), "generated for 32 at most"),
+        (("--lag", 17), "generated for 16 at most"),
+        (("--data", "missing.npz"), "missing.npz"),
+        (("--lr", "nan"), "lr is nan"),
+    ],
+)
+def test_train_refuses(options, message, design, tmp_path):
+    done = run("train", design, "--data", "digits", "--out", tmp_path / "run", *options, "--json", status=2)
+    assert message in done.stderr
+    assert not done.stdout
+    assert not (tmp_path / "run").exists()
+
+
+def test_other_refusals(design, tmp_path):
+    assert "Choose one of: tiny, lenet5" in run("plan", "lenet", status=2).stderr
+    assert (
+        "is not a design"
+        in run("train", tmp_path, "--data", "digits", "--out", tmp_path / "run", status=2).stderr
+    )
+    assert "already holds" in run("train", design, "--data", "digits", "--out", design, status=2).stderr
+    missing = run(
+        "train", design, "--data", "digits", "--out", tmp_path / "run", status=2, CXX="no-such-compiler"
+    )
+    assert "no-such-compiler" in missing.stderr
+
+
+def test_a_smaller_batch_takes_its_own_lag(design):
+    trained = gradchain.train(design, data="digits", device="reference", steps=2, batch_size=8)
+    assert trained.settings.lags == (4, 4)

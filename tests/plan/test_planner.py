@@ -1,0 +1,139 @@
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from networks import random_network
+
+import gradchain
+from gradchain.hwgen.boards import board_names
+from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, ReLU
+from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.plan.planner import make_plan
+from gradchain.hwgen.plan.request import make_request
+
+WIDE = Network(
+    "wide",
+    (3, 32, 32),
+    (
+        Conv("conv1", 45, 3, padding=1),
+        ReLU("relu1"),
+        Conv("conv2", 70, 3, padding=1),
+        MaxPool("pool1", 2),
+        Conv("conv3", 97, 3, padding=1),
+        MaxPool("pool2", 4),
+        Flatten("flatten"),
+        Dense("fc", 10),
+    ),
+)
+
+
+def check_sound(plan):
+    request, netlist = plan.request, plan.netlist
+    assert all(total.fits(request.budget) for total in plan.resources)
+    assert len(plan.resources) <= request.boards
+    # Slices own every channel once.
+    weighted = [node for node in request.network.nodes if node.weighted]
+    for stage, node in enumerate(weighted):
+        backward = node.input.channels if stage else node.output.channels
+        for kind, count in (("forward", node.output.channels), ("backward", backward)):
+            spans = [piece.channels for piece in plan.pieces if (piece.stage, piece.kind) == (stage, kind)]
+            assert [channel for span in spans for channel in range(*span)] == list(range(count))
+    # Every stream has one writer and one reader, on its own board.
+    wires = netlist.links.wires
+    written = Counter(s.name for s in (*netlist.from_host, *(wire.sink for wire in wires)))
+    read = Counter(s.name for s in (*netlist.to_host, *(wire.source for wire in wires)))
+    for kernel in netlist.kernels:
+        written.update(stream.name for stream in kernel.outputs.values())
+        read.update(stream.name for stream in kernel.inputs.values())
+        assert {s.board for s in (*kernel.inputs.values(), *kernel.outputs.values())} == {kernel.board}
+        assert kernel.cycles <= plan.period, kernel.name
+    assert written == read
+    assert set(written.values()) == {1}
+    assert len({kernel.name for kernel in netlist.kernels} | set(written)) == len(netlist.kernels) + len(
+        written
+    )
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_plans_are_sound(seed):
+    rng = np.random.default_rng(seed)
+    options = {"boards": int(rng.integers(1, 9)), "max_dsp": int(rng.choice([150, 400, 2880]))}
+    check_sound(make_plan(make_request(random_network(rng), **options)))
+
+
+@pytest.mark.parametrize("board", board_names())
+def test_every_board_takes_a_plan(board):
+    check_sound(make_plan(make_request(WIDE, board=board, boards=2)))
+
+
+def test_the_rate_grows_with_the_chain():
+    plans = [
+        make_plan(make_request(WIDE, boards=n, max_dsp=600, batch_size=256, link_gbps=100)) for n in (1, 3, 7)
+    ]
+    for plan in plans:
+        check_sound(plan)
+        peak = 4 * 600 * 0.25  # GOPS: two products of two operations, for each DSP, at 250 MHz
+        assert 0.7 * peak < plan.gops_per_board < 1.05 * peak
+
+
+def test_two_int8_products_share_a_dsp():
+    narrow, wide = (gradchain.plan(WIDE, max_dsp=800, precision=p) for p in ("int8", "int16"))
+    assert narrow.images_per_second / wide.images_per_second == pytest.approx(2, rel=0.12)
+
+
+@pytest.mark.parametrize(
+    ("options", "limit"),
+    [
+        ({"max_dsp": 200}, "DSPs"),
+        ({}, "stream width"),
+        ({"lag": 0}, "lag"),
+        ({"boards": 3, "link_gbps": 0.05}, "link"),
+    ],
+)
+def test_the_limit_is_named(options, limit):
+    assert gradchain.plan("lenet5", **options).limit.startswith(f"{limit}:")
+
+
+def test_a_slow_link_buys_no_idle_multipliers():
+    slow, fast = (gradchain.plan("lenet5", boards=3, link_gbps=gbps) for gbps in (0.05, 100))
+    assert sum(board.dsp for board in slow.boards) < sum(board.dsp for board in fast.boards) / 2
+
+
+def test_a_long_chain_leaves_boards_idle():
+    summary = gradchain.plan("tiny", boards=200)
+    assert len(summary.boards) == 200
+    assert summary.boards[-1].dsp == 0
+    assert summary.gops_per_board == pytest.approx(
+        summary.images_per_second * builtin("tiny").operations / 200e9
+    )
+
+
+def test_a_refusal_says_how_many_boards_would_do():
+    big = Network("big", (2000, 1, 1), (Dense("fc1", 400), Dense("fc2", 1000), Dense("fc3", 10)))
+    with pytest.raises(
+        gradchain.InputError, match="big does not fit on 1 VC709: there are too few RAM"
+    ) as refusal:
+        gradchain.plan(big)
+    gradchain.plan(big, boards=int(re.search(r"about (\d+) boards", str(refusal.value))[1]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_dsp": 3}, "conv1 does not fit on a VC709: its smallest slice needs 7 DSPs"),
+        ({"board": "zedboard"}, "no board named 'zedboard'. Choose one of u250"),
+        ({"board": "missing.toml"}, "Cannot read the board file"),
+        ({"boards": 0}, "number of boards is 0. Give a whole number from 1 to 1,024"),
+        ({"boards": 10**9}, "from 1 to 1,024"),
+        ({"batch_size": 70000}, "batch size is 70000"),
+        ({"lag": 33}, "lag is 33. Give a whole number from 0 to 32"),
+        ({"precision": "fp32"}, "Choose int8 or int16"),
+        ({"clock_mhz": float("nan")}, "clock is nan"),
+        ({"link_gbps": 0}, "link rate is 0"),
+        ({"max_dsp": 4000}, "from 1 to 3,600"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(gradchain.InputError, match=message):
+        gradchain.plan("tiny", **options)
