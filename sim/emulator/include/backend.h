@@ -1,0 +1,53 @@
+// What the OpenCL driver needs from a model of a chain: a shared library that exports `gradchain_backend`.
+//
+// The driver owns the threads, the wires and the host's transfers. It calls `run` and `move` for one board
+// from one thread at a time, though not always from the same one.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { GRADCHAIN_HOST = -1 };
+
+typedef struct {
+  const char *name;
+  uint32_t board;
+  uint32_t beat_bytes;
+  uint64_t depth;
+  int32_t is_input;  // of the board
+  int32_t peer;      // the port at the wire's other end, or GRADCHAIN_HOST
+} gradchain_port;
+
+typedef enum {
+  GRADCHAIN_QUIET,  // nothing can happen until a port moves
+  GRADCHAIN_BUSY,
+  GRADCHAIN_FAILED,
+} gradchain_status;
+
+typedef struct {
+  uint32_t board_count;
+  const char *const *board_names;
+  uint32_t port_count;
+  const gradchain_port *ports;
+  uint32_t wire_beats;  // that a wire holds
+
+  void *(*open)(void);
+  void (*close)(void *model);
+  // Runs a board for a short, bounded time.
+  gradchain_status (*run)(void *model, uint32_t board);
+  // Moves at most `beats` into an input or out of an output, and returns how many moved.
+  size_t (*move)(void *model, uint32_t port, void *data, size_t beats);
+  // Why `run` failed on this board.
+  const char *(*failure)(void *model, uint32_t board);
+  // Which streams are stuck. Every board is quiet.
+  const char *(*deadlock)(void *model);
+} gradchain_backend_t;
+
+__attribute__((visibility("default"))) const gradchain_backend_t *gradchain_backend(void);
+
+#ifdef __cplusplus
+}
+#endif

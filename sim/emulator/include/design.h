@@ -1,0 +1,19 @@
+// What the runtime knows of a design. design.cpp.j2 fills it in from the manifest.
+#pragma once
+#include <backend.h>
+#include <runtime.h>
+
+namespace gradchain {
+
+struct Design {
+  bool exact;
+  uint32_t board_count;
+  const char *const *board_names;
+  uint32_t port_count;
+  const gradchain_port *ports;
+  void (*start_board)(uint32_t board, Fifo *const *all_ports);
+};
+
+extern const Design DESIGN;
+
+}  // namespace gradchain

@@ -1,0 +1,132 @@
+"""Gathers the text that the emulator compiles: a design's files as they are on disk, and a table of its ports."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.manifest import Manifest, Stream
+
+HERE = Path(__file__).parent
+INCLUDE_FOLDER = "include"
+PRIMITIVES = f"{INCLUDE_FOLDER}/kernel.h"
+PORT_TABLE = "gradchain_design.cpp"
+
+_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+_CHOICE_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|::|[?:]', re.DOTALL)
+
+
+class Sources:
+    """Each file is read once, so what is hashed is what is compiled."""
+
+    def __init__(self, design: Path, manifest: Manifest, *, exact: bool) -> None:
+        self._design = design
+        self._exact = exact
+        self.texts = {PORT_TABLE: _port_table(manifest, exact)}
+        self._read(PRIMITIVES)
+
+    def closure(self, file: str) -> dict[str, str]:
+        """The text of a file, and of all that it includes from the design."""
+        found: dict[str, str] = {}
+        waiting = [file]
+        while waiting:
+            name = waiting.pop()
+            if name not in found:
+                found[name] = self._read(name)
+                waiting += filter(
+                    None, (self._find(header, name) for header in _INCLUDE.findall(found[name]))
+                )
+        return found
+
+    def write(self, folder: Path) -> None:
+        for name, text in self.texts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, "utf-8")
+
+    def _find(self, header: str, includer: str) -> str | None:
+        for folder in (posixpath.dirname(includer), INCLUDE_FOLDER):
+            name = posixpath.normpath(posixpath.join(folder, header))
+            if name in self.texts or (self._design / name).is_file():
+                return name
+        return None
+
+    def _read(self, name: str) -> str:
+        if name not in self.texts:
+            if posixpath.isabs(name) or ".." in name.split("/"):
+                raise InputError(f"{name} lies outside the design {self._design}. Move it into the design.")
+            try:
+                text = (self._design / name).read_text("utf-8", errors="replace")
+            except OSError as error:
+                raise InputError(
+                    f"Cannot read {self._design / name} ({error.strerror}). Generate the design again."
+                ) from None
+            self.texts[name] = _with_plain_choices(text) if self._exact and name != PRIMITIVES else text
+        return self.texts[name]
+
+
+def _with_plain_choices(text: str) -> str:
+    """Put a unary plus before both results of every `?:`. Lane in checked_ram.h says why."""
+    open_choices = 0
+
+    def mark(match: re.Match[str]) -> str:
+        nonlocal open_choices
+        token = match[0]
+        if token == "?" or (token == ":" and open_choices):
+            open_choices += 1 if token == "?" else -1
+            return f"{token} + "
+        return token
+
+    return _CHOICE_TOKEN.sub(mark, text)
+
+
+@dataclass(frozen=True)
+class _Port:
+    index: int
+    stream: Stream
+    is_input: bool
+    peer: int | None  # None for the host
+
+    @property
+    def declared(self) -> str:
+        return f"Stream<{self.stream.type}, {self.stream.lanes}>"
+
+
+def _ports(manifest: Manifest) -> list[_Port]:
+    streams = {stream.name: stream for stream in manifest.streams}
+    names = [name for board in manifest.boards for name in board.ports]
+    indices = {name: index for index, name in enumerate(names)}
+    peers = {wire.source: wire.sink for wire in manifest.wires} | {w.sink: w.source for w in manifest.wires}
+    inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
+    ends = [*manifest.from_host, *manifest.to_host, *peers]
+
+    def refusal(problem: str) -> InputError:
+        return InputError(f"The manifest does not describe a chain: {problem}. Generate the design again.")
+
+    if loose := (set(names) ^ set(ends)) | (set(names) - set(streams)):
+        raise refusal(f"{min(loose)} must be a stream, a board's port, and an end of a wire or the host's")
+    for index, board in enumerate(manifest.boards):
+        if strays := [name for name in board.ports if streams[name].board != index]:
+            raise refusal(f"{strays[0]} is a port of {board.name}, but a stream of another board")
+    for wire in manifest.wires:
+        source, sink = streams[wire.source], streams[wire.sink]
+        if (source.type, source.lanes) != (sink.type, sink.lanes):
+            raise refusal(f"the ends of {wire.name} carry different beats")
+    return [
+        _Port(index, streams[name], name in inputs, indices[peers[name]] if name in peers else None)
+        for index, name in enumerate(names)
+    ]
+
+
+def _port_table(manifest: Manifest, exact: bool) -> str:
+    ports = _ports(manifest)
+    boards = [
+        (board.name, [port for port in ports if port.stream.board == index])
+        for index, board in enumerate(manifest.boards)
+    ]
+    template = jinja2.Template(
+        (HERE / "design.cpp.j2").read_text("utf-8"), undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return template.render(boards=boards, ports=ports, exact=exact)

@@ -1,0 +1,71 @@
+"""The emulator's part of the cache: files named by the hash of all that they were built from."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gradchain.hwgen.errors import InputError
+from gradchain.sim.cache import cache_folder
+
+MOST_BYTES = 512 << 20
+# Another process may be about to link or load whatever it has used this recently.
+GRACE_SECONDS = 3600
+
+
+def content_key(*parts: str) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+class Store:
+    """Needs no lock: a file appears whole, by renaming, and two builds of one name are interchangeable."""
+
+    def __init__(self) -> None:
+        self.folder = cache_folder() / "emulator"
+
+    def has(self, name: str) -> bool:
+        """Whether the file is there. Asking counts as a use."""
+        try:
+            os.utime(self.folder / name)
+        except OSError:
+            return os.access(self.folder / name, os.R_OK)  # a cache may be read-only
+        return True
+
+    def add(self, built: Path) -> None:
+        built.replace(self.folder / built.name)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """An empty folder, from which files can be added."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            workspace = tempfile.TemporaryDirectory(prefix="building-", dir=self.folder)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the cache at {self.folder} ({error.strerror}). "
+                "Set GRADCHAIN_CACHE to a folder that you can write."
+            ) from None
+        with workspace as folder:
+            yield Path(folder)
+        self.trim()
+
+    def trim(self) -> None:
+        """Remove the files used longest ago until the rest fit, and the workspaces of killed builds."""
+        entries = []
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                entries.append((path.stat(), path))
+        total = 0
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            total += status.st_size
+            if time.time() - status.st_mtime < GRACE_SECONDS:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif total > MOST_BYTES:
+                with suppress(OSError):
+                    path.unlink()
