@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lower.bench import run_tool
+
 from gradchain.hwgen.lower import library, lower
 from gradchain.hwgen.plan.links import Links, Route
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.render import TEMPLATES, render, render_kernel
 from gradchain.sim.tools import VERILATOR
-from lower.bench import run_tool
 
 SIGNALS = ("tdata", "tvalid", "tready")
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 import pytest
-
-from gradchain.hwgen.plan.links import connect
 from links.bench import Bench
 from links.routes import route
+
+from gradchain.hwgen.plan.links import connect
 
 LATENCY = 100
 ROUTES = (

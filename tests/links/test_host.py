@@ -1,0 +1,43 @@
+"""What the host makes of the monitors' reports."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gradchain.host.links import LinkControl, WireCounters
+from gradchain.hwgen.errors import RunError
+
+
+class Recording:
+    """Streams that give back these reports, and fail where a chain would hang."""
+
+    def __init__(self, *reports: list[int]) -> None:
+        self.reports = list(reports)
+
+    def write(self, port: str, beats: np.ndarray) -> None:
+        assert beats[0, 0] != 0, "0 is not a run"
+
+    def read(self, port: str, count: int) -> SimpleNamespace:
+        beats = np.array([self.reports.pop(0) for _ in range(count)], np.uint32)
+        return SimpleNamespace(wait=lambda: beats)
+
+
+def control(wires: int, *reports: list[int]) -> LinkControl:
+    return LinkControl(SimpleNamespace(wires=range(wires)), Recording(*reports))
+
+
+def test_each_wire_gets_its_receivers_faults_and_its_senders_retries() -> None:
+    assert control(2, [1, 0, 5, 6, 7, 8], [0, 0, 1, 2, 3, 4]).check() == {
+        "link0to1": WireCounters(damaged=5, discarded=6, naks=3, timeouts=4),
+        "link1to0": WireCounters(damaged=1, discarded=2, naks=7, timeouts=8),
+    }
+
+
+def test_a_dead_link_is_named_without_waiting_for_the_boards_beyond_it() -> None:
+    with pytest.raises(RunError, match=r"^link1to2 is dead: boards 1 and 2 do not hear each other\. Check"):
+        control(6, [0, 0, 0, 0, 0, 0], [2, 1, 0, 0, 0, 9]).check()
+
+
+def test_one_board_has_nothing_to_ask() -> None:
+    assert LinkControl(SimpleNamespace(wires=()), None).check() == {}
