@@ -7,10 +7,12 @@ from dataclasses import fields
 import numpy as np
 from numpy.typing import NDArray
 
+from gradchain.host.links import LinkControl
 from gradchain.host.orders import Orders
-from gradchain.host.streams import Pending, Streams
+from gradchain.host.streams import Beats, Pending, Streams
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState
 from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, LABELS, REPORTS, SAMPLES, Operation
+from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.layout import from_beats, to_beats
 from gradchain.hwgen.manifest import Content, Manifest
 
@@ -23,6 +25,8 @@ class ChainDevice:
 
     def __init__(self, manifest: Manifest, streams: Streams) -> None:
         self._streams, self._orders = streams, Orders(manifest)
+        self.links = LinkControl(manifest, streams)
+        self.links.check()
         self._shapes = manifest.network.parameters
         self._samples = next(stream for stream in manifest.streams if stream.name == SAMPLES)
         self._under_way: deque[tuple[Header | None, Pending]] = deque()
@@ -61,7 +65,7 @@ class ChainDevice:
     def result(self) -> BatchResult:
         while True:
             header, pending = self._under_way.popleft()
-            reports = pending.wait()
+            reports = self._wait(pending)
             if header:
                 return self._orders.result(header, reports)
 
@@ -71,7 +75,7 @@ class ChainDevice:
             _values(*owners[address][1:]) if address in owners else 0 for address in self._orders.reporting
         ]
         self._streams.write(COMMANDS, self._orders.banks(Operation.EXPORT))
-        reports = self._streams.read(REPORTS, sum(sizes) + len(sizes)).wait()
+        reports = self._wait(self._streams.read(REPORTS, sum(sizes) + len(sizes)))
         self._under_way.clear()
         state = {
             name: ParameterState(*(np.zeros(shape, np.int64) for _ in fields(ParameterState)))
@@ -89,6 +93,13 @@ class ChainDevice:
 
     def close(self) -> None:
         self._streams.close()
+
+    def _wait(self, pending: Pending) -> Beats:
+        try:
+            return pending.wait()
+        except RunError:
+            self.links.check()  # a dead link is the better explanation
+            raise
 
     def _park(self) -> None:
         if not self._parked:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from gradchain.host.streams import Beats
 from gradchain.hwgen.batch import BatchResult, Header, Update
 from gradchain.hwgen.commands import COMMAND_LANES, Operation
 from gradchain.hwgen.graph import Node
@@ -59,7 +60,7 @@ class Orders:
             ]
         return self._encode(commands)
 
-    def result(self, header: Header, reports: NDArray[np.uint32]) -> BatchResult:
+    def result(self, header: Header, reports: Beats) -> BatchResult:
         loss = correct = 0
         peaks: dict[str, int] = {}
         for (endpoint, parameter), (first, second, third, _) in zip(

@@ -43,7 +43,8 @@ def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) ->
     _console().print(table)
     print(
         f"\nPredicted: {summary.images_per_second:,.0f} images/s, "
-        f"{summary.gops_per_board:,.0f} GOPS per board, {summary.period:,} cycles a sample.\nLimit: {summary.limit}."
+        f"{summary.gops_per_board:,.0f} GOPS per board, {summary.period:,} cycles a sample.\n"
+        f"Limit: {summary.limit}."
     )
     if summary.fewest_boards < len(summary.boards):
         print(f"The same period would fit on {summary.fewest_boards} of these boards.")
