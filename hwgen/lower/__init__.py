@@ -5,8 +5,9 @@ from pathlib import Path
 
 from gradchain.hwgen.lower.balance import balance
 from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, make_banks
-from gradchain.hwgen.lower.errors import LoweringError
+from gradchain.hwgen.lower.errors import Location, LoweringError
 from gradchain.hwgen.lower.module import Memory, Module, Port
+from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.source import parse
 from gradchain.hwgen.lower.step import build_step
@@ -18,8 +19,18 @@ __all__ = ["LUT_RAM_WORDS", "LoweringError", "Memory", "Module", "Port", "librar
 
 def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:
     """Lower the one kernel in a file. Includes are sought beside it, and then in the folders."""
+    try:
+        return _lower(path, include_folders)
+    except RecursionError:
+        raise LoweringError(
+            Location(str(path), 1), "an expression or a branch is nested too deeply"
+        ) from None
+
+
+def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
     step = build_step(parse(path, include_folders), str(path))
     balance(step.roots)
+    find_register_controls(step.roots)
     banks = make_banks(step)
     schedule = Schedule(step, banks)
     pipeline = Pipeline(step, schedule)

@@ -1,4 +1,4 @@
-"""Regroups chains of sums, maxima, minima and bitwise operations, where that cannot change a value.
+"""Regroups chains of sums, maxima, minima, bitwise operations and multiplexers. No value changes.
 
 Most terms form a tree. Products form a chain, which DSP blocks add up with their own adders. A term
 that comes round a loop of state or through a RAM goes last, so that the loop holds one operation.
@@ -25,6 +25,11 @@ _Kind = Op | _Extreme
 class _Term(NamedTuple):
     node: Node
     is_negative: bool = False
+
+
+class _Case(NamedTuple):
+    applies: Node
+    value: Node
 
 
 def _parts(node: Node) -> tuple[_Kind | None, tuple[Node, ...]]:
@@ -68,8 +73,13 @@ class _Balancer:
             for node in self.order
             if node.op is Op.WRAP and self.uses[inner := node.operands[0]] == 1
         }
+        cascades: dict[Node, tuple[list[_Case], Node]] = {}
         for node in reversed(self.order):
-            if node not in absorbed and (kind := _parts(node)[0]):
+            if node in absorbed:
+                continue
+            if self._is_multiplexer(node):
+                cascades[node] = self._cases(node, absorbed)
+            elif kind := _parts(node)[0]:
                 bits = modulus_bits.get(node) if kind is Op.ADD else None
                 chains[node] = kind, self._terms(node, kind, bits, absorbed)
         for node in self.order:
@@ -77,8 +87,37 @@ class _Balancer:
                 tree = self._regroup(node, *chains[node])
                 # A sum that was flattened through its own overflows is only right in its low bits.
                 node.op, node.operands = Op.WRAP if node in modulus_bits else Op.PROMISE, (tree,)
-                self._label(tree, node.name)
+                tree.name = tree.name or node.name
+            elif node in cascades and len(cascades[node][0]) > 2:
+                cases, default = cascades[node]
+                tree = self.graph.select(*self._first_of(cases), default)
+                node.op, node.operands = Op.PROMISE, (tree,)
+                tree.name = tree.name or node.name
             self._time(node)
+
+    def _is_multiplexer(self, node: Node) -> bool:
+        return node.op is Op.SELECT and _parts(node)[0] is None
+
+    def _cases(self, node: Node, absorbed: set[Node]) -> tuple[list[_Case], Node]:
+        """A cascade of multiplexers as if, else if and so on, and its final else."""
+        cases = []
+        while True:
+            absorbed.add(node)
+            condition, a, b = node.operands
+            a_goes_on, b_goes_on = (self._is_multiplexer(x) and self.uses[x] == 1 for x in (a, b))
+            if a_goes_on and not b_goes_on:
+                condition, a, b = self.graph.negate(condition), b, a
+            cases.append(_Case(condition, a))
+            if a_goes_on == b_goes_on:  # the end, or the top of what is a tree already
+                return cases, b
+            node = b
+
+    def _first_of(self, cases: list[_Case]) -> _Case:
+        if len(cases) == 1:
+            return cases[0]
+        first, second = self._first_of(cases[: len(cases) // 2]), self._first_of(cases[len(cases) // 2 :])
+        applies = self.graph.either(first.applies, second.applies)
+        return _Case(applies, self.graph.select(*first, second.value))
 
     def _terms(self, root: Node, kind: _Kind, modulus_bits: int | None, absorbed: set[Node]) -> list[_Term]:
         terms, pending = [], [_Term(root)]
@@ -138,7 +177,3 @@ class _Balancer:
         if node not in self.arrival:
             self.arrival[node] = delay(node) + max(map(self._time, node.operands), default=0)
         return self.arrival[node]
-
-    def _label(self, tree: Node, name: str) -> None:
-        if not tree.is_constant:
-            tree.name = tree.name or name

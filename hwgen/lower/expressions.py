@@ -89,7 +89,12 @@ class Evaluator(ABC):
         if isinstance(syntax, c_ast.ID):
             return self.lookup(syntax.name)
         if isinstance(syntax, c_ast.ArrayRef):
-            return self.locate(syntax.name).at(self.evaluate(syntax.subscript).node)
+            array = self.locate(syntax.name)
+            # An index is built alike on every path, so that a RAM's reads agree on one address.
+            known, self.storage.known = self.storage.known, {}
+            index = self.evaluate(syntax.subscript).node
+            self.storage.known = known
+            return array.at(index)
         raise RuleError("a variable or a part of an array is needed here")
 
     def value_at(self, place: Place) -> Value:

@@ -158,6 +158,9 @@ class Graph:
     def both(self, a: Node, b: Node) -> Node:
         return self.bitwise(Op.AND, a, b)
 
+    def either(self, a: Node, b: Node) -> Node:
+        return self.bitwise(Op.OR, a, b)
+
     def negate(self, a: Node) -> Node:
         """Of one bit."""
         return a.operands[0] if a.op is Op.NOT else self._node(Op.NOT, (a,), 1 - a.hi, 1 - a.lo)
@@ -202,22 +205,22 @@ class Graph:
             b = b.operands[2]
         if a is b or (condition.op is Op.EQUAL and condition.operands in ((a, b), (b, a))):
             return b
+        a_lo, a_hi = _range_given(a, _facts(condition, True))
+        b_lo, b_hi = _range_given(b, _facts(condition, False))
+        lo, hi = min(a_lo, b_lo), max(a_hi, b_hi)
         for taken, this, other in ((True, a, b), (False, b, a)):
             if this.is_bit and other.is_bit and other.is_constant:
                 chosen = condition if taken else self.negate(condition)
-                return self.bitwise(Op.OR, self.negate(chosen), this) if other.lo else self.both(chosen, this)
-            if this.op is Op.SELECT and other in this.operands[1:] and not other.is_constant:
-                # Nested branches that otherwise keep a value need one multiplexer, not one each.
+                return self.either(self.negate(chosen), this) if other.lo else self.both(chosen, this)
+            if this.op is Op.SELECT and other in this.operands[1:]:
+                # Nested branches that otherwise give one value need one multiplexer, not one each.
                 inner, first, second = this.operands
                 if _compares(condition, other) or _compares(inner, other):
                     continue  # but a maximum must stay recognisable
-                chosen = condition if taken else self.negate(condition)
-                if other is second:
-                    return self.select(self.both(chosen, inner), first, other)
-                return self.select(self.both(chosen, self.negate(inner)), second, other)
-        a_lo, a_hi = _range_given(a, _facts(condition, True))
-        b_lo, b_hi = _range_given(b, _facts(condition, False))
-        return self._node(Op.SELECT, (condition, a, b), min(a_lo, b_lo), max(a_hi, b_hi))
+                inner, value = (inner, first) if other is second else (self.negate(inner), second)
+                chosen = self.both(condition if taken else self.negate(condition), inner)
+                return self.promise(self.select(chosen, value, other), lo, hi)
+        return self._node(Op.SELECT, (condition, a, b), lo, hi)
 
     def lookup(self, table: Table, index: Node) -> Node:
         index = self.promise(index, 0, len(table.entries) - 1)

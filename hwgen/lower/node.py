@@ -1,7 +1,7 @@
 """The nodes of a step's dataflow graph, and ways to walk it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from gradchain.hwgen.lower.errors import Location
@@ -14,6 +14,7 @@ class Op(Enum):
     CONSTANT = auto()
     PORT = auto()  # a signal from outside the pipeline: a beat, or a stream's valid or room
     STATE = auto()  # `number` is its value after reset
+    UPDATE = auto()  # a state's next value: clear, enable, value, and the state
     LANE = auto()  # one lane of a RAM at an address, until the RAM is cut into banks
     READ = auto()  # a bank's word at an address
     WRITE = auto()  # enable, address, lanes
@@ -39,7 +40,7 @@ WIRING = frozenset({Op.WRAP, Op.PROMISE, Op.SHIFT, Op.NOT})
 
 @dataclass(frozen=True)
 class Table:
-    name: str = field(compare=False)
+    name: str
     entries: tuple[int, ...]
 
 

@@ -51,6 +51,7 @@ class Schedule:
         self._honour_distances()
         self._floor |= self._late_stages()
         self._place_early()
+        self._honour_distances()
         for bank in banks:  # or else a write could overtake the read of an earlier step
             bank.write.stage = max(bank.write.stage, bank.read.stage)
 
@@ -129,29 +130,36 @@ class Schedule:
         deadline: dict[Node, Moment] = {}
         late = {}
         for group in reversed(self._groups):
-            for node in group:
-                stage, finish = node.stage, STAGE
-                pinned = node.op in (Op.STATE, Op.PORT) or node in self._looped or node in self._control
-                if not pinned and node in deadline:
-                    stage, finish = deadline[node]
-                    if node in self._latency:
-                        stage, finish = stage - self._latency[node], STAGE
-                    elif finish < self._delay[node]:
-                        stage, finish = stage - 1, STAGE
-                    if self._is_better_late(node, uses):
-                        late[node] = stage
-                needed = stage, max(0, finish - self._tail[node])
-                for source in _same_stage_sources(node):
-                    deadline[source] = min(needed, deadline.get(source, needed))
+            stage = self._last_stage(group, deadline)
+            if self._is_better_late(group, uses):
+                late[group[0]] = stage
+            for node in reversed(group):
+                due, finish = deadline.get(node, (stage, STAGE))
+                needed = stage, max(0, (finish if due == stage else STAGE) - self._delay[node])
+                for operand in node.operands:
+                    deadline[operand] = min(needed, deadline.get(operand, needed))
         return late
 
-    def _is_better_late(self, node: Node, uses: Counter[Node]) -> bool:
-        if node.op in WIRING or node.is_constant:
-            return False
-        if node.op in (Op.MULTIPLY, Op.READ) or adds_product(node):
+    def _last_stage(self, group: list[Node], deadline: dict[Node, Moment]) -> int:
+        first = group[0]
+        stages = []
+        for node in group if first.op is not Op.PORT and first not in self._control else ():
+            if node in deadline:
+                stage, finish = deadline[node]
+                # When in its stage a loop's result will be ready is not known yet.
+                takes = STAGE if node in self._looped and node.op is not Op.STATE else self._delay[node]
+                stages.append(stage - self._latency.get(node, finish < takes))
+        return max(first.stage, min(stages, default=0))
+
+    def _is_better_late(self, group: list[Node], uses: Counter[Node]) -> bool:
+        first, members = group[0], set(group)
+        if first.op in (Op.MULTIPLY, Op.READ) or (len(group) == 1 and adds_product(first)):
             return True
+        results = [node for node in group if node.op is Op.STATE or len(group) == 1]
+        operands = [operand for node in group for operand in node.operands if operand not in members]
         # An operand's delay registers are shared among its users.
-        return node.width > sum(_live_bits(operand) / uses[operand] for operand in node.operands)
+        cost = sum(_live_bits(operand) / uses[operand] for operand in operands)
+        return sum(node.width for node in results if node.op not in WIRING) > cost
 
 
 def _live_bits(node: Node) -> int:

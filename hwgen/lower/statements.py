@@ -236,7 +236,9 @@ class Executor(Evaluator):
                     raise RuleError(f"{place.variable.name} does not have the type of {parameter.name}")
                 is_const = is_const or place.is_const
             else:
-                place = Place(Variable(parameter.name, kind, (), self.storage.branch_depth))
+                place = Place(
+                    Variable(parameter.name, kind, (), self.storage.branch_depth, is_parameter=True)
+                )
                 self.storage.store(place, self.evaluate(argument).node)
             scope[parameter.name] = place._replace(is_const=is_const)
             marks.append(len(self.storage.changed))

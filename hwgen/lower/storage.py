@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from gradchain.hwgen.lower.errors import Location, RuleError
 from gradchain.hwgen.lower.graph import Graph
 from gradchain.hwgen.lower.integers import BOOL, IntegerType
-from gradchain.hwgen.lower.node import WIRING, Node, Op, Table
+from gradchain.hwgen.lower.node import Node, Op, Table
 
 Cell = tuple[int, ...]
 Result = TypeVar("Result")
@@ -21,6 +21,7 @@ class Variable:
     shape: tuple[int, ...]
     branch_depth: int
     values: dict[Cell, Node] = field(default_factory=dict)
+    is_parameter: bool = False
 
     def cells(self) -> list[Cell]:
         return list(itertools.product(*map(range, self.shape)))
@@ -68,6 +69,7 @@ class Storage:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.path = graph.constant(1)  # true when the step gets here
+        self.known: dict[Node, bool] = {}  # conditions whose values that implies
         self.changed: list[Variable] = []
         # For each open branch, what it has overwritten.
         self._journals: list[dict[tuple[Variable, Cell], Node | None]] = []
@@ -103,10 +105,11 @@ class Storage:
     def _side(
         self, taken: Node, body: Callable[[], Result]
     ) -> tuple[Result, dict[tuple[Variable, Cell], Node]]:
-        outer, self.path = self.path, self.graph.both(self.path, taken)
+        outer = self.path, self.known
+        self.path, self.known = self.graph.both(self.path, taken), self.known | _implied(taken)
         self._journals.append({})
         result = body()
-        self.path = outer
+        self.path, self.known = outer
         changes = {}
         for (variable, cell), before in self._journals.pop().items():
             changes[variable, cell] = variable.values.pop(cell)
@@ -122,8 +125,17 @@ class Storage:
         if variable.branch_depth < len(self._journals):
             self._journals[-1].setdefault((variable, cell), variable.values.get(cell))
         variable.values[cell] = value
-        if not value.is_constant and not (signal := value.beneath(WIRING)).name:
-            signal.name = variable.label(cell)
+        signal = value.beneath((Op.PROMISE, Op.WRAP))
+        is_negated = signal.op is Op.NOT
+        signal = signal.operands[0] if is_negated else signal
+        if not (signal.name or signal.is_constant or variable.is_parameter):
+            signal.name = "not_" * is_negated + variable.label(cell)
+
+    def _on_this_path(self, value: Node) -> Node:
+        """Skip the multiplexers that the open branches have already decided."""
+        while value.op is Op.SELECT and value.operands[0] in self.known:
+            value = value.operands[1 if self.known[value.operands[0]] else 2]
+        return value
 
     def load(self, place: Place) -> Node:
         variable, indices, _ = place
@@ -135,7 +147,7 @@ class Storage:
             variable.read_address = indices[0]
             indices = (self.graph.constant(0), *indices[1:])
         if value := self._gather(variable, (), indices):
-            return value
+            return self._on_this_path(value)
         cell = tuple(index.lo for index in itertools.takewhile(lambda index: index.is_constant, indices))
         raise RuleError(f"{variable.spell(cell)} is read before it is set")
 
@@ -232,3 +244,15 @@ class Storage:
                 for choice in range(index.lo, index.hi + 1)
             ]
         return cells
+
+
+def _implied(condition: Node) -> dict[Node, bool]:
+    """What follows from a condition being true."""
+    known, pending = {}, [(condition, True)]
+    for node, holds in pending:
+        known[node] = holds
+        if node.op is Op.NOT:
+            pending.append((node.operands[0], not holds))
+        elif node.op is (Op.AND if holds else Op.OR):
+            pending += [(part, holds) for part in node.operands if part.is_bit and part not in known]
+    return known

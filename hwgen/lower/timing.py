@@ -17,7 +17,7 @@ def delay(node: Node) -> int:
         return 0
     if op in (Op.AND, Op.OR, Op.XOR):
         return GATE
-    if op is Op.SELECT:
+    if op in (Op.SELECT, Op.UPDATE):
         return MULTIPLEXER
     if op is Op.MULTIPLY:
         return STAGE  # a DSP block is fast only with registers on both sides
@@ -28,11 +28,20 @@ def delay(node: Node) -> int:
     width = min(64, max(operand.width for operand in node.operands))
     if op is Op.LOOKUP:
         return min(STAGE, MULTIPLEXER + 8 * max(0, width - 4))
+    if op in (Op.ADD, Op.SUBTRACT):
+        width = max(1, width - _low_zeros(node.operands[1]))
     if op is Op.EQUAL or width <= 2:
         return GATE * (1 + (width - 1).bit_length())
     if op is Op.LESS and node.operands[1].is_constant and node.operands[1].lo == 0:
         return GATE  # the sign
     return 16 + width * 2 // 5
+
+
+def _low_zeros(node: Node) -> int:
+    """The places that need no carry when this is added."""
+    if node.is_constant:
+        return max(0, (node.lo & -node.lo).bit_length() - 1)
+    return max(0, node.number) if node.op is Op.SHIFT else 0
 
 
 def adds_product(node: Node) -> bool:

@@ -23,12 +23,21 @@ _ROLES = {
 
 
 @dataclass
+class _States:
+    """Registers that are cleared and enabled together."""
+
+    clear: str
+    enable: str
+    members: list[tuple[str, str, str]] = field(default_factory=list)  # name, when cleared, when enabled
+
+
+@dataclass
 class _Stage:
     """What one stage computes, and what it hands to the next."""
 
     declarations: list[str] = field(default_factory=list)
     wires: list[tuple[str, str]] = field(default_factory=list)
-    states: list[tuple[str, str, str]] = field(default_factory=list)  # name, after reset, after a step
+    states: dict[tuple[Node, ...], _States] = field(default_factory=dict)
     registers: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -57,11 +66,7 @@ class Pipeline:
         self._inputs = [self._input(stream) for stream in step.streams if stream.is_input]
         self._outputs = [self._output(stream) for stream in step.streams if not stream.is_input]
         self._banks = [self._bank(bank) for bank in schedule.banks]
-        texts = {
-            node: self._logic.operand(node.carried, node.width, node.stage)
-            for node in order
-            if node.op is Op.STATE and node.carried
-        }
+        texts = {node: self._state(node) for node in order if node.op is Op.STATE}
         for node in reversed(order):
             if node.op is Op.READ:
                 address = self._logic.operand(
@@ -129,6 +134,14 @@ class Pipeline:
             "beat": self._logic.word(push.operands[1:], stream.type.bits, stage) if push else "'0",
         }
 
+    def _state(self, state: Node) -> str:
+        assert state.carried
+        (clear, enable, value, _), stage = state.carried.operands, state.stage
+        if (clear, enable) not in self._stages[stage].states:
+            cleared = f"rst || ({self._when(clear, stage)})" if clear.hi else "rst"
+            self._stages[stage].states[clear, enable] = _States(cleared, self._when(enable, stage))
+        return self._logic.operand(value, state.width, stage)
+
     def _bank(self, bank: Bank) -> dict[str, object]:
         stage, (enable, address) = bank.write.stage, bank.write.operands[:2]
         # A read and a write of one word in one cycle can matter only if they are of the same step.
@@ -162,9 +175,9 @@ class Pipeline:
         elif node.op is Op.STATE or stage in used:
             signal = Signal(f"{name}_s{stage}", high, 0)
             self._stages[stage].declarations.append(signal.declaration)
-            if node.op is Op.STATE:
-                self._stages[stage].states.append((signal.name, literal(node.number, node.width), text))
-                self._last_live = max(self._last_live, stage)
+            if node.op is Op.STATE and node.carried:
+                together = self._stages[stage].states[node.carried.operands[:2]]
+                together.members.append((signal.name, literal(node.number, node.width), text))
                 self.flip_flops += node.width
             else:
                 self._stages[stage].wires.append((signal.name, text))
@@ -217,13 +230,22 @@ def _labels(order: list[Node]) -> dict[Node, str]:
     states = {node.name for node in order if node.op is Op.STATE}
     for node in reversed(order):
         owner = node.name or owners.get(node, "control")
-        for operand in node.operands:
-            owners.setdefault(operand, owner)
+        owners.update(dict.fromkeys(node.operands, owner))  # the first user has the last word
         if not node.name:
-            labels[node] = f"{owner}_{_ROLES.get(node.op, 'if' if node.is_bit else 'bits')}"
+            labels[node] = (
+                _comparison(node) or f"{owner}_{_ROLES.get(node.op, 'if' if node.is_bit else 'bits')}"
+            )
         elif node.name in states and node.op is not Op.STATE:
             labels[node] = f"{node.name}_next"
     return labels
+
+
+def _comparison(node: Node) -> str | None:
+    if node.op not in (Op.EQUAL, Op.LESS):
+        return None
+    a, b = (x.beneath((Op.PROMISE, Op.WRAP)) for x in node.operands)
+    other = str(b.lo).replace("-", "minus_") if b.is_constant else b.name
+    return f"{a.name}_{'is' if node.op is Op.EQUAL else 'below'}_{other}" if a.name and other else None
 
 
 def _fold(line: str) -> str:
