@@ -14,6 +14,8 @@ from filelock import FileLock
 from gradchain.hwgen.errors import RunError
 from gradchain.sim.cache import cache_folder
 
+_RECEIPT = "installed"
+
 
 @dataclass(frozen=True)
 class Requirement:
@@ -41,8 +43,8 @@ class Tool:
 def find_tool(requirement: Requirement) -> Tool | None:
     """A suitable one on PATH, or else one fetched earlier. Installs nothing."""
     folders = os.get_exec_path()
-    if _receipt(requirement).exists():
-        folders.append(str(_prefix(requirement) / "bin"))
+    if _is_installed(prefix := _prefix(requirement)):
+        folders.append(str(prefix / "bin"))
     for folder in folders:
         if path := shutil.which(requirement.name, path=folder):
             version = _version(Path(path), requirement.version_flag)
@@ -61,18 +63,19 @@ def ensure_tool(requirement: Requirement) -> Tool:
         with FileLock(prefix.with_name(f"{prefix.name}.lock")):
             if tool := find_tool(requirement):  # another process fetched it meanwhile
                 return tool
-            _receipt(requirement).unlink(missing_ok=True)
-            shutil.rmtree(prefix, ignore_errors=True)  # half installed, or moved with its old paths in it
-            _install(requirement)
-            _receipt(requirement).touch()
+            shutil.rmtree(prefix, ignore_errors=True)
+            _install(requirement, prefix)
+            (prefix / _RECEIPT).write_bytes(bytes(prefix))
     except OSError as error:
-        raise RunError(f"Cannot write to {prefix.parent} ({error}). Set GRADCHAIN_CACHE to another folder.") from None
+        raise RunError(
+            f"Cannot write to {prefix.parent} ({error}). Set GRADCHAIN_CACHE to another folder."
+        ) from None
     if tool := find_tool(requirement):
         return tool
     raise RunError(f"The {requirement.name} in {prefix} does not run on this machine. {_remedy(requirement)}")
 
 
-def _install(requirement: Requirement) -> None:
+def _install(requirement: Requirement, prefix: Path) -> None:
     try:
         import rattler
     except ImportError:
@@ -80,7 +83,6 @@ def _install(requirement: Requirement) -> None:
             f"There is no suitable {requirement.name}. Install gradchain[verify], which fetches it. "
             f"{_remedy(requirement)}"
         ) from None
-    prefix = _prefix(requirement)
     downloads = prefix.parent / "downloads"
 
     async def fetch() -> None:
@@ -92,7 +94,9 @@ def _install(requirement: Requirement) -> None:
         )
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
 
-    print(f"Fetching {requirement.name} {requirement.fetched} from conda-forge into {prefix}", file=sys.stderr)
+    print(
+        f"Fetching {requirement.name} {requirement.fetched} from conda-forge into {prefix}", file=sys.stderr
+    )
     try:
         asyncio.run(fetch())
     except Exception as error:  # rattler's errors have no base class of their own
@@ -109,15 +113,21 @@ def _prefix(requirement: Requirement) -> Path:
     return cache_folder() / "tools" / f"{requirement.name}-{requirement.fetched}"
 
 
-def _receipt(requirement: Requirement) -> Path:
-    """Written last, so that an interrupted installation is never used."""
-    return _prefix(requirement) / "installed"
+def _is_installed(prefix: Path) -> bool:
+    """The receipt is written last and names the folder, since conda's packages have their path built in."""
+    receipt = prefix / _RECEIPT
+    return receipt.is_file() and receipt.read_bytes() == bytes(prefix)
 
 
 def _version(path: Path, flag: str) -> str | None:
     try:
         reply = subprocess.run(
-            [path, flag], env=Tool(path, "").environment, capture_output=True, text=True, timeout=60, check=True
+            [path, flag],
+            env=Tool(path, "").environment,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=True,
         )
     except (OSError, subprocess.SubprocessError):
         return None

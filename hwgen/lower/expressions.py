@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from pycparser import c_ast
+from pycparser import c_ast  # type: ignore[import-untyped]
 
 from gradchain.hwgen.lower import integers, operators
 from gradchain.hwgen.lower.errors import RuleError

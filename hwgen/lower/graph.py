@@ -71,6 +71,8 @@ class Graph:
         return self._node(Op.SHIFT, (a,), _shifted(a.lo, places), _shifted(a.hi, places), places)
 
     def bit(self, a: Node, position: int) -> Node:
+        while a.op is Op.WRAP and position < a.width:  # so that one bit is one node
+            a = a.operands[0]
         return self.wrap(self.shift(a, -position), 1, False)
 
     def shift_by(self, a: Node, count: Node, direction: int) -> Node:

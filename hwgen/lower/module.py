@@ -43,4 +43,4 @@ class Module:
     memories: tuple[Memory, ...]
     multipliers: int
     flip_flops: int  # before synthesis moves any into DSP blocks, RAMs or shift registers
-    longest_path_ns: float  # predicted for an ECP5; over 5.5 only if a loop of state or stage 0 is long
+    longest_path_ns: float  # logic only, predicted for an ECP5; over 5.5 only in stage 0 or a loop of state

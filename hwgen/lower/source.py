@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from pycparser import c_ast, c_parser
+from pycparser import c_ast, c_parser  # type: ignore[import-untyped]
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower.errors import Location, LoweringError

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from pycparser import c_ast
+from pycparser import c_ast  # type: ignore[import-untyped]
 
 from gradchain.hwgen.lower.errors import Location, LoweringError, RuleError
 from gradchain.hwgen.lower.expressions import Evaluator, Scope, unsupported
@@ -50,8 +50,8 @@ class Executor(Evaluator):
         self._runners: dict[type, Callable[[Any], object]] = {
             c_ast.Compound: self._block,
             c_ast.Decl: self._declare,
-            c_ast.DeclList: lambda syntax: [self._declare(part) for part in syntax.decls],
-            c_ast.ExprList: lambda syntax: [self.run(part) for part in syntax.exprs],
+            c_ast.DeclList: self._sequence,
+            c_ast.ExprList: self._sequence,
             c_ast.If: self._branch,
             c_ast.For: self._loop,
             c_ast.Label: lambda syntax: self.run(syntax.stmt),
@@ -89,9 +89,12 @@ class Executor(Evaluator):
 
     def _block(self, syntax: c_ast.Compound) -> None:
         self.scopes.append({})
-        for item in syntax.block_items or ():
-            self.run(item)
+        self._sequence(syntax)
         self.scopes.pop()
+
+    def _sequence(self, syntax: c_ast.Node) -> None:
+        for item in syntax:
+            self.run(item)
 
     def _branch(self, syntax: c_ast.If) -> None:
         condition = self.condition(syntax.cond)

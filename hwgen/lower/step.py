@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pycparser import c_ast
+from pycparser import c_ast  # type: ignore[import-untyped]
 
 from gradchain.hwgen.lower import operators
 from gradchain.hwgen.lower.errors import Location, LoweringError, RuleError
@@ -14,6 +14,13 @@ from gradchain.hwgen.lower.statements import Executor, parameters, returns_nothi
 from gradchain.hwgen.lower.storage import Cell, Place, Ram, Variable
 
 _ARGUMENTS = {"READ": 2, "POLL": 2, "WRITE": 2, "ROOM": 1, "NEXT": 2, "IDLE": 0}
+# The keywords that someone might give a kernel as its name, and the library's module.
+_TAKEN_NAMES = """
+    alias assign begin bind bins bit buf byte cell checker config context cover cross design disable dist
+    edge end event expect final force fork generate input instance interface join library local logic
+    medium module output packed parameter priority program property rand reg release repeat scalared
+    sequence small large solve string table task time type unique use wait weak wire stream_fifo
+"""
 
 
 @dataclass(eq=False)
@@ -89,6 +96,10 @@ class _StepBuilder(Executor):
         items = function.body.block_items or []
         if not items or not isinstance(items[-1], c_ast.While):
             raise RuleError(f"{function.decl.name} must end with EVERY_CYCLE, or be `static inline`")
+        if function.decl.name in _TAKEN_NAMES.split():
+            raise RuleError(
+                f"SystemVerilog cannot have a module called {function.decl.name}; rename the kernel"
+            )
         for parameter in parameters(function):
             self.at_line_of(parameter, lambda parameter: self._open(parameter, function.body))
         self.scopes.append({})
