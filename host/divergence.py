@@ -25,7 +25,7 @@ def diverged(settings: Settings, step: int, cause: str) -> RunError:
     lag = ", or a shorter lag" if any(settings.lags) else ""
     return RunError(
         f"Training diverged by step {step}: {cause}. Use a learning rate lower than {settings.lr:g} "
-        f"(try {settings.lr / 10:g}){lag}."
+        f"(try {min(settings.lr / 10, Settings().lr):g}){lag}."
     )
 
 
@@ -65,6 +65,7 @@ class Watch:
         self._lowest, self._highest = math.inf, 0.0
         self._batches_guessing = 0
         self._batches_dead: Counter[str] = Counter()  # of the layers that were once alive
+        self._last_dead: tuple[int, str] | None = None  # the step and the layer
 
     @property
     def recent_loss(self) -> float:
@@ -98,11 +99,16 @@ class Watch:
                 self._batches_dead[node.name] = 0
             elif node.name in self._batches_dead:
                 self._batches_dead[node.name] += 1
+                if self._batches_dead[node.name] >= self._short.batches:
+                    self._last_dead = step, node.name
                 if self._batches_dead[node.name] == self._window.batches:
                     raise diverged(self._settings, step, f"every ReLU after {node.name} has died")
 
     def _check_collapse(self, step: int) -> None:
         now = f"is now {self.recent_loss:.3g}, no better than guessing"
+        if self._last_dead and step - self._last_dead[0] < self._window.batches:
+            cause = f"nearly every ReLU after {self._last_dead[1]} has died, and the loss {now}"
+            raise diverged(self._settings, step, cause)
         if self._start and self._highest > _SPIKE * self._start:
             raise diverged(self._settings, step, f"the loss rose to {self._highest:.3g} and {now}")
         if self._lowest < self._guessing - _LEARNT * self._uniform:

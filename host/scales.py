@@ -32,7 +32,7 @@ from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import SOFTMAX_EXPONENT, Shifts
 
-_SEED_SAMPLES = 32
+SEED_SAMPLES = 32
 _PEAK_DECAY = 0.9
 # Finer weights than this share of their bias would cost the layer's input its resolution.
 _SMALLEST_WEIGHT_TO_BIAS = 2.0**-10
@@ -62,19 +62,27 @@ class ScalePolicy:
         weights: Mapping[str, Reals],
         first: Samples,
     ) -> None:
-        """`first` is the run's first batch."""
+        """`first` holds the run's first samples, up to SEED_SAMPLES, which seed the peaks."""
         self._network, self._precision, self._settings = network, precision, settings
         self._shifts = Shifts(network, precision)
         self._bank_bits = bank_bits(network, precision)
         self._bits = {node.output_tensor: output_bits(node, precision) for node in network.nodes}
         self._owners = {name: node for node in network.nodes for name in node.parameters}
+        self._biased_readers = {
+            self._shifts.input_source[node.name]: (node.weight, node.bias)
+            for node in network.nodes
+            if node.bias
+        }
+        self._volatile = {self._shifts.logit_source, LOSS_ERROR} | {
+            name for node in network.nodes for name in (node.bias, node.error_tensor)
+        }
         self._next_sample = 0
         self._parameters: dict[str, ParameterExponents] = {}
         self._velocities: dict[str, int] = {}
 
         peaks: dict[str, float] = {}
         self.initial_state = self._seed_parameters(weights, peaks)
-        self._seed_tensors(first.take(slice(_SEED_SAMPLES)), peaks)
+        self._seed_tensors(first, peaks)
         self._newest: Peaks = peaks
         # The peaks for the coming batches: each header takes one, and each result adds one.
         self._coming: deque[Peaks] = deque([peaks] * BATCHES_IN_FLIGHT)
@@ -151,12 +159,11 @@ class ScalePolicy:
     def _exponent(self, tensor: str, peak: float, *floors: int) -> int:
         """Of an input, output or error: enough for its peak, its sums and the bias that it will meet."""
         bits = self._bits.get(tensor, operand_bits(self._precision))
-        exponent = max((exponent_for(tensor, peak, bits), *floors))
-        for node in self._network.nodes:
-            if self._shifts.input_source[node.name] == tensor and node.bias:
-                weight, bias = self._parameters[node.weight], self._parameters[node.bias]
-                gap = max(bias.older - weight.older, bias.newer - weight.newer)
-                exponent = max(exponent, gap - bias_lift(self._precision))
+        exponent = max((exponent_for(tensor, peak, bits, volatile=tensor in self._volatile), *floors))
+        if tensor in self._biased_readers:
+            weight, bias = (self._parameters[name] for name in self._biased_readers[tensor])
+            gap = max(bias.older - weight.older, bias.newer - weight.newer)
+            exponent = max(exponent, gap - bias_lift(self._precision))
         if tensor == self._shifts.logit_source and exponent > MAX_LOGIT_EXPONENT:
             raise OutOfRange("the logits overflowed")
         return exponent
@@ -182,7 +189,7 @@ class ScalePolicy:
         master = max(
             exponent_for(name, reach, MASTER_BITS), before.master - 1, _fitting(rate, coarse_velocity)
         )
-        bank = max(exponent_for(name, reach, self._bank_bits[name]), master)
+        bank = max(self._bank_exponent(name, reach), master)
         self._parameters[name] = ParameterExponents(master, before.newer, bank)
         self._velocities[name] = velocity
 
@@ -197,6 +204,9 @@ class ScalePolicy:
             master_shift=min(master - before.master + 1, MAX_SHIFT),
             bank_shift=min(bank - master, MAX_SHIFT),
         )
+
+    def _bank_exponent(self, name: str, reach: float) -> int:
+        return exponent_for(name, reach, self._bank_bits[name], volatile=name in self._volatile)
 
     def _reach(self, name: str, peaks: Peaks, rate: float) -> float:
         """The peak that a parameter's exponents must allow for. One that is all zeros needs room to move."""
@@ -216,7 +226,7 @@ class ScalePolicy:
         state = {}
         for name, bits in self._bank_bits.items():
             reach = self._reach(name, peaks, rate=0)
-            exponent, bank_exponent = exponent_for(name, reach, MASTER_BITS), exponent_for(name, reach, bits)
+            exponent, bank_exponent = exponent_for(name, reach, MASTER_BITS), self._bank_exponent(name, reach)
             master = quantise(weights[name], exponent, MASTER_BITS)
             bank = round_to_bank(master, bank_exponent - exponent, bits)
             state[name] = ParameterState(master, np.zeros_like(master), bank, bank)

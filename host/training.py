@@ -15,10 +15,10 @@ from gradchain.host.device import BATCHES_IN_FLIGHT, Device
 from gradchain.host.divergence import Watch, diverged
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Epoch, Run, check_run_folder
-from gradchain.host.scales import ScalePolicy
+from gradchain.host.scales import SEED_SAMPLES, ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.weights import checked_weights, he_normal
-from gradchain.hwgen.batch import BatchResult, Header
+from gradchain.hwgen.batch import BatchResult, Header, Integers
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT
@@ -102,7 +102,7 @@ class _Trainer:
         self._seconds = 0.0
 
         start = he_normal(network, settings.seed) if weights is None else checked_weights(network, weights)
-        _, first = next(self._batches(epoch=0))
+        first = data.train.take(self._order(epoch=0)[:SEED_SAMPLES])
         try:
             self._policy = ScalePolicy(network, precision, settings, start, first)
         except OutOfRange as cause:
@@ -144,23 +144,22 @@ class _Trainer:
                 "layer's bias. Scale the data to about -1 to 1."
             )
 
-    def _batches(self, epoch: int) -> Iterator[tuple[int, Samples]]:
-        """Each with its step. The order depends on the seed and the epoch alone."""
-        order = np.random.RandomState([self._settings.seed, epoch]).permutation(len(self._data.train))
-        size = self._settings.batch_size
+    def _order(self, epoch: int) -> Integers:
+        """Depends on the seed and the epoch alone."""
+        return np.random.RandomState([self._settings.seed, epoch]).permutation(len(self._data.train))
+
+    def _batches(self, epoch: int) -> Iterator[tuple[Header, Samples]]:
+        order, size = self._order(epoch), self._settings.batch_size
         steps = range(epoch * self._steps_per_epoch, self._steps)
         for step, first in zip(steps, range(0, len(order), size), strict=False):
-            yield step, self._data.train.take(order[first : first + size])
+            batch = self._data.train.take(order[first : first + size])
+            rate = self._settings.rate(step, self._steps)
+            yield self._policy.training_header(len(batch), rate, batch.peak()), batch
 
     def _train_epoch(self, epoch: int) -> _Tally:
-        def headed() -> Iterator[tuple[Header, Samples]]:
-            for step, batch in self._batches(epoch):
-                rate = self._settings.rate(step, self._steps)
-                yield self._policy.training_header(len(batch), rate, batch.peak()), batch
-
         tally = _Tally()
         origin = time.perf_counter() - self._seconds
-        for header, result in self._stream(headed()):
+        for header, result in self._stream(self._batches(epoch)):
             self._step += 1
             self._images += header.count
             self._seconds = time.perf_counter() - origin

@@ -20,7 +20,7 @@ def quantise(values: Reals, exponent: int, bits: int) -> Integers:
     """Round to the nearest multiple of 2^exponent, and saturate."""
     limit = math.ldexp(largest(bits), exponent)
     within = values.astype(np.float64, order="C").clip(-limit, limit)
-    return np.floor(within * math.ldexp(1, -exponent) + 0.5).astype(np.int64)
+    return np.asarray(np.floor(within * math.ldexp(1, -exponent) + 0.5), np.int64)
 
 
 @dataclass(frozen=True)
@@ -64,5 +64,5 @@ class Samples:
 
     def _real(self, values: NDArray[Any]) -> Reals:
         if self.normalisation:
-            return (values - self.normalisation.mean) / self.normalisation.deviation
+            return np.asarray((values - self.normalisation.mean) / self.normalisation.deviation)
         return values

@@ -22,7 +22,7 @@ class Convolution:
 
     def __init__(self, node: Node, precision: Precision) -> None:
         self._node = node
-        self._float = np.dtype(np.float32 if precision == "int8" else np.float64)
+        self._float: type[np.floating] = np.float32 if precision == "int8" else np.float64
         # No partial sum of this many products outgrows the mantissa, in whatever order BLAS adds them.
         self._exact_terms = 2 ** (np.finfo(self._float).nmant + 1) // largest(operand_bits(precision)) ** 2
         rows, columns = node.window

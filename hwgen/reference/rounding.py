@@ -1,6 +1,7 @@
 """Rounding, saturation and noise."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.numbers import NOISE_BITS, SALT_STEP, Factor, largest, salt
@@ -42,6 +43,10 @@ def noise(seed: int, tensor: str, first_sample: int, shape: tuple[int, ...]) -> 
     words = salts[:, None] + np.arange(size, dtype=np.uint32)
     high, low = (words >> 16).astype(np.uint16), words.astype(np.uint16)
     for turn in range(_MIX_ROUNDS):
-        high = ((high >> 7 | high << 9) + low) ^ turn
-        low = (low << 2 | low >> 14) ^ high
+        high = (_rotate_right(high, 7) + low) ^ np.uint16(turn)
+        low = _rotate_right(low, 14) ^ high
     return high.astype(np.int64).reshape(shape)
+
+
+def _rotate_right(halves: NDArray[np.uint16], bits: int) -> NDArray[np.uint16]:
+    return halves >> np.uint16(bits) | halves << np.uint16(16 - bits)
