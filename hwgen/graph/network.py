@@ -105,6 +105,7 @@ class Network:
         nodes: list[Node] = []
         shape, learns = Shape(*self.input_shape), False
         for layer, following in zip(layers, [*layers[1:], None], strict=False):
+            _check_sizes(layer)
             window = layer.window(shape)
             _check_window(layer, shape, window)
             channels = layer.channels if isinstance(layer, Conv | Dense) else shape.channels
@@ -128,6 +129,15 @@ class Network:
     def operations(self) -> int:
         """Operations to train on one image: two for each multiply-accumulate."""
         return sum(2 * node.forward_macs * (2 + node.needs_backward) for node in self.nodes)
+
+
+def _check_sizes(layer: Layer) -> None:
+    for argument, lengths in (("channels", ()), ("kernel", (2,)), ("stride", (2,)), ("padding", (2, 4))):
+        value = getattr(layer, argument, None)
+        sizes = value if isinstance(value, tuple) and len(value) in lengths else (value,)
+        if value is not None and not all(isinstance(size, int) for size in sizes):
+            tuples = "".join(f", or a tuple of {length}" for length in lengths)
+            raise InputError(f"{layer.name}: {argument} is {value!r}. Give an int{tuples}.")
 
 
 def _check_window(layer: Layer, shape: Shape, window: Window) -> None:
