@@ -1,0 +1,185 @@
+import gzip
+import struct
+
+import numpy as np
+import pytest
+
+from gradchain.host.data import load_data
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Dense, Flatten, Network
+from gradchain.hwgen.graph.builtin import builtin
+
+USUAL = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
+
+
+def taking(*shape):
+    return Network("net", shape, (Flatten("flatten"), Dense("fc", 3)))
+
+
+GREY = taking(1, 4, 5)
+
+
+def arrays(**changes):
+    images = np.random.default_rng(0).integers(256, size=(9, 4, 5), dtype=np.uint8)
+    labels = np.arange(9, dtype=np.uint8) % 3
+    return {
+        "x_train": images[:6],
+        "y_train": labels[:6],
+        "x_test": images[6:],
+        "y_test": labels[6:],
+    } | changes
+
+
+def write_idx(folder, names=USUAL):
+    for name, array in zip(names, arrays().values(), strict=True):
+        content = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+        (folder / name).write_bytes(gzip.compress(content) if name.lower().endswith(".gz") else content)
+
+
+def assert_is_the_sample_set(data):
+    found = data.train.images[..., 0], data.train.labels, data.test.images[..., 0], data.test.labels
+    np.testing.assert_equal(found, tuple(arrays().values()))
+    assert data.train.images.dtype == np.uint8
+
+
+def test_digits():
+    data = load_data("digits", builtin("tiny"))
+    assert (len(data.train), len(data.test)) == (1437, 360)
+    assert set(data.test.labels) == set(range(10))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        str.upper,
+        lambda name: name + ".gz",
+        lambda name: name.replace("-idx", ".idx"),
+        lambda name: "emnist-letters-" + name.replace("t10k", "test") + ".gz",
+    ],
+)
+def test_idx_names(tmp_path, spell):
+    write_idx(tmp_path, [spell(name) for name in USUAL])
+    (tmp_path / f"._{USUAL[0]}").write_text("left by macOS")
+    assert_is_the_sample_set(load_data(tmp_path, GREY))
+
+
+def test_one_set_may_be_there_twice_but_two_may_not(tmp_path):
+    write_idx(tmp_path)
+    write_idx(tmp_path, [name + ".gz" for name in USUAL])
+    assert_is_the_sample_set(load_data(str(tmp_path), GREY))
+    write_idx(tmp_path, ["other-" + name for name in USUAL])
+    with pytest.raises(InputError, match="more than one data set: other-train-images"):
+        load_data(tmp_path, GREY)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-1], "holds 135 bytes, but its header means 136"),
+        (lambda content: content + b"\0", "holds 137 bytes"),
+        (lambda content: content[:9], "no whole IDX header"),
+        (lambda content: b"", "no whole IDX header"),
+        (lambda content: gzip.compress(content)[:-12], "damaged or was cut short"),
+        (lambda content: b"<html>Not found</html>" * 30, "not an IDX file"),
+    ],
+)
+def test_damaged_idx(tmp_path, damage, message):
+    write_idx(tmp_path)
+    path = tmp_path / USUAL[0]
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"{USUAL[0]} .*{message}"):
+        load_data(tmp_path, GREY)
+
+
+def test_missing_files(tmp_path):
+    with pytest.raises(InputError, match=r"There is no data at .*digit\. Give `digits`"):
+        load_data(tmp_path / "digit", GREY)
+    write_idx(tmp_path)
+    (tmp_path / USUAL[3]).unlink()
+    with pytest.raises(InputError, match=f"has no {USUAL[3]}"):
+        load_data(tmp_path, GREY)
+
+
+def test_npz_and_arrays(tmp_path):
+    np.savez_compressed(tmp_path / "set.npz", **arrays(), notes=np.array([{}]))
+    widened = {name: array.astype(np.int64).tolist() for name, array in arrays().items()}
+    for source in (tmp_path / "set.npz", arrays(), tuple(arrays().values()), widened):
+        assert_is_the_sample_set(load_data(source, GREY))
+    with pytest.raises(InputError, match=r"from this tuple.*four arrays"):
+        load_data((np.zeros(3), np.zeros(3)), GREY)
+
+
+def test_bad_npz(tmp_path):
+    path = tmp_path / "set.npz"
+    np.savez(path, images=np.zeros(3), y_train=np.zeros(3))
+    with pytest.raises(InputError, match="no x_train or x_test or y_test: it holds images, y_train"):
+        load_data(path, GREY)
+    np.savez(path, **arrays(y_test=np.array([0, 1, None])))
+    with pytest.raises(InputError, match=r"Object arrays cannot be loaded.*arrays of numbers"):
+        load_data(path, GREY)
+    np.savez(path, **arrays())
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-30])
+    with pytest.raises(InputError, match="cut short"):
+        load_data(path, GREY)
+    path.write_bytes(whole[:200] + bytes(20) + whole[220:])
+    with pytest.raises(InputError, match="is damaged"):
+        load_data(path, GREY)
+
+
+def floats_with(value):
+    images = np.zeros((6, 4, 5))
+    images[4, 1, 2] = value
+    return images
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x_train": np.zeros((6, 5, 4))}, r"x_train has shape \(6, 5, 4\), but net takes samples of 1x4x5"),
+        ({"x_test": np.zeros((0, 4, 5))}, "x_test is empty"),
+        ({"x_train": floats_with(np.nan)}, r"x_train\[4\] holds NaN or infinity"),
+        ({"x_train": floats_with(-np.inf)}, r"x_train\[4\] holds NaN or infinity"),
+        ({"x_train": floats_with(1)}, "x_train holds float64 and x_test uint8"),
+        ({"x_train": floats_with(300).astype(int)}, "integers from 0 to 300, which are not bytes"),
+        ({"x_train": floats_with(1).astype(complex)}, "complex128, not real numbers"),
+        ({"x_train": [[1], [1, 2]]}, "rectangular"),
+        ({"y_train": np.zeros(5)}, r"y_train has shape \(5,\), but there are 6 images"),
+        ({"y_test": np.eye(3)}, r"y_test has shape \(3, 3\).*one label"),
+        ({"y_test": [0, 3, 1]}, r"y_test\[1\] is 3, but net has 3 classes.*from 0 to 2"),
+        ({"y_test": [0, 1, -1]}, r"y_test\[2\] is -1"),
+        ({"y_test": [0.5, 1, 1]}, r"y_test\[0\] is 0.5"),
+        ({"y_test": [0, np.nan, 1]}, r"y_test\[1\] is nan"),
+        ({"y_test": ["a", "b", "c"]}, "y_test holds <U1, not numbers"),
+    ],
+)
+def test_refusals(changes, message):
+    with pytest.raises(InputError, match=message):
+        load_data(arrays(**changes), GREY)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_floats_are_used_as_given_in_either_order(channels_last):
+    images = np.arange(48, dtype=np.float16).reshape(2, 2, 4, 3)
+    given = images if channels_last else images.transpose(0, 3, 1, 2)
+    data = load_data((given, [[0], [1]], given, [0.0, 1.0]), taking(3, 2, 4))
+    assert data.train.normalisation is None
+    np.testing.assert_array_equal(data.train.quantised(-2, 8), np.minimum(4 * images, 127))
+
+
+def test_channels_come_first_where_both_orders_fit():
+    images = np.arange(27.0).reshape(1, 3, 3, 3)
+    assert load_data((images, [0], images, [0]), taking(3, 3, 3)).train.images[0, 0, 0].tolist() == [0, 9, 18]
+
+
+def test_bytes_are_normalised_by_the_training_set():
+    given, test = arrays(), load_data(arrays(), GREY).test
+    expected = (given["x_test"] - given["x_train"].mean()) / given["x_train"].std()
+    np.testing.assert_array_equal(test.quantised(-10, 16)[..., 0], np.round(expected * 1024))
+    assert test.peak() == pytest.approx(np.abs(expected).max())

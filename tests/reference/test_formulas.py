@@ -1,0 +1,69 @@
+"""Rounding and the loss, against docs/arithmetic.md in Python's own integers and against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from gradchain.hwgen.batch import ParameterState, Update
+from gradchain.hwgen.numbers import LOSS_BITS, MAX_LOGIT_EXPONENT, Factor, salt
+from gradchain.hwgen.reference import rounding
+from gradchain.hwgen.reference.loss import cross_entropy
+from gradchain.hwgen.reference.update import apply_update
+from gradchain.hwgen.shifts import SOFTMAX_EXPONENT
+
+
+def mix(word):
+    a, b = divmod(word % 2**32, 2**16)
+    for turn in range(8):
+        a = (((a >> 7 | a << 9) + b) ^ turn) % 2**16
+        b = ((b << 2 | b >> 14) ^ a) % 2**16
+    return a
+
+
+def test_noise_is_the_documented_hash():
+    expected = [[mix(salt(7, "fc.error", 2**33 + n) + position) for position in range(12)] for n in range(9)]
+    assert rounding.noise(7, "fc.error", 2**33, (9, 2, 3, 2)).reshape(9, 12).tolist() == expected
+
+
+@pytest.mark.parametrize("shift", [0, 1, 15, 16, 17, 40, 62])
+def test_rounding_is_the_documented_formula(shift):
+    rng = np.random.default_rng(shift)
+    values = np.append(rng.integers(-(2**46), 2**46, 200) >> rng.integers(46, size=200), [-3, -1, 1, 3])
+    noise = rng.integers(2**16, size=len(values))
+    pairs = [((v << 16) >> shift, n) for v, n in zip(values.tolist(), noise.tolist(), strict=True)]
+    assert rounding.stochastic(values, shift, noise).tolist() == [(v + n) >> 16 for v, n in pairs]
+    assert rounding.nearest(values, shift).tolist() == [(v + 0x8000) >> 16 for v, _ in pairs]
+
+
+def test_stochastic_rounding_is_unbiased_across_samples_and_across_positions():
+    noise = rounding.noise(0, "fc.error", 0, (1000, 1000))
+    rounded = rounding.stochastic(np.full(noise.shape, -300), 10, noise)
+    assert rounded.mean() == pytest.approx(-300 / 1024, abs=0.002)
+    for axis in (0, 1):
+        assert np.abs(rounded.mean(axis) + 300 / 1024).max() < 0.07
+
+
+@pytest.mark.parametrize("classes", [2, 10, 1000])
+@pytest.mark.parametrize("exponent", [-60, -14, -11, -8, 0, MAX_LOGIT_EXPONENT])
+def test_the_loss_tables_error_is_bounded(classes, exponent):
+    rng = np.random.default_rng(classes)
+    logits, labels = rng.integers(-32767, 32768, (100, classes)), rng.integers(classes, size=100)
+    losses, errors = cross_entropy(logits, exponent, labels)
+    real = torch.tensor(np.ldexp(logits, exponent), requires_grad=True)
+    expected = functional.cross_entropy(real, torch.tensor(labels), reduction="none")
+    expected.sum().backward()
+    assert np.abs(np.ldexp(losses, -LOSS_BITS) - expected.detach().numpy()).max() < 0.004
+    assert np.abs(np.ldexp(errors, SOFTMAX_EXPONENT) - real.grad.numpy()).max() < 0.003
+
+
+def test_an_update_saturates_and_reports_the_peak_before_it():
+    top, one, zero = 2**31 - 1, Factor.of(1), Factor.of(0)
+    state = ParameterState(*np.array([[top, -top, 256], [-top, top, 0], [1, 2, 3], [4, 5, 6]]))
+    update = Update(0, one, zero, one, one, zero, master_shift=1, bank_shift=4)
+    updated = apply_update(state, np.array([-(2**40), 2**40, 1280]), update, bank_bits=8)
+    assert updated.state.velocity.tolist() == [-top, top, 1280]
+    assert updated.state.master.tolist() == [top, -top, 246]
+    assert updated.state.older.tolist() == [4, 5, 6]
+    assert updated.state.newer.tolist() == [127, -127, 15]
+    assert (updated.master_peak, updated.velocity_peak) == (top, top)
