@@ -1,4 +1,4 @@
-"""Gathers the text that the emulator compiles: a design's files as they are on disk, and a table of its ports."""
+"""Gathers the text to compile: a design's files as they are on disk, and a table of its ports."""
 
 import posixpath
 import re

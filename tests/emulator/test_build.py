@@ -1,0 +1,114 @@
+"""The cache, and what a user is told when a build cannot work."""
+
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from emulator.designs import UNIT, exchange, write_design
+
+from gradchain.hwgen.errors import InputError, RunError
+from gradchain.sim.emulator import open_emulator, store
+from gradchain.sim.emulator.build import build
+
+
+def files_built(design, manifest, **options):
+    calls = []
+    build(design, manifest, progress=lambda *call: calls.append(call), **options)
+    total = len(calls[1:])
+    assert calls == [(done, total) for done in range(total + 1) if total]
+    return total
+
+
+def test_only_what_changed_on_disk_is_built_again(tmp_path):
+    def write(folder, offset):
+        step = "READ(in, beat); beat[0] += OFFSET; WRITE(out, beat);"
+        manifest = write_design(folder, step, constants='#include "outer.h"')
+        (folder / "kernels/outer.h").write_text('#include "offset.h"\n')
+        (folder / "include/offset.h").write_text(f"const int OFFSET = {offset};  // {time.time_ns()}\n")
+        return manifest
+
+    design = tmp_path / "design"
+    manifest = write(design, 1)
+    assert files_built(design, manifest) >= 2
+    assert files_built(design.rename(tmp_path / "moved"), manifest) == 0
+    write(design, 2)
+    assert files_built(design, manifest) == 2  # the unit, and the library
+    with open_emulator(design, manifest) as streams:
+        assert exchange(streams, [[5, 0]]).tolist() == [[7, 0]]
+
+
+def test_builds_of_one_design_can_overlap(tmp_path):
+    manifest = write_design(tmp_path)
+    build(tmp_path, manifest)
+    write_design(tmp_path, constants=f"// {time.time_ns()}")
+
+    def run(value):
+        with open_emulator(tmp_path, manifest) as streams:
+            return exchange(streams, [[value, 0]])[0, 0]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(run, range(3))) == [0, 1, 2]
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADCHAIN_CACHE", str(tmp_path))
+    monkeypatch.setattr(store, "MOST_BYTES", 350_000)
+    cache = store.Store()
+    (cache.folder / "building-killed").mkdir(parents=True)
+    names = ["building-killed", "reused", "old", "recent"]
+    for day, name in enumerate(names):
+        if day:
+            (cache.folder / name).write_bytes(bytes(100_000))
+        os.utime(cache.folder / name, (day * 86400, day * 86400))
+    assert cache.has("reused")
+    with cache.workspace() as folder:
+        (folder / "new").write_bytes(bytes(100_000))
+        cache.add(folder / "new")
+    assert sorted(path.name for path in cache.folder.iterdir()) == ["new", "recent", "reused"]
+
+
+def test_a_compile_error_shows_the_compilers_words(start):
+    with pytest.raises(RunError, match=rf"(?s)could not build {UNIT}.*{UNIT}:7:\d+: error.*misspelt"):
+        start("misspelt = 1;")
+
+
+def test_exact_mode_refuses_a_choice_that_vitis_could_not_compile(start):
+    with pytest.raises(RunError, match=rf"{UNIT}:7:\d+: error"):
+        start("beat[0] = beat[1] ? 0 : sum;", state="INT(9) sum = 0;", exact=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"CXX": "", "PATH": ""},
+            "needs a C++ compiler, and there is none on the path. Install g++ or clang",
+        ),
+        ({"CXX": "absent++ -O1"}, "CXX names 'absent++', which is not a program on this machine. Install"),
+        ({"CXX": "false"}, "does not work as a C++17 compiler. Install"),
+        ({"GRADCHAIN_CACHE": os.devnull}, "Set GRADCHAIN_CACHE to a folder that you can write"),
+    ],
+)
+def test_a_machine_that_cannot_build_is_told_the_remedy(start, monkeypatch, settings, message):
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=re.escape(message)):
+        start()
+
+
+def test_a_damaged_design_is_refused(tmp_path):
+    manifest = write_design(tmp_path)
+    with pytest.raises(InputError, match="does not describe a chain: from_next must be"):
+        build(tmp_path, manifest.model_copy(update={"wires": manifest.wires[:1]}))
+    (tmp_path / UNIT).unlink()
+    with pytest.raises(InputError, match=f"Cannot read .*{UNIT}.*Generate the design again"):
+        build(tmp_path, manifest)
+
+
+def test_a_kernel_that_no_file_defines_is_named(tmp_path):
+    manifest = write_design(tmp_path)
+    (tmp_path / UNIT).write_text("")
+    with pytest.raises(RunError, match=r"(?s)undefined.*unit"):
+        open_emulator(tmp_path, manifest)
