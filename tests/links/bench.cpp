@@ -49,10 +49,12 @@ struct Wire {
   Port tx, rx;
   std::deque<std::pair<long, Bytes>> under_way;
   std::vector<Bytes> frame, overtaken;
+  Bytes first_word;
   long words = 0, refused = 0, last_cycle = 0;
   bool lost = false, damaged = false, late = false;  // the open frame's fate
 
   void drive() {
+    if (cycle > 0 && cycle == settings[name + ".repeats_first_word_at"]) carry(first_word, false);
     tx.ready = !chance(settings["wire_stalls"]);
     rx.valid = !under_way.empty() && under_way.front().first <= cycle;
     if (rx.valid) rx.put(under_way.front().second);
@@ -67,6 +69,7 @@ struct Wire {
     if (!tx.moves()) return;
     const Bytes word = tx.get();
     const bool trailer = word[0] & 1;
+    if (words == 0) first_word = word;
     words++, last_cycle = cycle;
     if (frame.empty()) decide_fate();
     frame.push_back(word);

@@ -131,3 +131,8 @@ def test_no_word_outlives_a_reset(bench: Bench, reset_at: int) -> None:
     # The stump of an old frame spoils the frame after it, on each of the four wires in turn.
     cycles = reset_at + 5000 + 4 * TIMEOUT
     assert_delivered(run(bench, MIXED, cycles, reset_at=reset_at), MIXED)
+
+
+def test_an_old_call_that_arrives_after_the_new_one_does_no_harm(bench: Bench) -> None:
+    beats = {"bulk": 100, "back": 100}
+    assert_delivered(run(bench, beats, 2000, reset_at=60, **{"link0to1.repeats_first_word_at": 120}), beats)
