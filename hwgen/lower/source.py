@@ -39,6 +39,12 @@ def parse(path: Path, include_folders: Sequence[Path]) -> c_ast.FileAST:
     return tree
 
 
+def words(path: Path, include_folders: Sequence[Path]) -> list[str]:
+    """The code that `parse` would see, split at white space. Comments and line numbers are gone."""
+    lines = _Reader(include_folders).lines(path)
+    return [word for line in lines if not line.startswith("#") for word in line.split()]
+
+
 def location(syntax: c_ast.Node) -> Location:
     # pycparser leaves a few kinds of node without a position.
     placed = next(part for part in walk(syntax) if part.coord is not None)
