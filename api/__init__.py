@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gradchain.designing import Design as Design
     from gradchain.designing import generate as generate
+    from gradchain.designing import lower as lower
     from gradchain.designing import plan as plan
     from gradchain.host.run import Run as Run
     from gradchain.hwgen.errors import InputError as InputError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Design": "designing",
     "generate": "designing",
+    "lower": "designing",
     "plan": "designing",
     "Run": "host.run",
     "InputError": "hwgen.errors",

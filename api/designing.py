@@ -1,11 +1,12 @@
-"""`plan` and `generate`."""
+"""`plan`, `generate` and `lower`."""
 
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack, get_args
 
 from gradchain.hwgen.design import design_files
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import replaceable_files, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
@@ -13,9 +14,12 @@ from gradchain.hwgen.manifest import Manifest, Summary, read_manifest
 from gradchain.hwgen.plan.planner import Plan, make_plan
 from gradchain.hwgen.plan.request import PlanOptions, make_request
 from gradchain.hwgen.plan.summary import summarise
+from gradchain.hwgen.render import BUILT_IN, Templates
+from gradchain.hwgen.rtl import VERILOG_FOLDER, rewrite_verilog, with_verilog
 
 Model = str | Network
 AnyPath = str | PathLike[str]
+Target = Literal["vitis", "verilog"]
 
 
 @dataclass(frozen=True)
@@ -34,24 +38,62 @@ class Design:
     def summary(self) -> Summary:
         return self.manifest.summary
 
+    @property
+    def verilog(self) -> Path:
+        """Where the target "verilog", or `lower`, puts the SystemVerilog and each board's file list."""
+        return self.path / VERILOG_FOLDER
+
     def __fspath__(self) -> str:
         return str(self.path)
 
 
-def plan(model: Model, **options: Unpack[PlanOptions]) -> Summary:
-    """Map a network to a chain of boards, and predict its rate."""
+def plan(
+    model: Model,
+    *,
+    target: Target = "vitis",
+    templates: AnyPath | None = None,
+    **options: Unpack[PlanOptions],
+) -> Summary:
+    """Map a network to a chain of boards, and predict its rate. It takes `generate`'s options."""
+    checked_templates(target, templates)
     return summarise(_plan(model, options))
 
 
-def generate(model: Model, *, out: AnyPath, **options: Unpack[PlanOptions]) -> Design:
+def generate(
+    model: Model,
+    *,
+    out: AnyPath,
+    target: Target = "vitis",
+    templates: AnyPath | None = None,
+    **options: Unpack[PlanOptions],
+) -> Design:
     """Plan, then write every board's sources and the manifest.
 
-    `out` may be new, empty, or an earlier design that nobody has edited.
+    `out` may be new, empty, or an earlier design that nobody has edited. The target "verilog" adds
+    each board's SystemVerilog. Files in the folder `templates` replace the templates of the same name.
     """
     folder = Path(out).expanduser()
     replaceable_files(folder)
-    write_design(design_files(_plan(model, options)), folder)
+    chosen = checked_templates(target, templates)
+    files = design_files(_plan(model, options), chosen)
+    write_design(with_verilog(files) if target == "verilog" else files, folder)
     return Design.open(folder)
+
+
+def lower(design: Design | AnyPath) -> Design:
+    """Write a design's SystemVerilog from its C++ as it now is."""
+    design = Design.open(design)
+    rewrite_verilog(design.path, design.manifest)
+    return Design.open(design)
+
+
+def checked_templates(target: Target, templates: AnyPath | None) -> Templates:
+    """Refuses a bad choice of sources before any planning is done."""
+    if target not in get_args(Target):
+        raise InputError(
+            f"There is no target named {target!r}. Choose one of: {', '.join(get_args(Target))}."
+        )
+    return BUILT_IN if templates is None else Templates(Path(templates).expanduser())
 
 
 def _plan(model: Model, options: PlanOptions) -> Plan:

@@ -7,21 +7,21 @@ from gradchain.hwgen import manifest
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.planner import Plan
 from gradchain.hwgen.plan.summary import summarise
-from gradchain.hwgen.render import TEMPLATES, render, render_kernel
+from gradchain.hwgen.render import BUILT_IN, TEMPLATES, Templates
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def design_files(plan: Plan) -> dict[str, str]:
+def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
     """Text by path in the design, the manifest included."""
     request, netlist = plan.request, plan.netlist
-    files = _headers(plan)
+    files = _headers(plan, templates)
     by_board: dict[int, list[Kernel]] = defaultdict(list)
     for kernel in netlist.kernels:
         by_board[kernel.board].append(kernel)
-        files[_path(kernel)] = render_kernel(kernel)
+        files[_path(kernel)] = templates.render_kernel(kernel)
     wire_ends = [end for wire in netlist.links.wires for end in (wire.source, wire.sink)]
     edges = (*netlist.from_host, *netlist.to_host, *wire_ends)
     streams = {stream.name: stream for stream in edges}
@@ -34,7 +34,7 @@ def design_files(plan: Plan) -> dict[str, str]:
         ]
         streams |= {stream.name: stream for stream in fifos}
         tops.append(manifest.TopLevel(name=name, file=f"{name}/{name}.cpp", ports=tuple(ports)))
-        files[tops[-1].file] = render(
+        files[tops[-1].file] = templates.render(
             "top/board.cpp.j2", name=name, board=board, ports=ports, fifos=fifos, kernels=kernels
         )
     described = manifest.Manifest(
@@ -56,13 +56,17 @@ def design_files(plan: Plan) -> dict[str, str]:
         to_host=tuple(stream.name for stream in netlist.to_host),
         files={path: digest(text.encode()) for path, text in sorted(files.items())},
     )
-    return files | {manifest.FILE_NAME: described.model_dump_json(indent=1) + "\n"}
+    return files | {manifest.FILE_NAME: manifest_text(described)}
 
 
-def _headers(plan: Plan) -> dict[str, str]:
+def manifest_text(described: manifest.Manifest) -> str:
+    return described.model_dump_json(indent=1) + "\n"
+
+
+def _headers(plan: Plan, templates: Templates) -> dict[str, str]:
     packing = plan.request.board.packing if plan.request.precision == "int8" else None
     names = (f"include/{path.name}" for path in sorted((TEMPLATES / "include").iterdir()))
-    return {name.removesuffix(".j2"): render(name, packing=packing) for name in names}
+    return {name.removesuffix(".j2"): templates.render(name, packing=packing) for name in names}
 
 
 def _path(kernel: Kernel) -> str:

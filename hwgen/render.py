@@ -3,13 +3,15 @@
 import re
 import textwrap
 from collections.abc import Iterable
-from functools import cache
+from difflib import get_close_matches
 from pathlib import Path
+from traceback import extract_tb
 
 import jinja2
 
 from gradchain import templates
 from gradchain.hwgen import numbers
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan import memory
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 
@@ -32,28 +34,87 @@ def _table(values: Iterable[int]) -> str:
     return "{\n" + textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="    ") + "}"
 
 
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(signature=_signature, declaration=_declaration, table=_table)
-    environment.globals.update(numbers=numbers, memory=memory)
-    return environment
-
-
 def _tidy(text: str) -> str:
     """Drop the blank lines that empty blocks leave behind."""
     return re.sub(r"(?<=\{)\n\n+|\n\n+(?= *\})", "\n", re.sub(r"\n{3,}", "\n\n", text))
 
 
-def render(template: str, **values: object) -> str:
-    return _tidy(_environment().get_template(template).render(values))
+class Templates:
+    """gradchain's templates. Those in the user's folder, if one is given, take their places."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._replacements = _replacements(folder) if folder else {}
+        own = jinja2.FileSystemLoader(TEMPLATES)
+        self._environment = jinja2.Environment(
+            loader=jinja2.ChoiceLoader(
+                # The prefix lets a replacement extend the template that it replaces.
+                [jinja2.FunctionLoader(self._read_replacement), own, jinja2.PrefixLoader({"gradchain": own})]
+            ),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        self._environment.filters.update(signature=_signature, declaration=_declaration, table=_table)
+        self._environment.globals.update(numbers=numbers, memory=memory)
+
+    def render(self, template: str, **values: object) -> str:
+        try:
+            return _tidy(self._environment.get_template(template).render(values))
+        except Exception as error:  # a template's expressions can raise anything
+            if not self._replacements or isinstance(error, InputError):
+                raise
+            raise self._refusal(template, error) from None
+
+    def render_kernel(self, kernel: Kernel) -> str:
+        return self.render(f"{kernel.template}.cpp.j2", kernel=kernel, **kernel.sizes)
+
+    def _read_replacement(self, name: str) -> tuple[str, str, None] | None:
+        if not (path := self._replacements.get(name)):
+            return None
+        try:
+            return path.read_text("utf-8"), str(path), None
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"Cannot read {path} ({error}). A template must be UTF-8 text.") from None
+
+    def _refusal(self, template: str, error: Exception) -> InputError:
+        # Jinja puts the templates' own lines in the traceback.
+        frames = [(Path(frame.filename), frame.lineno) for frame in extract_tb(error.__traceback__)]
+        theirs = [(path, line) for path, line in frames if path in self._replacements.values()]
+        ours = [(path, line) for path, line in frames if path.is_relative_to(TEMPLATES)]
+        where = "{}:{}".format(*(theirs or ours)[-1]) if theirs or ours else template
+        reason = f"there is no template {error.name}" if isinstance(error, jinja2.TemplateNotFound) else error
+        return InputError(f"{where}: {str(reason).rstrip('.')}. Correct your template, or leave it out.")
 
 
-def render_kernel(kernel: Kernel) -> str:
-    return render(f"{kernel.template}.cpp.j2", kernel=kernel, **kernel.sizes)
+def _replacements(folder: Path) -> dict[str, Path]:
+    """A file is named by its path among the templates, or by its last part alone."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give --templates a folder of files like {TEMPLATES}'s.")
+    # Checks lower the C++ again, without the user's folder, so the Verilog's templates are fixed.
+    names = [name for name in _files(TEMPLATES) if not name.startswith("rtl/") and ".py" not in name]
+    known = {name.rpartition("/")[2]: name for name in names} | {name: name for name in names}
+    found: dict[str, Path] = {}
+    for file in _files(folder):
+        if file not in known:
+            nearest = known[get_close_matches(file, known, n=1, cutoff=0)[0]]
+            raise InputError(
+                f"{folder / file} matches no template that can be replaced (the nearest is {nearest}). "
+                "Rename it, or move it away."
+            )
+        if known[file] in found:
+            raise InputError(f"{found[known[file]]} and {folder / file} replace the same template. Keep one.")
+        found[known[file]] = folder / file
+    if not found:
+        raise InputError(f"{folder} holds no template. Copy one into it from {TEMPLATES}.")
+    return found
+
+
+def _files(folder: Path) -> list[str]:
+    """Hidden files belong to editors and version control."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    return sorted(path.as_posix() for path in paths if not any(part[0] == "." for part in path.parts))
+
+
+BUILT_IN = Templates()
+render, render_kernel = BUILT_IN.render, BUILT_IN.render_kernel

@@ -37,6 +37,8 @@ def _plan_options(
     clock_mhz: Annotated[float | None, Option(help="In place of the board's clock.")] = None,
     link_gbps: Annotated[float | None, Option(help="In place of the board's link rate, each way.")] = None,
     max_dsp: Annotated[int | None, Option(help="The DSPs that each board may use.")] = None,
+    target: Annotated[str, Option(help="vitis, or verilog for SystemVerilog as well.")] = "vitis",
+    templates: Annotated[Path | None, Option(help="Your templates, to replace those so named.")] = None,
 ) -> None:
     """Only its signature is used."""
 
@@ -76,6 +78,12 @@ def generate(
     """Plan, then write every board's sources and the manifest."""
     design = gradchain.generate(model, out=out, **options)
     display.show_plan(design.summary, json, design.path)
+
+
+@app.command()
+def lower(design: DesignFolder, json: Json = False) -> None:
+    """Write a design's SystemVerilog from its C++ as it now is."""
+    display.show_written(gradchain.lower(design).verilog, json)
 
 
 @app.command()

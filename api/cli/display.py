@@ -52,6 +52,10 @@ def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) ->
         print(f"Wrote {written}. Next: gradchain train {written} --data DATA --out RUN")
 
 
+def show_written(path: Path, as_json: bool) -> None:
+    print(json.dumps({"path": str(path)}) if as_json else f"Wrote {path}.")
+
+
 def _resources(board: "BoardSummary") -> list[str]:
     return [f"{board.dsp:,}", f"{board.bram:,.1f}", f"{board.uram:,}", f"{board.lut:,}"]
 

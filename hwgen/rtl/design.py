@@ -1,0 +1,136 @@
+"""Wires the lowered kernels into boards, and the boards into a chain."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gradchain.hwgen.design import digest
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.lower import Module, library
+from gradchain.hwgen.manifest import Kernel, Manifest, Stream, TopLevel
+from gradchain.hwgen.render import render
+from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
+
+CHAIN = "chain"  # the module that holds every board
+
+
+def lane_bits(stream: Stream) -> int:
+    return 1 if stream.type == "bool" else 8 * np.dtype(stream.type.removesuffix("_t")).itemsize
+
+
+@dataclass(frozen=True)
+class Bus:
+    """A stream's signals: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
+
+    stream: Stream
+    is_input: bool  # it enters its board from the host or from a wire
+
+    @property
+    def name(self) -> str:
+        return self.stream.name
+
+    @property
+    def bits(self) -> int:
+        return self.stream.lanes * lane_bits(self.stream)
+
+    @property
+    def inside(self) -> str:
+        """The signals that kernels use. An input has no kernel to hold its FIFO, so its board holds one."""
+        return f"{self.name}_queued" if self.is_input else self.name
+
+
+@dataclass(frozen=True)
+class _Instance:
+    name: str
+    module: str
+    parameters: dict[str, int]
+    connections: dict[str, str]  # the signals of each port
+
+
+class DesignRtl:
+    """The kernels come from their C++ as it is on disk, and the wiring from the manifest.
+
+    Sets of files are text by file name, with each module before its users. Checks get one from `open_rtl`.
+    """
+
+    def __init__(self, design: Path, manifest: Manifest) -> None:
+        self.design, self.manifest = design, manifest
+        self.distinct = distinct_kernels(design, manifest)
+        self._by_kernel = {kernel.name: group for group in self.distinct for kernel in group.instances}
+        inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
+        self.buses = {stream.name: Bus(stream, stream.name in inputs) for stream in manifest.streams}
+
+    def distinct_of(self, kernel: Kernel) -> DistinctKernel:
+        return self._by_kernel[kernel.name]
+
+    def module(self, kernel: Kernel) -> Module:
+        """The module that this kernel is an instance of. It may bear the name of another."""
+        module = self.distinct_of(kernel).module
+        found = [(port.direction, port.name, port.type, port.lanes) for port in module.ports]
+        planned = [
+            (direction, port, self.buses[name].stream.type, self.buses[name].stream.lanes)
+            for direction, ports in (("input", kernel.inputs), ("output", kernel.outputs))
+            for port, name in ports.items()
+        ]
+        if found != planned:
+            listed = ", ".join("{} {} ({} x {})".format(*port) for port in planned)
+            raise InputError(
+                f"{self.design / kernel.file} does not have the ports that the design connects. "
+                f"Give it these, in this order: {listed}."
+            )
+        return module
+
+    def parameters(self, kernel: Kernel) -> dict[str, int]:
+        """The depths of its outputs' FIFOs."""
+        return {
+            port.depth_parameter: self.buses[kernel.outputs[port.name]].stream.depth
+            for port in self.module(kernel).ports
+            if port.direction == "output"
+        }
+
+    def kernel_files(self, kernels: Iterable[Kernel]) -> dict[str, str]:
+        return library() | {f"{module.name}.sv": module.verilog for module in map(self.module, kernels)}
+
+    def board_files(self, board: TopLevel) -> dict[str, str]:
+        """The top module has the board's name, and `clk`, `rst` and a bus for each of its ports."""
+        self._check_untouched(board)
+        index = self.manifest.boards.index(board)
+        kernels = [kernel for kernel in self.manifest.kernels if kernel.board == index]
+        top = render(
+            "rtl/board.sv.j2",
+            name=board.name,
+            ports=[self.buses[name] for name in board.ports],
+            inner=[
+                self.buses[name]
+                for kernel in kernels
+                for name in kernel.outputs.values()
+                if name not in board.ports
+            ],
+            instances=list(map(self._instance, kernels)),
+        )
+        return self.kernel_files(kernels) | {f"{board.name}.sv": top}
+
+    def chain_files(self) -> dict[str, str]:
+        """The top module, CHAIN, has every board's ports: the host's, and both ends of each wire.
+
+        Whoever drives it joins each wire's `source` to its `sink`, through a model of their own.
+        """
+        files: dict[str, str] = {}
+        for board in self.manifest.boards:
+            files |= self.board_files(board)
+        boards = {board.name: [self.buses[name] for name in board.ports] for board in self.manifest.boards}
+        return files | {f"{CHAIN}.sv": render("rtl/chain.sv.j2", name=CHAIN, boards=boards)}
+
+    def _instance(self, kernel: Kernel) -> _Instance:
+        signals = {port: self.buses[name].inside for port, name in (kernel.inputs | kernel.outputs).items()}
+        return _Instance(kernel.name, self.module(kernel).name, self.parameters(kernel), signals)
+
+    def _check_untouched(self, board: TopLevel) -> None:
+        path = self.design / board.file
+        if not path.is_file() or digest(path.read_bytes()) != self.manifest.files.get(board.file):
+            raise InputError(
+                f"{path} is not as it was generated, and the Verilog would not follow it: "
+                "its wiring comes from the manifest. Restore that file, or generate the design again."
+            )

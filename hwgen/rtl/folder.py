@@ -1,0 +1,87 @@
+"""The Verilog in a design's folder. It is derived from the C++ beside it, and must never disagree."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gradchain.hwgen.design import digest, manifest_text
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
+from gradchain.hwgen.render import render
+from gradchain.hwgen.rtl.design import DesignRtl
+
+VERILOG_FOLDER = "rtl"
+
+
+def open_rtl(design: Path, manifest: Manifest) -> DesignRtl:
+    """For checks. Refuses a design whose own Verilog is not what its C++ now lowers to."""
+    rtl = DesignRtl(design, manifest)
+    if _listed(manifest):
+        for name, text in _verilog(rtl).items():
+            path = design / name
+            if not path.is_file() or path.read_bytes() != text.encode():
+                raise InputError(
+                    f"{path} is not what the design's C++ lowers to, so a check would not cover it. "
+                    f"Make edits in the C++, then run `gradchain lower {design}`."
+                )
+    return rtl
+
+
+def with_verilog(files: Mapping[str, str]) -> dict[str, str]:
+    """A design's files, and their Verilog."""
+    with TemporaryDirectory() as scratch:
+        design = Path(scratch)
+        write_design(files, design)
+        try:
+            return {**files, **_verilog_and_manifest(design, read_manifest(design))}
+        except InputError as error:
+            message = str(error).replace(f"{design}/", "")
+            raise InputError(f"{message}\nTo read that file, generate with --target vitis.") from None
+
+
+def rewrite_verilog(design: Path, manifest: Manifest) -> None:
+    """Write the Verilog of the C++ as it now is. Verilog that someone has edited is not overwritten."""
+    files, earlier = _verilog_and_manifest(design, manifest), _listed(manifest)
+    try:
+        for name in sorted({*files, *earlier} - {FILE_NAME}):
+            path = design / name
+            known = (earlier.get(name), digest(files.get(name, "").encode()))
+            if path.exists() and digest(path.read_bytes()) not in known:
+                raise InputError(
+                    f"{path} is not as gradchain wrote it. Move the edits into the C++, and delete that file."
+                )
+        for name in earlier.keys() - files.keys():
+            (design / name).unlink(missing_ok=True)
+        (design / VERILOG_FOLDER).mkdir(exist_ok=True)
+        for name, text in files.items():
+            (design / name).write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename}: {error.strerror}. Copy the design to a folder of your own."
+        ) from None
+
+
+def _listed(manifest: Manifest) -> dict[str, str]:
+    return {
+        name: hashed
+        for name, hashed in manifest.files.items()
+        if Path(name).parent == Path(VERILOG_FOLDER) and ".." not in name
+    }
+
+
+def _verilog(rtl: DesignRtl) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for board in rtl.manifest.boards:
+        modules = rtl.board_files(board)
+        files |= modules | {f"{board.name}.f": render("rtl/files.f.j2", name=board.name, files=modules)}
+    return {f"{VERILOG_FOLDER}/{name}": text for name, text in files.items()}
+
+
+def _verilog_and_manifest(design: Path, manifest: Manifest) -> dict[str, str]:
+    files, earlier = _verilog(DesignRtl(design, manifest)), _listed(manifest)
+    hashes = {name: hashed for name, hashed in manifest.files.items() if name not in earlier}
+    hashes |= {name: digest(text.encode()) for name, text in files.items()}
+    return files | {
+        FILE_NAME: manifest_text(manifest.model_copy(update={"files": dict(sorted(hashes.items()))}))
+    }

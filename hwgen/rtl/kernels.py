@@ -1,0 +1,50 @@
+"""Finds the kernels that differ only in name and comments, and lowers each such group once."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gradchain.hwgen.design import digest
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.lower import Module, lower
+from gradchain.hwgen.lower.source import words
+from gradchain.hwgen.manifest import Kernel, Manifest
+
+INCLUDE_FOLDER = "include"
+
+
+@dataclass(frozen=True)
+class DistinctKernel:
+    """One module, which is named after its first instance."""
+
+    design: Path
+    key: str  # a hash of the code with its includes, but without the name and the comments
+    instances: tuple[Kernel, ...]  # in the manifest's order
+
+    @property
+    def name(self) -> str:
+        return self.instances[0].name
+
+    @property
+    def source(self) -> Path:
+        return self.design / self.instances[0].file
+
+    @cached_property
+    def module(self) -> Module:
+        """Lowered on first use."""
+        module = lower(self.source, [self.design / INCLUDE_FOLDER])
+        if module.name != self.name:
+            raise InputError(f"{self.source} defines {module.name}. Name its kernel {self.name} again.")
+        return module
+
+
+def distinct_kernels(design: Path, manifest: Manifest) -> tuple[DistinctKernel, ...]:
+    """Groups the kernels by their sources as they are on disk, so an edited one stands alone."""
+    groups: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in manifest.kernels:
+        code = " ".join(words(design / kernel.file, [design / INCLUDE_FOLDER]))
+        nameless = re.sub(rf"\bvoid {re.escape(kernel.name)} ?\(", "void (", code)
+        groups[digest(nameless.encode())].append(kernel)
+    return tuple(DistinctKernel(design, key, tuple(kernels)) for key, kernels in groups.items())
