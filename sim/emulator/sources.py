@@ -126,7 +126,6 @@ def _port_table(manifest: Manifest, exact: bool) -> str:
         (board.name, [port for port in ports if port.stream.board == index])
         for index, board in enumerate(manifest.boards)
     ]
-    template = jinja2.Template(
-        (HERE / "design.cpp.j2").read_text("utf-8"), undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string((HERE / "design.cpp.j2").read_text("utf-8"))
     return template.render(boards=boards, ports=ports, exact=exact)

@@ -152,7 +152,7 @@ def test_a_wrong_write_is_refused(start, port, beats, message):
 def test_the_opencl_loader_finds_the_driver_and_one_device_for_each_board(tmp_path):
     built = build(tmp_path, write_design(tmp_path, COPY))
     script = (
-        "import pyopencl\nfor p in pyopencl.get_platforms(): print(p.name, [d.name for d in p.get_devices()])"
+        "import pyopencl as c\nfor p in c.get_platforms(): print(p.name, [d.name for d in p.get_devices()])"
     )
     settings = {"OCL_ICD_VENDORS": str(built.driver), "GRADCHAIN_EMULATOR_LIBRARY": str(built.library)}
     listed = subprocess.run(
