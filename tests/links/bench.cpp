@@ -82,7 +82,9 @@ struct Wire {
   }
 
   void decide_fate() {
-    lost = chance(settings["loss"]), damaged = chance(settings["damage"]), late = chance(settings["reordering"]);
+    lost = chance(settings["loss"]);
+    damaged = chance(settings["damage"]);
+    late = chance(settings["reordering"]);
   }
 
   void carry_all(const std::vector<Bytes> &words) {
@@ -123,7 +125,8 @@ int main(int argc, char **argv) {
       for (Wire &wire : wires) wire.frame.clear();
     }
     chain.rst = cycle < started + RESET_CYCLES;
-    commands.valid = !chain.rst && commands_sent < 1 + (settings["ask_at"] > 0 && cycle >= settings["ask_at"]);
+    const bool asks_again = settings["ask_at"] > 0 && cycle >= settings["ask_at"];
+    commands.valid = !chain.rst && commands_sent < 1 + asks_again;
     commands.put({uint8_t(run), 0, uint8_t(settings["patience"]), 0});
     reports.ready = !chain.rst;
     for (End &source : sources) {
