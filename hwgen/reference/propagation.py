@@ -132,14 +132,14 @@ class Propagation:
         shifts = self._shifts.output(self._header, node)
         for bank, span in spans:
             sums[span] = nearest(sums[span], shifts[bank])
-        self.peaks[tensor] = peak(sums)
+        self.peaks[tensor] = peak(self._record(f"{tensor}.unsaturated", sums))
         return saturate(sums, output_bits(node, self._precision))
 
     def _round_errors(self, tensor: str, sums: Integers, shifts: list[tuple[slice, int]]) -> Integers:
         self._record(f"{tensor}.sums", sums)
         dither = noise(self._header.seed, tensor, self._header.first_sample, sums.shape)
         errors = np.concatenate([stochastic(sums[span], shift, dither[span]) for span, shift in shifts])
-        self.peaks[tensor] = peak(errors)
+        self.peaks[tensor] = peak(self._record(f"{tensor}.unsaturated", errors))
         return saturate(errors, operand_bits(self._precision))
 
     def _record(self, name: str, values: Integers) -> Integers:
