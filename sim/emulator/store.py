@@ -1,4 +1,4 @@
-"""The emulator's part of the cache: files named by the hash of all that they were built from."""
+"""One part of the cache: files named by the hash of all that they were built from."""
 
 import hashlib
 import os
@@ -24,8 +24,8 @@ def content_key(*parts: str) -> str:
 class Store:
     """Needs no lock: a file appears whole, by renaming, and two builds of one name are interchangeable."""
 
-    def __init__(self) -> None:
-        self.folder = cache_folder() / "emulator"
+    def __init__(self, part: str = "emulator") -> None:
+        self.folder = cache_folder() / part
 
     def has(self, name: str) -> bool:
         """Whether the file is there. Asking counts as a use."""
