@@ -11,8 +11,9 @@ from gradchain.hwgen.folder import replaceable_files, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Manifest, Summary, read_manifest
-from gradchain.hwgen.plan.planner import Plan, make_plan
+from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import PlanOptions, make_request
+from gradchain.hwgen.plan.search import Plan
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.render import BUILT_IN, Templates
 from gradchain.hwgen.rtl import VERILOG_FOLDER, rewrite_verilog, with_verilog

@@ -13,7 +13,7 @@ from gradchain.host.streams import Beats, Pending, Streams
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState
 from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, LABELS, REPORTS, SAMPLES, Operation
 from gradchain.hwgen.errors import RunError
-from gradchain.hwgen.layout import from_beats, to_beats
+from gradchain.hwgen.layout import beat_count, from_beats, to_beats
 from gradchain.hwgen.manifest import Content, Manifest
 
 
@@ -113,4 +113,4 @@ class ChainDevice:
 
 def _values(content: Content, lanes: int) -> int:
     """In an update kernel's RAM, padding included."""
-    return content.positions * -(-(content.channels[1] - content.origin) // lanes) * lanes
+    return beat_count(content, lanes) * lanes

@@ -81,6 +81,10 @@ class Orders:
         beats = []
         for (endpoint, parameter), addresses in self._addresses.items():
             for fields in commands[endpoint, parameter]:
+                if endpoint.passes:
+                    rows, pass_rows = endpoint.passes
+                    passes = -(-fields.get("count", 0) * rows // pass_rows)
+                    fields = {**fields, "passes_low": passes & 0xFFFF, "passes_high": passes >> 16}
                 lanes = [fields.get(field, 0) for field in endpoint.fields]
                 lanes += [0] * (COMMAND_LANES - 1 - len(lanes))
                 beats += [[*lanes, address] for address in addresses]
@@ -102,6 +106,14 @@ class Orders:
                 yield from _runs(header, node, shift=self._shifts.output(header, node), bias_shift=biases)
             case "stash":
                 yield {"count": header.count, "training": training}
+            case "dropout" | "undropout" if training or endpoint.role == "dropout":
+                drawn = salt(header.seed, node.mask_tensor, header.first_sample)
+                yield {
+                    "count": header.count,
+                    "training": training,
+                    "salt_low": drawn & 0xFFFF,
+                    "salt_high": drawn >> 16,
+                }
             case "loss":
                 exponent = self._shifts.logit_exponent(header)
                 factor = softmax_factor(exponent)

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections import defaultdict
+from dataclasses import replace
 
 from gradchain.hwgen import manifest
 from gradchain.hwgen.plan.netlist import Kernel, Stream
-from gradchain.hwgen.plan.planner import Plan
+from gradchain.hwgen.plan.search import Plan
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES, Templates
 
@@ -82,8 +83,11 @@ def _kernel(kernel: Kernel) -> manifest.Kernel:
         inputs={port: stream.name for port, stream in kernel.inputs.items()},
         outputs={port: stream.name for port, stream in kernel.outputs.items()},
         endpoint=kernel.endpoint,
+        die=kernel.die,
+        dram=kernel.dram,
     )
 
 
 def _stream(stream: Stream) -> manifest.Stream:
-    return manifest.Stream(**vars(stream))
+    private = stream.content and stream.content.private
+    return manifest.Stream(**vars(replace(stream, content=None) if private else stream))

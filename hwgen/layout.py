@@ -6,6 +6,17 @@ from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Content
 
 
+def beat_count(content: Content, lanes: int) -> int:
+    """In a sample, or in a batch if that is how often the tensor comes."""
+    channels, tiling = content.channels[1] - content.origin, content.tiling
+    if tiling and content.inputs:
+        taps = content.positions // (content.inputs[1] - content.inputs[0])
+        return (
+            taps * tiling.columns * tiling.strips * -(-channels // tiling.channels) * tiling.channels // lanes
+        )
+    return content.positions * -(-channels // lanes)
+
+
 def to_beats(values: Integers, content: Content, lanes: int) -> Integers:
     """The beats that carry part of a tensor: images shaped (count, H, W, C), or a parameter as in PyTorch."""
     first, end = content.channels
@@ -17,8 +28,12 @@ def to_beats(values: Integers, content: Content, lanes: int) -> Integers:
     padding = [(0, 0)] * (values.ndim - 1) + [(first - content.origin, (content.origin - end) % step)]
     if tiling is None:
         return (np.pad(values, padding) if any(padding[-1]) else values).reshape(-1, lanes)
-    padding[2] = (0, tiling.strips * tiling.columns - values.shape[2])
-    rows = np.pad(values, padding).reshape(*values.shape[:2], tiling.strips, tiling.columns, -1, step)
+    padding[-2] = (0, tiling.strips * tiling.columns - values.shape[-2])
+    padded = np.pad(values, padding)
+    if content.per_batch:
+        words = padded.reshape(len(values), tiling.columns, tiling.strips, -1, step)
+        return words.transpose(0, 1, 3, 2, 4).reshape(-1, lanes)
+    rows = padded.reshape(*values.shape[:2], tiling.strips, tiling.columns, -1, step)
     return rows.transpose(0, 1, 4, 3, 2, 5).reshape(-1, lanes)
 
 
@@ -26,6 +41,10 @@ def from_beats(beats: Integers, content: Content, parameter: Integers) -> None:
     """Puts a slice's beats back in their places in a whole parameter."""
     first, end = content.channels
     places = _by_position(parameter, content)[..., first:end]
+    if tiling := content.tiling:
+        taps, inputs, _ = places.shape
+        words = beats.reshape(taps, tiling.columns, -1, tiling.strips, tiling.channels)
+        beats = words.transpose(0, 1, 3, 2, 4).reshape(taps, tiling.columns * tiling.strips, -1)[:, :inputs]
     places[...] = beats.reshape(*places.shape[:-1], -1)[..., first - content.origin : end - content.origin]
 
 

@@ -21,7 +21,10 @@ class Record(BaseModel):
 
 
 class Tiling(Record):
-    """The order in which a tile finishes a row: by group of channels, then column, then strip."""
+    """The order in which a tile finishes a row: by group of channels, then column, then strip.
+
+    For a weight: tap by tap, by word of `strips` inputs (there are `columns` words), then group, then input.
+    """
 
     channels: int  # in a group
     strips: int
@@ -42,9 +45,22 @@ class Content(Record):
     per_batch: bool = False  # rather than per sample
     inputs: Span | None = None  # of a weight
     tiling: Tiling | None = None  # of sums that are not yet in the image's order
+    private: bool = False  # on its way to or from a store: the manifest does not describe it
 
 
-Role = Literal["forward", "backward", "gradient", "stash", "output", "error", "loss_error", "loss", "update"]
+Role = Literal[
+    "forward",
+    "backward",
+    "gradient",
+    "stash",
+    "dropout",
+    "undropout",
+    "output",
+    "error",
+    "loss_error",
+    "loss",
+    "update",
+]
 
 
 class Endpoint(Record):
@@ -54,6 +70,7 @@ class Endpoint(Record):
     layer: str
     fields: tuple[str, ...]  # the lanes of its commands
     reports: bool = False
+    passes: tuple[int, int] | None = None  # for a kernel that counts them: the rows in a sample and in a pass
 
 
 class Stream(Record):
@@ -64,7 +81,15 @@ class Stream(Record):
     type: LaneType
     lanes: int
     depth: int
-    content: Content | None = None  # control and link streams have none
+    content: Content | None = None  # the streams of control, links and stores have none
+    ultra: bool = False  # the FIFO is in UltraRAM
+
+
+class Dram(Record):
+    """The DRAM that a mover has to itself. A word is one beat of its streams."""
+
+    words: int
+    burst: int  # the most words in a request
 
 
 class Kernel(Record):
@@ -75,6 +100,8 @@ class Kernel(Record):
     inputs: dict[str, str]  # stream by port
     outputs: dict[str, str]
     endpoint: Endpoint | None = None
+    die: int = 0
+    dram: Dram | None = None
 
 
 class TopLevel(Record):
@@ -98,6 +125,7 @@ class BoardSummary(Record):
     bram: float  # 36 Kb blocks
     uram: int
     lut: int
+    dram_gbps: float
     slices: tuple[str, ...]
 
 
@@ -109,9 +137,11 @@ class Summary(Record):
     clock_mhz: float
     images_per_second: float
     gops_per_board: float
+    gops_per_watt: float  # which is GOP/J, at the board's stated power
     limit: str
     period: int  # cycles for each sample
     fewest_boards: int  # that would keep that period
+    stores: dict[str, str]  # by layer, those that are not in its tiles' own RAM
     budget: BoardSummary
     boards: tuple[BoardSummary, ...]
 

@@ -4,9 +4,9 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from gradchain.hwgen.graph import AvgPool, Node
+from gradchain.hwgen.graph import AvgPool, Dropout, Node
 
 Precision = Literal["int8", "int16"]
 
@@ -82,6 +82,19 @@ def salt(seed: int, tensor: str, sample: int) -> int:
     """What one sample's rounding noise for one tensor is drawn from."""
     key = hashlib.blake2s(f"{seed}:{tensor}".encode(), digest_size=4).digest()
     return (int.from_bytes(key, "little") + sample * SALT_STEP) % 2**32
+
+
+class DropoutNumbers(NamedTuple):
+    threshold: int  # noise below it drops the value
+    gain: int  # 1 / (1 - p)
+    bits: int  # of the gain's fraction
+
+
+def dropout_numbers(layer: Dropout) -> DropoutNumbers:
+    threshold = round(layer.p * 2**NOISE_BITS)
+    gain = 2**NOISE_BITS / (2**NOISE_BITS - threshold)
+    bits = 13 - math.frexp(gain)[1]
+    return DropoutNumbers(threshold, round(gain * 2**bits), bits)
 
 
 @cache

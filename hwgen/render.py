@@ -18,13 +18,17 @@ from gradchain.hwgen.plan.netlist import Kernel, Stream
 TEMPLATES = Path(templates.__file__).parent
 
 
-def _declaration(name: str, ports: Iterable[tuple[str, Stream]]) -> str:
+def _declaration(
+    name: str, ports: Iterable[tuple[str, Stream]], drams: Iterable[tuple[str, Stream]] = ()
+) -> str:
     arguments = ",\n".join(f"    Stream<{stream.type}, {stream.lanes}> &{port}" for port, stream in ports)
+    arguments += "".join(f"\n    AND_DRAM({word.type} {port}[][{word.lanes}])" for port, word in drams)
     return f"void {name}(\n{arguments})"
 
 
 def _signature(kernel: Kernel) -> str:
-    return _declaration(kernel.name, [*kernel.inputs.items(), *kernel.outputs.items()])
+    drams = [("memory", kernel.outputs["fetched"])] if kernel.dram else []
+    return _declaration(kernel.name, [*kernel.inputs.items(), *kernel.outputs.items()], drams)
 
 
 def _table(values: Iterable[int]) -> str:

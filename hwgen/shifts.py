@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gradchain.hwgen.batch import Header
-from gradchain.hwgen.graph import AvgPool, Network, Node
+from gradchain.hwgen.graph import AvgPool, Dropout, Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import (
     EXP_BITS,
@@ -12,6 +12,7 @@ from gradchain.hwgen.numbers import (
     Precision,
     average_weights,
     bias_lift,
+    dropout_numbers,
 )
 
 # Of the softmax's error before it is rounded.
@@ -90,6 +91,8 @@ def _times_weights(header: Header, node: Node, tensor: str) -> ByBank:
         return ByBank(exponent + weight.older, exponent + weight.newer)
     if isinstance(node.layer, AvgPool):
         exponent -= average_weights(node)[0]
+    elif isinstance(node.layer, Dropout):
+        exponent -= dropout_numbers(node.layer).bits
     return ByBank(exponent, exponent)
 
 

@@ -20,7 +20,9 @@ app = typer.Typer(
 )
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
-Model = Annotated[str, Argument(help="A built-in network: tiny or lenet5.", show_default=False)]
+Model = Annotated[
+    str, Argument(help="A built-in network: tiny, lenet5, alexnet, vgg16 or vgg19.", show_default=False)
+]
 DesignFolder = Annotated[Path, Argument(help="A folder that `generate` wrote.", show_default=False)]
 Lag = Annotated[int | None, Option(help="Samples of a batch that use the older weights. 0 is exact SGD.")]
 DenseLag = Annotated[int | None, Option(help="The same for dense layers, if it differs from --lag.")]
@@ -36,6 +38,9 @@ def _plan_options(
     dense_lag: DenseLag = None,
     clock_mhz: Annotated[float | None, Option(help="In place of the board's clock.")] = None,
     link_gbps: Annotated[float | None, Option(help="In place of the board's link rate, each way.")] = None,
+    on_chip: Annotated[
+        bool, Option("--on-chip", help="Convolutions may use any board's RAM, but no DRAM.")
+    ] = False,
     max_dsp: Annotated[int | None, Option(help="The DSPs that each board may use.")] = None,
     target: Annotated[str, Option(help="vitis, or verilog for SystemVerilog as well.")] = "vitis",
     templates: Annotated[Path | None, Option(help="Your templates, to replace those so named.")] = None,

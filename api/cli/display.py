@@ -30,7 +30,7 @@ def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) ->
         print(summary.model_dump_json())
         return
     table = Table("Board", "Slices", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("DSP", "BRAM", "URAM", "LUT"):
+    for heading in ("DSP", "BRAM", "URAM", "LUT", "DRAM Gb/s"):
         table.add_column(heading, justify="right")
     for index, board in enumerate(summary.boards):
         if not board.slices and not board.lut:
@@ -41,9 +41,16 @@ def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) ->
     table.add_row("", "each board's budget", *_resources(summary.budget))
     print(f"{summary.model} on {len(summary.boards)} x {summary.board} at {summary.clock_mhz:g} MHz\n")
     _console().print(table)
+    if summary.stores:
+        print(
+            "\nStores away from their tiles:",
+            *(f"  {n}: {where}" for n, where in summary.stores.items()),
+            sep="\n",
+        )
     print(
         f"\nPredicted: {summary.images_per_second:,.0f} images/s, "
-        f"{summary.gops_per_board:,.0f} GOPS per board, {summary.period:,} cycles a sample.\n"
+        f"{summary.gops_per_board:,.0f} GOPS per board, "
+        f"{summary.gops_per_watt:,.1f} GOP/J, {summary.period:,} cycles a sample.\n"
         f"Limit: {summary.limit}."
     )
     if summary.fewest_boards < len(summary.boards):
@@ -57,7 +64,13 @@ def show_written(path: Path, as_json: bool) -> None:
 
 
 def _resources(board: "BoardSummary") -> list[str]:
-    return [f"{board.dsp:,}", f"{board.bram:,.1f}", f"{board.uram:,}", f"{board.lut:,}"]
+    return [
+        f"{board.dsp:,}",
+        f"{board.bram:,.1f}",
+        f"{board.uram:,}",
+        f"{board.lut:,}",
+        f"{board.dram_gbps:,.0f}",
+    ]
 
 
 def show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:

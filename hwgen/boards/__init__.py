@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Record
@@ -32,6 +32,10 @@ class Board(Record, allow_inf_nan=False):
     clock_mhz: PositiveFloat
     link_gbps: PositiveFloat  # to each neighbour, each way
     host_gbps: PositiveFloat
+    dies: PositiveInt = 1  # taken to be alike
+    dram_gbps: NonNegativeFloat = 0  # at its peak
+    dram_gib: NonNegativeFloat = 0
+    watts: PositiveFloat
 
     @property
     def packing(self) -> Packing:

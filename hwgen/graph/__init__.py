@@ -1,6 +1,6 @@
 """The network to train, independent of any hardware."""
 
-from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Flatten, Layer, MaxPool, ReLU
+from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ReLU
 from gradchain.hwgen.graph.network import Network, Node
 from gradchain.hwgen.graph.window import Axis, Shape, Window
 
@@ -9,6 +9,7 @@ __all__ = [
     "Axis",
     "Conv",
     "Dense",
+    "Dropout",
     "Flatten",
     "Layer",
     "MaxPool",

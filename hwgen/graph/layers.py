@@ -94,8 +94,14 @@ class ReLU(_Pointwise):
 
 
 @dataclass(frozen=True)
+class Dropout(_Pointwise):
+    p: float = 0.5
+    kind: Literal["dropout"] = "dropout"
+
+
+@dataclass(frozen=True)
 class Flatten(_Pointwise):
     kind: Literal["flatten"] = "flatten"
 
 
-Layer = Annotated[Conv | Dense | MaxPool | AvgPool | ReLU | Flatten, Field(discriminator="kind")]
+Layer = Annotated[Conv | Dense | MaxPool | AvgPool | ReLU | Dropout | Flatten, Field(discriminator="kind")]

@@ -3,21 +3,24 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Flatten, Layer, MaxPool, ReLU
+from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ReLU
 from gradchain.hwgen.graph.window import Shape, Window
 
 # Every other tensor's name holds a dot, so no layer's name can collide with these.
 INPUT = "input"
 LOSS_ERROR = "loss_error"
 
+MAX_DROPOUT = 0.99
+
 
 @dataclass(frozen=True)
 class Node:
     """A layer in its place. Flatten makes no node: a dense layer reads the feature map as it is."""
 
-    layer: Conv | Dense | MaxPool | AvgPool | ReLU
+    layer: Conv | Dense | MaxPool | AvgPool | ReLU | Dropout
     input: Shape
     output: Shape
     window: Window
@@ -29,7 +32,7 @@ class Node:
     def name(self) -> str:
         return self.layer.name
 
-    @property
+    @cached_property
     def weighted(self) -> bool:
         return isinstance(self.layer, Conv | Dense)
 
@@ -43,6 +46,10 @@ class Node:
         return f"{self.name}.error"
 
     @property
+    def mask_tensor(self) -> str:
+        return f"{self.name}.mask"
+
+    @property
     def weight(self) -> str:
         return f"{self.name}.weight"
 
@@ -53,7 +60,7 @@ class Node:
     @property
     def rounds_output(self) -> bool:
         """Whether the output is a rounded sum with its own exponent, or keeps the input's."""
-        return self.weighted or isinstance(self.layer, AvgPool)
+        return self.weighted or isinstance(self.layer, AvgPool | Dropout)
 
     @property
     def rounds_error(self) -> bool:
@@ -73,9 +80,13 @@ class Node:
             shapes[self.bias] = (self.output.channels,)
         return shapes
 
-    @property
+    @cached_property
+    def weight_count(self) -> int:
+        return self.output.channels * self.input.channels * self.window.taps if self.weighted else 0
+
+    @cached_property
     def forward_macs(self) -> int:
-        return self.output.size * self.input.channels * self.window.taps if self.weighted else 0
+        return self.weight_count * self.output.pixels
 
 
 @dataclass(frozen=True)
@@ -117,6 +128,12 @@ class Network:
         _check_flattening(self.layers, nodes)
         return tuple(nodes)
 
+    @cached_property
+    def stages(self) -> tuple[tuple[Node, ...], ...]:
+        """Each layer with weights, and then those without that follow it."""
+        starts = [index for index, node in enumerate(self.nodes) if node.weighted]
+        return tuple(self.nodes[start:end] for start, end in pairwise([*starts, len(self.nodes)]))
+
     @property
     def classes(self) -> int:
         return self.nodes[-1].output.channels
@@ -125,13 +142,15 @@ class Network:
     def parameters(self) -> dict[str, tuple[int, ...]]:
         return {name: shape for node in self.nodes for name, shape in node.parameters.items()}
 
-    @property
+    @cached_property
     def operations(self) -> int:
         """Operations to train on one image: two for each multiply-accumulate."""
         return sum(2 * node.forward_macs * (2 + node.needs_backward) for node in self.nodes)
 
 
 def _check_sizes(layer: Layer) -> None:
+    if isinstance(layer, Dropout) and not 0 <= layer.p <= MAX_DROPOUT:
+        raise InputError(f"{layer.name}: it drops a share of {layer.p!r}. Give 0 to {MAX_DROPOUT}.")
     for argument, lengths in (("channels", ()), ("kernel", (2,)), ("stride", (2,)), ("padding", (2, 4))):
         value = getattr(layer, argument, None)
         sizes = value if isinstance(value, tuple) and len(value) in lengths else (value,)

@@ -6,15 +6,10 @@ from typing import Literal
 
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import Circuit
+from gradchain.hwgen.plan.learning import train_bias
 from gradchain.hwgen.plan.movers import merge_channels, merge_inputs, regroup
 from gradchain.hwgen.plan.netlist import Stream
-from gradchain.hwgen.plan.slices import (
-    BackwardSlice,
-    ForwardSlice,
-    backward_slice,
-    bias_training,
-    forward_slice,
-)
+from gradchain.hwgen.plan.slices import BackwardSlice, ForwardSlice, backward_slice, forward_slice
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.unweighted import backward_layer, forward_layer, loss
 
@@ -27,7 +22,7 @@ class Piece:
     stage: int
     kind: Kind
     channels: Span
-    board: int
+    site: int  # counts the dies in use, along the chain
 
 
 def add_head(circuit: Circuit, pace: Pace) -> None:
@@ -36,15 +31,6 @@ def add_head(circuit: Circuit, pace: Pace) -> None:
         source, _ = forward_layer(circuit, pace, node, 0, source)
     name = f"{pace.identifiers[pace.stages[0].node.name]}_input"
     circuit.join(first, regroup(circuit, name, source, first.lanes))
-
-
-def add_forward(circuit: Circuit, pace: Pace, stage: int, index: int, channels: Span) -> ForwardSlice:
-    return forward_slice(circuit, pace, pace.stages[stage], index, channels)
-
-
-def add_backward(circuit: Circuit, pace: Pace, stage: int, index: int, channels: Span) -> BackwardSlice:
-    before = pace.stages[stage - 1] if stage else None
-    return backward_slice(circuit, pace, pace.stages[stage], before, index, channels)
 
 
 def add_hub(circuit: Circuit, pace: Pace, index: int, notes: dict[str, Stream]) -> None:
@@ -57,7 +43,7 @@ def add_hub(circuit: Circuit, pace: Pace, index: int, notes: dict[str, Stream]) 
         errors = backward_layer(circuit, pace, node, errors, notes.get(node.name))
     circuit.join(stage.error, errors)
     if stage.biases:
-        circuit.join(stage.biases, bias_training(circuit, pace, stage))
+        circuit.join(stage.biases, train_bias(circuit, pace, stage))
 
 
 def _add_merges(
@@ -96,14 +82,15 @@ def assemble(pace: Pace, pieces: Iterable[Piece]) -> Circuit:
     backward: list[list[BackwardSlice]] = [[] for _ in range(len(pace.stages) + 1)]
     add_head(circuit, pace)
     for piece in pieces:
-        circuit.board, stage = piece.board, piece.stage
+        (circuit.board, circuit.die), stage = divmod(piece.site, pace.dies), piece.stage
         if piece.kind == "forward":
-            forward[stage].append(add_forward(circuit, pace, stage, len(forward[stage]), piece.channels))
+            forward[stage].append(forward_slice(circuit, pace, stage, len(forward[stage]), piece.channels))
         elif piece.kind == "backward":
-            backward[stage].append(add_backward(circuit, pace, stage, len(backward[stage]), piece.channels))
+            backward[stage].append(backward_slice(circuit, pace, stage, len(backward[stage]), piece.channels))
         else:
-            hubs[stage] = piece.board
-    for stage, circuit.board in hubs.items():
+            hubs[stage] = piece.site
+    for stage, site in hubs.items():
+        circuit.board, circuit.die = divmod(site, pace.dies)
         notes = _add_merges(circuit, pace, stage, forward[stage], backward[stage], backward[stage + 1])
         add_hub(circuit, pace, stage, notes)
     return circuit

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradchain.hwgen.manifest import Content, Endpoint, LaneType
+from gradchain.hwgen.manifest import Content, Dram, Endpoint, LaneType
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 # Enough to ride out a neighbour's pause, and shallow enough for LUT RAM.
@@ -12,6 +12,10 @@ DEPTH = 16
 # Between kernels of different boards or dies, vendor linkers take no more.
 MAX_LINK_BITS = 512
 _UNPLACED = -1
+
+
+class TooSlowError(Exception):
+    """No kernel does this work within the period."""
 
 
 def signal(name: str, lane_type: LaneType, lanes: int, content: Content | None, depth: int = DEPTH) -> Stream:
@@ -28,6 +32,7 @@ def like(model: Stream, name: str, tensor: str | None = None, lane_type: LaneTyp
 @dataclass
 class Circuit:
     board: int = 0  # where the next kernel goes
+    die: int = 0
     kernels: list[Kernel] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
 
@@ -41,14 +46,28 @@ class Circuit:
         steps: int,
         batch_steps: int = 0,
         endpoint: Endpoint | None = None,
+        dram: Dram | None = None,
+        lent: bool = False,
         **sizes: Any,
     ) -> None:
         """`steps` are for each sample, or for each batch if that is how often the first input comes."""
         if next(iter(inputs.values())).carries.per_batch:
             steps, batch_steps = 0, steps + batch_steps
+        template = template if "/" in template else f"kernels/{template}"
         self.kernels.append(
             Kernel(
-                name, f"kernels/{template}", self.board, inputs, outputs, sizes, steps, batch_steps, endpoint
+                name,
+                template,
+                self.board,
+                inputs,
+                outputs,
+                sizes,
+                steps,
+                batch_steps,
+                endpoint,
+                self.die,
+                dram,
+                lent,
             )
         )
 

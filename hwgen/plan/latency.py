@@ -2,39 +2,61 @@
 
 import math
 
-from gradchain.hwgen.graph import Node, ReLU
+from gradchain.hwgen.graph import AvgPool, MaxPool, Node
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 
 _WIRE_SECONDS = 0.5e-6  # AuroraFlow's reported latency
 # Pipeline stages: of the kernels of one layer in one direction, and of packing and framing at one hop.
 _LAYER_CYCLES = 60
 _SHIM_CYCLES = 80
+_LOCAL = Storage()
 
 
 def wire_cycles(request: Request) -> int:
     return math.ceil(_WIRE_SECONDS * request.hertz)
 
 
-def _delay(node: Node, rows: int, period: int) -> float:
-    """From a row's arrival to the last row that it changes, for a pass of `rows` rows."""
-    if isinstance(node.layer, ReLU):
+def _delay(node: Node, rows: int, pass_rows: int, period: int) -> float:
+    """From a row's arrival to the last row that it changes, where a sample has `rows` rows."""
+    if not (node.weighted or isinstance(node.layer, MaxPool | AvgPool)):
         return 0
     down = node.window.rows
-    waited = max(down.kernel - down.stride, 0) / 2 / down.stride + 1 + node.weighted
-    return period * min(waited / rows, 1) + _LAYER_CYCLES
+    waited = max(down.kernel - down.stride, 0) / 2 / down.stride + pass_rows * (1 + node.weighted)
+    return period * max(min(waited / rows, 1), pass_rows / rows) + _LAYER_CYCLES
 
 
-def round_trips(request: Request, period: int) -> dict[str, float]:
-    """For each layer, the cycles from a sample's first pixel to the end of its gradient."""
+def round_trips(request: Request, period: int, storage: StorageByLayer) -> dict[str, float]:
+    """For each layer, the cycles from a sample's first pixel to the end of its errors."""
     network = request.network
     hop = wire_cycles(request) + _SHIM_CYCLES
-    # The sample's own pass, the gradient's pass, and the loss's two passes before its first error.
-    cycles: float = 2 * period + 2 * network.classes + _LAYER_CYCLES
+    # Layers with stores are dealt out along the chain, so a sample travels it more than once.
+    dealt = any(stores != _LOCAL for stores in storage.values())
+    # The sample's own pass, and the loss's two passes before its first error.
+    cycles: float = period + 2 * network.classes + _LAYER_CYCLES
     trips, operations = {}, 0
     for node in reversed(network.nodes):
-        cycles += _delay(node, node.output.height, period)
+        stores = storage.get(node.name, _LOCAL)
+        cycles += _delay(node, node.output.height, stores.forward.rows, period)
         operations += 2 * node.forward_macs * (2 + node.needs_backward)
-        hops = min(math.ceil(request.boards * operations / network.operations), request.boards - 1)
-        trips[node.name] = cycles + 2 * hop * hops
-        cycles += _delay(node, node.input.height, period)
+        hops = math.ceil(request.boards * (operations / network.operations + dealt))
+        trips[node.name] = cycles + 2 * hop * min(hops, (request.boards - 1) * (1 + dealt))
+        cycles += _delay(node, node.input.height, stores.backward.rows, period)
     return trips
+
+
+def last_pass(node: Node, period: int, storage: Storage) -> float:
+    """From the end of a batch's errors to the end of its gradient."""
+    return period * max(storage.sums.rows / node.output.height, 1)
+
+
+def stash_samples(request: Request, period: int, storage: StorageByLayer) -> dict[str, int]:
+    """A sample also waits for the rest of its group, which a shorter stash would lock out."""
+    trips, samples, group = round_trips(request, period, storage), {}, 1
+    for node in reversed(request.network.nodes):
+        stores = storage.get(node.name, _LOCAL)
+        group = max(
+            group, stores.forward.rows // node.output.height, stores.backward.rows // node.input.height
+        )
+        samples[node.name] = math.ceil(trips[node.name] / period) + group + 1
+    return samples

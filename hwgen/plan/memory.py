@@ -30,10 +30,15 @@ def ram(depth: int, bits: int, banks: int = 1) -> Resources:
     return Resources(bram=banks * blocks, lut=banks * (bits * (rows - 1) // 3 + rows))
 
 
+def ultra_ram(depth: int, bits: int, banks: int = 1) -> Resources:
+    rows = ceil_div(depth, 4096)
+    return Resources(uram=banks * rows * ceil_div(bits, 72), lut=banks * (bits * (rows - 1) // 3 + rows))
+
+
 @cache
-def _fifo(depth: int, bits: int) -> Resources:
-    return ram(depth + _IN_FLIGHT, bits) + Resources(lut=6 * depth.bit_length())
+def _fifo(depth: int, bits: int, ultra: bool) -> Resources:
+    return (ultra_ram if ultra else ram)(depth + _IN_FLIGHT, bits) + Resources(lut=6 * depth.bit_length())
 
 
 def fifo(stream: Stream) -> Resources:
-    return _fifo(stream.depth, stream.bits)
+    return _fifo(stream.depth, stream.bits, stream.ultra)

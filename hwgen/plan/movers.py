@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gradchain.hwgen.manifest import Endpoint, Span
-from gradchain.hwgen.plan.circuit import DEPTH, Circuit, like, signal
-from gradchain.hwgen.plan.netlist import Stream, length, signed_bits
+from gradchain.hwgen.manifest import Content, Span
+from gradchain.hwgen.plan.circuit import Circuit, signal
+from gradchain.hwgen.plan.netlist import Stream, signed_bits
 
 
 def regroup(
@@ -16,26 +16,35 @@ def regroup(
     lanes: int,
     channels: Span | None = None,
     origin: int | None = None,
+    content: Content | None = None,
 ) -> Stream:
-    """`channels` of the source, in beats of `lanes` that start at channel `origin`."""
+    """`channels` of the source, in beats of `lanes` that start at channel `origin`.
+
+    `content` is what the result holds, if the source is only a flat view of it.
+    """
     given = source.carries
     first, end = channels = channels or given.channels
     origin = first if origin is None else origin
     if (lanes, channels, origin) == (source.lanes, given.channels, given.origin):
-        return source
+        return replace(source, content=content or given)
     result = signal(
         name, source.type, lanes, given.model_copy(update={"channels": channels, "origin": origin})
     )
+    described = replace(result, content=content or result.content)
     first_beat, last_beat = ((channel - given.origin) // source.lanes for channel in (first, end - 1))
     offset = origin - given.origin - first_beat * source.lanes
     grain = math.gcd(source.lanes, lanes, offset)
     # Each beat takes a step, and so does each word that starts inside a beat.
-    splits = sum((start - given.origin) % source.lanes != 0 for start in range(origin + lanes, end, lanes))
+    cycle = source.lanes // math.gcd(source.lanes, lanes)
+    aligned = next(
+        (word for word in range(1, cycle + 1) if (offset + word * lanes) % source.lanes == 0), None
+    )
+    splits = result.words - 1 - (len(range(aligned, result.words, cycle)) if aligned else 0)
     circuit.add(
         name,
         "regroup",
         {"in": source},
-        {"out": result},
+        {"out": described},
         steps=given.positions * (source.words + splits),
         channels=channels,
         beats=source.words,
@@ -48,7 +57,7 @@ def regroup(
         first_offset=offset // grain,
         offset_bits=signed_bits(max(source.lanes, lanes) // grain),
     )
-    return result
+    return described
 
 
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
@@ -66,19 +75,11 @@ def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: 
 
 def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
     """One stream of weights from slices that each hold a run of the input channels."""
-    aligned, spans = [], []
-    for index, part in enumerate(parts):
-        assert part.carries.inputs
-        wide = regroup(circuit, f"{name}_part_{index}", part, lanes)
-        spans.append((part.carries.inputs[0] * wide.words, part.carries.inputs[1] * wide.words))
-        if len(parts) > 1:
-            # Slices take turns tap by tap. With room for a turn, they all update at once.
-            wide = deepen(circuit, wide, length(spans[-1]))
-        aligned.append(wide)
+    runs = [part.carries.inputs for part in parts if part.carries.inputs]
+    spans = [(first * parts[0].words, end * parts[0].words) for first, end in runs]
     positions = sum(part.carries.positions for part in parts)
-    inputs = (0, spans[-1][1] // aligned[0].words)
-    content = aligned[0].carries.model_copy(update={"inputs": inputs, "positions": positions})
-    return _merge(circuit, signal(name, parts[0].type, lanes, content), aligned, spans)
+    content = parts[0].carries.model_copy(update={"inputs": (0, runs[-1][1]), "positions": positions})
+    return _merge(circuit, signal(name, parts[0].type, lanes, content), parts, spans)
 
 
 def _merge(circuit: Circuit, whole: Stream, parts: Sequence[Stream], spans: Sequence[Span]) -> Stream:
@@ -98,19 +99,3 @@ def deepen(circuit: Circuit, stream: Stream, depth: int) -> Stream:
                 circuit.kernels[index] = replace(kernel, outputs={**kernel.outputs, port: deep})
                 return deep
     return stream
-
-
-def stash(circuit: Circuit, name: str, layer: str, source: Stream, samples: int) -> Stream:
-    """Holds a training sample's values until its errors come back."""
-    kept = replace(like(source, name), depth=max(samples * source.beats, DEPTH))
-    circuit.add(
-        name,
-        "stash",
-        {"in": source},
-        {"out": kept},
-        steps=source.beats,
-        endpoint=Endpoint(role="stash", layer=layer, fields=("count", "training")),
-        beats=source.beats,
-        samples=samples,
-    )
-    return kept

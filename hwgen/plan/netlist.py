@@ -1,13 +1,15 @@
 """Kernels and streams as the planner sees them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gradchain.hwgen.manifest import Content, Endpoint, LaneType, Span
+from gradchain.hwgen.layout import beat_count
+from gradchain.hwgen.manifest import Content, Dram, Endpoint, LaneType, Span
 
 
 @cache
@@ -27,6 +29,10 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def power_of_two(least: float) -> int:
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()
+
+
 def length(span: Span) -> int:
     return span[1] - span[0]
 
@@ -37,22 +43,49 @@ class Resources:
     bram: float = 0  # 36 Kb blocks
     uram: int = 0
     lut: int = 0
+    dram: float = 0  # bytes a cycle
+    lent: float = 0  # 36 Kb blocks that any board may provide
 
     def __add__(self, other: "Resources") -> "Resources":
         return Resources(
-            self.dsp + other.dsp, self.bram + other.bram, self.uram + other.uram, self.lut + other.lut
+            self.dsp + other.dsp,
+            self.bram + other.bram,
+            self.uram + other.uram,
+            self.lut + other.lut,
+            self.dram + other.dram,
+            self.lent + other.lent,
         )
+
+    @staticmethod
+    def total(parts: Iterable["Resources"]) -> "Resources":
+        rows = [(part.dsp, part.bram, part.uram, part.lut, part.dram, part.lent) for part in parts]
+        return Resources(*map(sum, zip(*rows, strict=True)))
 
     def __sub__(self, other: "Resources") -> "Resources":
         return self + other * -1
 
     def __mul__(self, factor: float) -> "Resources":
         return Resources(
-            int(self.dsp * factor), self.bram * factor, int(self.uram * factor), int(self.lut * factor)
+            int(self.dsp * factor),
+            self.bram * factor,
+            int(self.uram * factor),
+            int(self.lut * factor),
+            self.dram * factor,
+            self.lent * factor,
         )
 
     def at_least(self, other: "Resources") -> "Resources":
         return Resources(*map(max, astuple(self), astuple(other)))
+
+    def share_of(self, budget: "Resources") -> float:
+        """Of whichever resource it takes most."""
+        pairs = (
+            (self.dsp, budget.dsp),
+            (self.bram, budget.bram),
+            (self.lut, budget.lut),
+            (self.dram, budget.dram),
+        )
+        return max(1e-9, *(used / max(available, 1e-9) for used, available in pairs))
 
     def fits(self, budget: "Resources") -> bool:
         return (
@@ -60,6 +93,7 @@ class Resources:
             and self.bram <= budget.bram
             and self.uram <= budget.uram
             and self.lut <= budget.lut
+            and self.dram <= budget.dram
         )
 
 
@@ -73,6 +107,7 @@ class Stream:
     lanes: int
     depth: int
     content: Content | None = None
+    ultra: bool = False
 
     @property
     def bits(self) -> int:
@@ -91,7 +126,7 @@ class Stream:
     @property
     def beats(self) -> int:
         """In a sample, or in a batch if that is how often its tensor comes."""
-        return self.carries.positions * self.words
+        return beat_count(self.carries, self.lanes)
 
 
 @dataclass(frozen=True)
@@ -105,3 +140,7 @@ class Kernel:
     cycles: int = 0  # for each sample
     batch_cycles: int = 0  # on top of those, for each batch
     endpoint: Endpoint | None = None
+    die: int = 0
+    dram: Dram | None = None
+    lent: bool = False  # it holds nothing but RAM, and may go on any board
+    ultra: frozenset[str] = frozenset()  # its RAMs that are in UltraRAM

@@ -1,168 +1,172 @@
-"""Searches for the shortest period that fits the chain."""
+"""Makes the plan: tries the stores' places in the order of preference, and keeps the fastest."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.assembly import Piece, assemble
-from gradchain.hwgen.plan.costs import kernel_cost, output_fifos
+from gradchain.hwgen.plan.assembly import Kind
+from gradchain.hwgen.plan.balancing import Balancer
 from gradchain.hwgen.plan.netlist import Resources
-from gradchain.hwgen.plan.placement import Placement, Pricer, fill
+from gradchain.hwgen.plan.placement import Loads, fill
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
-from gradchain.hwgen.plan.stages import Pace
-from gradchain.hwgen.plan.timing import Bound, bounds, transport_bounds
-from gradchain.hwgen.plan.wiring import Netlist, wire
+from gradchain.hwgen.plan.search import RESOURCE_NAMES, Plan, Search, tightest
+from gradchain.hwgen.plan.storage import StorageByLayer
+from gradchain.hwgen.plan.timing import transport_bounds
 
-# Trial periods are powers of this, so that attempts share what they have priced.
-_STEP = 1.005
-_DOUBLING = round(math.log(2, _STEP))
-_SHARES = 64  # of a budget, when work is spread evenly
-_RESOURCES = {"dsp": "DSPs", "bram": "RAM blocks", "lut": "LUTs"}
-
-
-@dataclass(frozen=True)
-class Plan:
-    request: Request
-    period: int
-    pieces: tuple[Piece, ...]
-    netlist: Netlist
-    resources: tuple[Resources, ...]  # of each board that has work
-    bound: Bound
-    scarce: str | None  # the resource that a shorter period would run out of
-    fewest_boards: int  # that would keep the same period
-
-    @property
-    def images_per_second(self) -> float:
-        return self.request.batch_size * self.request.hertz / self.bound.cycles
-
-    @property
-    def gops_per_board(self) -> float:
-        return self.images_per_second * self.request.network.operations / self.request.boards / 1e9
+# Shares of the chain's RAM that the estimate may fill. The rest goes to ports, FIFOs and links.
+_RAM_TARGETS = (0.55, 0.4, 0.25)
+_USUAL_EFFICIENCY = 0.88
+_WORTH_A_CHANGE = 1.03
 
 
-def make_plan(request: Request) -> Plan:
-    search = _Search(request)
-    ideal = request.network.operations / 2 / request.products_per_dsp / request.budget.dsp / request.boards
-    plan = search.plan(_step_of(ideal))
-    transport = max(transport_bounds(request, plan.netlist))
-    if transport.cycles > 1.05 * plan.period * request.batch_size:
-        # Tiles that would only wait for a link are not worth their DSPs.
-        relaxed = search.plan(_step_of(0.9 * transport.cycles / request.batch_size))
-        if relaxed.images_per_second > 0.99 * plan.images_per_second:
-            return replace(relaxed, bound=transport._replace(cycles=relaxed.bound.cycles))
+def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
+    """`storage` fixes the stores' places, in place of the planner's choice."""
+    plan = None
+    # A design that one die can hold at its best rate needs no crossings.
+    for dies in sorted({1, request.board.dies}):
+        if dies == request.board.dies or _is_small(request):
+            plan = _best_plan(request, dies, storage)
+            capped = request.die_budget(dies).dsp == request.budget.dsp
+            if plan and (plan.scarce is None or (plan.scarce == "dsp" and capped)):
+                break
+    if plan is None:
+        raise _refusal(request)
+    _check_dram(plan)
     return plan
 
 
-def _step_of(period: float) -> int:
-    return math.floor(math.log(max(period, 1), _STEP))
+def _is_small(request: Request) -> bool:
+    balancer = _balancer(request, request.board.dies)
+    return balancer.total_shares(balancer.all_local())[0] < 1 / request.board.dies
 
 
-def _least(works: Callable[[int], bool], failing: int, working: int) -> int:
-    while working - failing > 1:
-        middle = (failing + working) // 2
-        failing, working = (failing, middle) if works(middle) else (middle, working)
-    return working
+def _ideal_period(request: Request, dies: int) -> float:
+    dsps = request.die_budget(dies).dsp * dies * request.boards
+    return request.network.operations / 2 / request.products_per_dsp / max(dsps, 1)
 
 
-class _Search:
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._pricer = cache(lambda step: Pricer(Pace(request, math.ceil(_STEP**step))))
-        # Slow enough for every kernel to do one thing at a time.
-        work = sum(node.window.taps * (node.input.size + node.output.size) for node in request.network.nodes)
-        self._slowest = _step_of(2 * (request.network.operations + work))
+def _balancer(request: Request, dies: int) -> Balancer:
+    widest = max(node.output.pixels for node in request.network.nodes)
+    period = max(_ideal_period(request, dies) / _USUAL_EFFICIENCY, widest)
+    return Balancer(request, round(period), request.boards * dies)
 
-    def plan(self, fastest: int) -> Plan:
-        """Links, merges and control depend on the cuts, so each attempt leaves room for the last one's."""
-        request = self._request
-        reserves = [Resources()] * request.boards
-        for attempt in range(_SHARES):
-            budgets = [request.budget - reserve for reserve in reserves]
-            step = self._shortest(fastest, budgets)
-            pricer = self._pricer(step)
-            placement = self._spread(pricer, budgets)
-            netlist = wire(assemble(pricer.pace, placement.pieces), pricer.pace)
-            resources = _board_totals(request, netlist, len(placement.used))
-            if all(total.fits(request.budget) for total in resources):
-                return Plan(
-                    request,
-                    pricer.pace.period,
-                    placement.pieces,
-                    netlist,
-                    resources,
-                    max(bounds(request, netlist)),
-                    self._scarce(step, budgets),
-                    len(fill(pricer, budgets).used),
-                )
-            for board, (total, used) in enumerate(zip(resources, placement.used, strict=True)):
-                reserves[board] = reserves[board].at_least((total - used) * (1 + attempt / 8))
-        raise self._refusal()
 
-    def _shortest(self, fastest: int, budgets: list[Resources]) -> int:
-        def works(step: int) -> bool:
-            return not fill(self._pricer(step), budgets).left
+def _storages(balancer: Balancer) -> Iterator[StorageByLayer]:
+    request, local = balancer.request, balancer.all_local()
+    lends = request.boards > 1
+    if balancer.total_shares(local)[0] < 0.9:
+        yield local
+        if lends:
+            yield balancer.lending(local)
+    for target in _RAM_TARGETS:
+        storage = balancer.balanced(target)
+        if balancer.total_shares(storage)[0] < 1:
+            # Where convolutions spill to DRAM, no neighbour has RAM to spare.
+            if lends and (request.on_chip or not request.budget.dram):
+                yield balancer.lending(storage)
+                yield balancer.lending(storage, tiles_too=True)
+                return
+            yield storage
 
-        failing, stride = fastest - 1, _DOUBLING // 8
-        while not works(failing + stride):
-            if failing > self._slowest:
-                raise self._refusal()
-            failing, stride = failing + stride, min(2 * stride, _DOUBLING)
-        return _least(works, failing, failing + stride)
 
-    def _spread(self, pricer: Pricer, budgets: list[Resources]) -> Placement:
-        """An evenly filled chain is easier to route than full boards and empty ones."""
-        in_order = not fill(pricer, budgets, in_order=True).left  # which takes the fewest slices and links
+def _loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
+    """The work that would fill a site's memory long before its DSPs."""
+    loads: dict[tuple[int, Kind], float] = {}
+    kinds: tuple[Kind, Kind] = ("forward", "backward")
+    for stage, (layer, demands) in enumerate(zip(balancer.layers, balancer.demands(storage), strict=True)):
+        for kind, demand in zip(kinds, demands, strict=True):
+            load = max(balancer.shares(demand._replace(lent=0)))
+            dsps = layer.share * (2 if kind == "backward" and stage else 1)
+            if load > 0.9 * dsps and (load - 0.9 * dsps) * balancer.sites > 0.1:
+                loads[stage, kind] = load
+    return loads if sum(loads.values()) > 0.25 else {}
 
-        @cache
-        def within(shares: int) -> Placement:
-            return fill(pricer, [budget * (shares / _SHARES) for budget in budgets], in_order=in_order)
 
-        if len(within(_SHARES).used) == len(budgets) and within(_SHARES - 1).left:
-            return within(_SHARES)
-        return within(_least(lambda shares: not within(shares).left, 0, _SHARES))
+def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Plan | None:
+    balancer, best, tried = _balancer(request, dies), None, []
+    for storage in [fixed] if fixed else _storages(balancer):
+        if storage in tried:
+            continue
+        tried.append(storage)
+        search = Search(request, storage, _loads(balancer, storage), dies)
+        slowest = best.bound.cycles / request.batch_size if best else float("inf")
+        plan = search.plan(_ideal_period(request, dies), slowest)
+        if plan and (best is None or plan.images_per_second > _WORTH_A_CHANGE * best.images_per_second):
+            best = _within_links(search, plan)
+        if best and best.scarce != "bram" and (best.bound.kind != "link" or not _lends(best)):
+            break
+    return best
 
-    def _scarce(self, step: int, budgets: list[Resources]) -> str | None:
-        pricer = self._pricer(step - _DOUBLING // 8)
-        if fill(pricer, [budgets[0] * MAX_BOARDS] * len(budgets)).left:
-            return None  # something is as wide as it can be
-        used = sum(fill(pricer, budgets).used or fill(self._pricer(step), budgets).used, Resources())
-        return _RESOURCES[_tightest(used, self._request.budget)]
 
-    def _refusal(self) -> InputError:
-        request, pricer = self._request, self._pricer(self._slowest)
-        network, board = request.network.name, request.board.name
-        roomy = fill(pricer, [request.budget * 0.9] * MAX_BOARDS)
-        if not roomy.left:
-            key = _tightest(sum(roomy.used, Resources()), request.budget)
-            return InputError(
-                f"{network} does not fit on {request.boards} {board}: there are too few {_RESOURCES[key]}. "
-                f"Use about {max(len(roomy.used), request.boards + 1)} boards, or boards with more of them."
+def _lends(plan: Plan) -> bool:
+    return any(kernel.lent for kernel in plan.netlist.kernels)
+
+
+def _within_links(search: Search, plan: Plan) -> Plan:
+    """Where links bind, fewer boards may be faster, and tiles that would only wait waste their DSPs."""
+    batch = plan.request.batch_size
+    if plan.bound.kind == "link" and plan.fewest_boards < len(plan.resources):
+        packed = search.plan(plan.period, spread=False)
+        if packed and packed.images_per_second > _WORTH_A_CHANGE * plan.images_per_second:
+            plan = packed
+    transport = max(transport_bounds(plan.request, plan.netlist))
+    if transport.cycles > 1.15 * plan.period * batch:
+        relaxed = search.plan(0.9 * transport.cycles / batch, spread=False)
+        if relaxed and relaxed.images_per_second > 0.99 * plan.images_per_second:
+            return (
+                relaxed if relaxed.bound.kind == transport.kind else replace(relaxed, scarce=transport.kind)
             )
-        if len(roomy.used) == MAX_BOARDS:
-            return InputError(f"{network} does not fit on {MAX_BOARDS:,} {board}. Use a smaller network.")
-        node = pricer.pace.stages[roomy.left.stage].node
-        cost = pricer.price(roomy.left.stage, roomy.left.kind, 1)
-        assert cost
-        key = _tightest(cost, request.budget)
-        return InputError(
-            f"{node.name} does not fit on a {board}: its smallest slice needs {getattr(cost, key):,.0f} "
-            f"{_RESOURCES[key]}, beside links and control, of the {getattr(request.budget, key):,} that a "
-            "board may use. Allow more, or use a larger board or a smaller layer."
+    return plan
+
+
+def _check_dram(plan: Plan) -> None:
+    board, needs = plan.request.board, [0.0] * len(plan.resources)
+    for kernel in plan.netlist.kernels:
+        if kernel.dram:
+            needs[kernel.board] += kernel.dram.words * kernel.inputs["written"].bits / 8 / 2**30
+    if max(needs) > board.dram_gib:
+        raise InputError(
+            f"{plan.request.network.name} does not fit on {plan.request.boards} {board.name}: "
+            f"a board would need {max(needs):.1f} GiB of DRAM and has {board.dram_gib:g}. "
+            "Use more boards or a smaller batch."
         )
 
 
-def _tightest(used: Resources, budget: Resources) -> str:
-    return max(_RESOURCES, key=lambda key: getattr(used, key) / max(getattr(budget, key), 0.1))
+def _refusal(request: Request) -> InputError:
+    """Prices the leanest design that there is, on as many boards as it takes."""
+    network, board, dies = request.network.name, request.board.name, request.board.dies
+    storage = _balancer(request, dies).balanced(_RAM_TARGETS[-1])
+    storage = _balancer(request, dies).lending(storage) if request.boards > 1 else storage
+    search = Search(request, storage, {}, dies)
+    budget = search.site_budget
+    roomy = fill(search.slowest, [replace(budget * 0.8, dsp=budget.dsp)] * MAX_BOARDS, {})
+    if roomy.left and len(roomy.used) < MAX_BOARDS:
+        node = search.slowest.pace.stages[roomy.left.stage].node
+        cost = search.slowest.price(roomy.left.stage, roomy.left.kind, 1)
+        assert cost
+        key = tightest(cost, budget)
+        return InputError(
+            f"{node.name} does not fit on a {board}: its smallest slice needs {getattr(cost, key):,.0f} "
+            f"{RESOURCE_NAMES[key]}, beside links and control, and a {'die' if dies > 1 else 'board'} "
+            f"may use {getattr(budget, key):,.0f}. Allow more, or use a larger board or a smaller layer."
+        )
+    used = Resources.total(roomy.used)
+    used = replace(used, bram=used.bram + used.lent)
+    boards = _boards_that_fit(request, max(len(roomy.used), used.bram / (0.8 * budget.bram)) / dies)
+    where = " with --on-chip" if request.on_chip else ""
+    remedy = f"{boards} boards would do" if boards else "Use a smaller network or larger boards"
+    return InputError(
+        f"{network} does not fit on {request.boards} {board}{where}: there are too few "
+        f"{RESOURCE_NAMES[tightest(used, budget)]}. {remedy}."
+    )
 
 
-def _board_totals(request: Request, netlist: Netlist, boards: int) -> tuple[Resources, ...]:
-    totals = [Resources()] * boards
-    linking = {kernel.name for kernel in netlist.links.kernels}
-    for kernel in netlist.kernels:
-        if kernel.name in linking:
-            totals[kernel.board] += netlist.links.cost(kernel) + output_fifos(kernel)
-        else:
-            totals[kernel.board] += kernel_cost(request, kernel)
-    return tuple(totals)
+def _boards_that_fit(request: Request, guess: float) -> int | None:
+    boards = max(round(guess), request.boards + 1)
+    for _ in range(4):
+        if boards > MAX_BOARDS:
+            break
+        if _best_plan(replace(request, boards=boards), request.board.dies, None):
+            return boards
+        boards += 1 + boards // 6
+    return None

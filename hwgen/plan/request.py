@@ -1,7 +1,7 @@
 """What the user asked for, checked and with its defaults filled in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypedDict, get_args
@@ -19,6 +19,7 @@ MAX_BOARDS = 1024
 MAX_FIELD = 2**16 - 1
 # Fuller chips seldom meet timing. These are the caps that Xilinx's FINN uses.
 DSP_SHARE, RAM_SHARE, LUT_SHARE = 0.8, 0.8, 0.7
+DRAM_SHARE = 0.7  # of its peak rate, which refresh and row changes leave
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Request:
     lag: int
     dense_lag: int
     budget: Resources  # of each board
+    on_chip: bool  # convolutions may not use DRAM
 
     @cached_property
     def bits(self) -> int:
@@ -47,6 +49,12 @@ class Request:
     @property
     def hertz(self) -> float:
         return self.board.clock_mhz * 1e6
+
+    def die_budget(self, dies: int) -> Resources:
+        """Of each die, if that many of a board's are in use. They share its DRAM and any cap on its DSPs."""
+        own = self.budget * (1 / self.board.dies)
+        most = max(int(self.board.dsp * DSP_SHARE), self.budget.dsp) // self.board.dies
+        return replace(own, dsp=min(self.budget.dsp // dies, most), dram=self.budget.dram / dies)
 
     def sum_bits(self, terms: int) -> int:
         """The width that holds any sum of that many products."""
@@ -68,6 +76,7 @@ class PlanOptions(TypedDict, total=False):
     clock_mhz: float | None
     link_gbps: float | None
     max_dsp: int | None
+    on_chip: bool
 
 
 def make_request(
@@ -82,6 +91,7 @@ def make_request(
     clock_mhz: float | None = None,
     link_gbps: float | None = None,
     max_dsp: int | None = None,
+    on_chip: bool = False,
 ) -> Request:
     card = load_board(board)
     if precision not in get_args(Precision):
@@ -103,8 +113,9 @@ def make_request(
         int(card.bram * RAM_SHARE),
         int(card.uram * RAM_SHARE),
         int(card.lut * LUT_SHARE),
+        card.dram_gbps * DRAM_SHARE * 1e3 / 8 / card.clock_mhz,
     )
-    request = Request(network, card, boards, precision, batch_size, lag, dense_lag, budget)
+    request = Request(network, card, boards, precision, batch_size, lag, dense_lag, budget, on_chip)
     for node in network.nodes:
         _check_node(request, node)
     return request

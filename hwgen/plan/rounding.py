@@ -18,6 +18,7 @@ def round_sums(
     sums: Stream,
     sum_bits: int,
     biases: Stream | None = None,
+    pass_rows: int = 1,
 ) -> Stream:
     """Makes the node's `output`, its `error`, or the `loss_error` that follows it."""
     tensor, shape = {
@@ -31,7 +32,10 @@ def round_sums(
     tiling = content.tiling or Tiling(channels=sums.words * sums.lanes, strips=1, columns=shape.width)
     groups, parts = ceil_div(length(content.channels), tiling.channels), tiling.channels // sums.lanes
     values = signal(
-        name, signed_type(bits), sums.lanes, content.model_copy(update={"tensor": tensor, "tiling": None})
+        name,
+        signed_type(bits),
+        sums.lanes,
+        content.model_copy(update={"tensor": tensor, "tiling": None, "private": False}),
     )
     fields: tuple[str, ...] = ("count", "report", "shift")
     fields += ("swap", "bias_shift") * (biases is not None) + ("salt_low", "salt_high") * stochastic
@@ -49,7 +53,8 @@ def round_sums(
         parts=parts,
         strips=tiling.strips,
         columns=tiling.columns,
-        in_order=(groups == 1 or shape.width == 1) and 1 in (tiling.strips, tiling.columns),
+        in_order=(groups == 1 or shape.width == pass_rows == 1) and 1 in (tiling.strips, tiling.columns),
+        pass_rows=pass_rows,
         sum_bits=sum_bits,
         bits=bits,
         bias_lift=bias_lift(request.precision),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gradchain.hwgen.graph import AvgPool, MaxPool, Network, Node, Shape
@@ -10,9 +10,10 @@ from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.manifest import Content, LaneType
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, signal
-from gradchain.hwgen.plan.latency import round_trips
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, signed_type
+from gradchain.hwgen.plan.latency import stash_samples
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two, signed_type
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 from gradchain.hwgen.plan.sweep import make_sweep
 
 UPDATE_DSPS = 6  # for each lane
@@ -20,6 +21,7 @@ MAX_UPDATE_LANES = 16
 # A stream that many kernels regroup should be idle most of the time, since regrouping adds steps.
 _STREAM_LOAD = 0.25
 _LEAST_LANES = 8
+_FOLDED_LOAD = 0.8
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Stage:
     error: Stream  # the error of the node's own output
     weights: Stream
     biases: Stream | None
+    storage: Storage
 
     @property
     def backward_channels(self) -> int:
@@ -47,30 +50,40 @@ class Pace:
 
     request: Request
     period: int  # cycles for each sample
+    storage: StorageByLayer
+    dies: int  # in use on each board
 
     @cached_property
-    def update_cycles(self) -> float:
-        """The time for an update that best trades its DSPs against the tiles', which wait for it."""
-        network, batch = self.request.network, self.request.batch_size
-        weights = sum(math.prod(shape) for shape in network.parameters.values())
-        tile_dsp_cycles = batch * network.operations / 2 / self.request.products_per_dsp
-        return batch * self.period * min(math.sqrt(UPDATE_DSPS * weights / tile_dsp_cycles), 1)
+    def _update_share(self) -> float:
+        """Of a batch's time: what best trades the updates' DSPs against the tiles', which wait for them."""
+        request = self.request
+        nodes = (node for node in request.network.nodes if node.weighted)
+        weights = sum(
+            node.weight_count for node in nodes if self.storage[node.name].sums.rows <= node.output.height
+        )
+        tile_dsp_cycles = request.batch_size * request.network.operations / 2 / request.products_per_dsp
+        return min(math.sqrt(UPDATE_DSPS * max(weights, 1) / tile_dsp_cycles), 1)
+
+    def update_cycles(self, node: Node) -> float:
+        """An update that keeps up with the gradient's last pass delays nothing."""
+        last_pass = self.storage[node.name].sums.rows / node.output.height
+        return self.period * max(self.request.batch_size * self._update_share, last_pass)
 
     @cached_property
     def stash_samples(self) -> dict[str, int]:
-        trips = round_trips(self.request, self.period)
-        return {name: math.ceil(cycles / self.period) + 1 for name, cycles in trips.items()}
+        return stash_samples(self.request, self.period, self.storage)
 
     @cached_property
     def identifiers(self) -> dict[str, str]:
         return identifiers(self.request.network)
 
-    def update_lanes(self, weights: int, outputs: int) -> int:
-        return min(_power_of_two(weights / self.update_cycles), MAX_UPDATE_LANES, outputs)
+    def update_lanes(self, node: Node, weights: int, channels: int) -> int:
+        lanes = min(power_of_two(weights / self.update_cycles(node)), MAX_UPDATE_LANES)
+        return min(lanes, power_of_two(channels + 1) // 2)
 
     def lanes(self, channels: int, lane_type: LaneType, beats: float) -> int:
         """For a stream that may take `beats` for each position."""
-        wanted = max(_power_of_two(channels / beats), _LEAST_LANES)
+        wanted = max(power_of_two(channels / beats), _LEAST_LANES)
         return min(wanted, channels, MAX_LINK_BITS // lane_bits(lane_type))
 
     def image(self, name: str, tensor: str, shape: Shape, lane_type: LaneType, visits: int = 0) -> Stream:
@@ -88,28 +101,53 @@ class Pace:
 
     @cached_property
     def samples(self) -> Stream:
-        shape = self.request.network.nodes[0].input
-        return self.image("samples", INPUT, shape, self.request.operand)
+        """A first layer with a stride can take several pixels in a beat, and may need to."""
+        first = self.request.network.nodes[0]
+        (channels, height, width), fold = first.input, 1
+        while (
+            first.weighted
+            and first.input.pixels > fold * _FOLDED_LOAD * self.period
+            and math.gcd(first.window.columns.stride, width) % (2 * fold) == 0
+            and 2 * fold * channels * self.request.bits <= MAX_LINK_BITS
+        ):
+            fold *= 2
+        samples = self.image(
+            "samples", INPUT, Shape(channels * fold, height, width // fold), self.request.operand
+        )
+        return replace(samples, lanes=channels * fold) if fold > 1 else samples
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
-        nodes, operand = self.request.network.nodes, self.request.operand
-        starts = [index for index, node in enumerate(nodes) if node.weighted]
-        errors = [node.error_tensor for node in nodes] + [LOSS_ERROR]
-        tensor = self.head[-1].output_tensor if self.head else INPUT
-        source = self.image("0.input", tensor, nodes[starts[0]].input, operand)
+        groups, operand = self.request.network.stages, self.request.operand
+        source = replace(self.samples, name="0.input")
+        if self.head:
+            source = self.image("0.input", self.head[-1].output_tensor, self.head[-1].output, operand)
         stages = []
-        for index, (start, end) in enumerate(zip(starts, [*starts[1:], len(nodes)], strict=True)):
-            node, tail, last = nodes[start], nodes[start + 1 : end], nodes[end - 1]
+        for index, group in enumerate(groups):
+            node, tail, last = group[0], group[1:], group[-1]
+            returned = groups[index + 1][0].error_tensor if index + 1 < len(groups) else LOSS_ERROR
             output_type = signed_type(output_bits(last, self.request.precision))
             output = self.image(f"{index}.output", last.output_tensor, last.output, output_type)
             # Errors keep one width all the way back through the tail.
             pools = [layer for layer in tail if isinstance(layer.layer, MaxPool | AvgPool)]
             visits = max((make_sweep(pool.window, backward=True).cycles() for pool in pools), default=0)
-            error = self.image(f"{index}.error", errors[start + 1], node.output, operand, visits)
-            content = output.carries.model_copy(update={"tensor": errors[end]})
+            error = self.image(
+                f"{index}.error", tail[0].error_tensor if tail else returned, node.output, operand, visits
+            )
+            content = output.carries.model_copy(update={"tensor": returned})
             returning = signal(f"{index}.returning", operand, error.lanes, content)
-            stages.append(Stage(node, tail, source, output, returning, error, *self._banks(index, node)))
+            stages.append(
+                Stage(
+                    node,
+                    tail,
+                    source,
+                    output,
+                    returning,
+                    error,
+                    *self._banks(index, node),
+                    self.storage[node.name],
+                )
+            )
             source = output
         return tuple(stages)
 
@@ -123,7 +161,7 @@ class Pace:
             per_batch=True,
             inputs=(0, node.input.channels),
         )
-        lanes = self.lanes(outputs, self.request.operand, self.update_cycles / rows / 2)
+        lanes = self.lanes(outputs, self.request.operand, self.update_cycles(node) / rows / 2)
         weights = signal(f"{index}.weights", self.request.operand, lanes, content)
         if not node.bias:
             return weights, None
@@ -142,16 +180,12 @@ class Pace:
         return self.period // positions - touched + 1
 
 
-def _power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
-
-
 def identifiers(network: Network) -> dict[str, str]:
     """Each layer's name as it stands in file names and generated code: harmless, and unlike any other's."""
     names: dict[str, str] = {}
     for position, node in enumerate(network.nodes):
         # With no underscore of its own, a name cannot be mistaken for another's with a role after it.
-        name = re.sub("[^a-z0-9]+", "x", node.name.lower())[:32]
+        name = re.sub("[^a-z0-9]+", "", node.name.lower())[:32]
         if not re.match("[a-z]", name) or re.fullmatch(r"loss|(board|link)\d.*", name):
             name = f"layer{name}"
         while name in names.values():

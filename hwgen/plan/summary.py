@@ -1,8 +1,12 @@
 """A plan as its reader wants it: what sits where, what it costs, and what limits it."""
 
+from collections import defaultdict
+from functools import partial
+
 from gradchain.hwgen.manifest import BoardSummary, Summary
 from gradchain.hwgen.plan.netlist import Resources
-from gradchain.hwgen.plan.planner import Plan
+from gradchain.hwgen.plan.search import RESOURCE_NAMES, Plan
+from gradchain.hwgen.plan.storage import Place, Storage
 
 
 def summarise(plan: Plan) -> Summary:
@@ -18,31 +22,55 @@ def summarise(plan: Plan) -> Summary:
             whole = end - first == (node.input if by_input else node.output).channels
             part = "" if whole else f" {'in' if by_input else 'out'} {first}-{end - 1}"
             work = "gradient" if piece.kind == "backward" and not by_input else piece.kind
-            slices[piece.board].append(f"{node.name} {work}{part}")
+            slices[piece.site // plan.dies].append(f"{node.name} {work}{part}")
     return Summary(
         model=request.network.name,
         board=request.board.name,
         clock_mhz=request.board.clock_mhz,
         images_per_second=plan.images_per_second,
         gops_per_board=plan.gops_per_board,
+        gops_per_watt=plan.gops_per_board / request.board.watts,
+        stores={name: _stores(stores) for name, stores in plan.storage.items() if stores != Storage()},
         limit=_limit(plan),
         period=plan.period,
         fewest_boards=plan.fewest_boards,
-        budget=_board(request.budget, []),
-        boards=tuple(map(_board, plan.resources + idle, slices)),
+        budget=_board(plan, request.budget, []),
+        boards=tuple(map(partial(_board, plan), plan.resources + idle, slices)),
     )
 
 
-def _board(cost: Resources, slices: list[str]) -> BoardSummary:
-    return BoardSummary(dsp=cost.dsp, bram=cost.bram, uram=cost.uram, lut=cost.lut, slices=tuple(slices))
+def _stores(storage: Storage) -> str:
+    names = ("forward weights", "backward weights", "sums", "masters", "stash", "masks")
+    places = defaultdict(list)
+    for name, store in zip(names, storage, strict=True):
+        if isinstance(store, str):
+            places[store].append(name)
+        else:
+            places[store.place].append(f"{name} ({store.rows} rows a pass)")
+    titles: dict[Place, str] = {"neighbour": "other boards' RAM", "dram": "DRAM"}
+    return "; ".join(
+        f"{title}: {', '.join(places[place])}" for place, title in titles.items() if places[place]
+    )
+
+
+def _board(plan: Plan, cost: Resources, slices: list[str]) -> BoardSummary:
+    return BoardSummary(
+        dsp=cost.dsp,
+        bram=cost.bram,
+        uram=cost.uram,
+        lut=cost.lut,
+        dram_gbps=cost.dram * 8 * plan.request.hertz / 1e9,
+        slices=tuple(slices),
+    )
 
 
 def _limit(plan: Plan) -> str:
     request, (cycles, kind, where) = plan.request, plan.bound
     waiting = 1 - request.batch_size * plan.period / cycles
-    if kind == "link":
-        return f"link: {where} is full at {request.board.link_gbps:g} Gb/s. A faster link would lift it"
-    if kind == "host":
+    if "link" in (kind, plan.scarce):
+        link = where if kind == "link" else "one"
+        return f"link: {link} is full at {request.board.link_gbps:g} Gb/s. A faster link would lift it"
+    if "host" in (kind, plan.scarce):
         return f"host: samples arrive at {request.board.host_gbps:g} Gb/s. A faster host port would lift it"
     if kind == "lag" and waiting > 0.05:
         return (
@@ -50,7 +78,7 @@ def _limit(plan: Plan) -> str:
             "A larger batch or lag would lift it"
         )
     if plan.scarce:
-        return f"{plan.scarce}: the chain has too few for a shorter period. More boards would lift it"
+        return f"{RESOURCE_NAMES[plan.scarce]}: a shorter period would not fit. More boards would lift it"
     slowest = max(plan.netlist.kernels, key=lambda kernel: kernel.cycles)
     return (
         f"stream width: {slowest.name} takes {slowest.cycles:,} cycles a sample, and a stream moves at most "

@@ -6,7 +6,7 @@ A row of outputs is cut into strips that advance together, one for each pixel la
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import Axis, Window
@@ -33,6 +33,8 @@ class Sweep:
     offset: int
     pitch: int
     span: int
+    pass_rows: int  # output rows that are swept several times before any source row is let go
+    fold: int  # source pixels in a beat
 
     @cached_property
     def releases(self) -> tuple[int, ...]:
@@ -42,12 +44,11 @@ class Sweep:
 
     @cached_property
     def ring(self) -> int:
-        """Enough rows for the next window to arrive while this one is in use."""
-        following = self.rows[1:] + self.rows[:1]
-        return max(
-            max(row.taps, release + after.taps)
-            for row, release, after in zip(self.rows, self.releases, following, strict=True)
-        )
+        """Enough rows for the next pass's windows to arrive while this one's are in use."""
+        count, reach = len(self.rows), 2 * self.pass_rows - 1
+        tops = [self.rows[y % count].first + y // count * self.height for y in range(count + reach)]
+        ends = list(accumulate((top + self.rows[y % count].taps for y, top in enumerate(tops)), max))
+        return max(ends[y + reach] - tops[y] for y in range(count))
 
     @property
     def stored_bits(self) -> int:
@@ -91,7 +92,15 @@ def strip_columns(axis: Axis, strips: int, *, backward: bool) -> int:
 
 
 @lru_cache(maxsize=4096)
-def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padded: bool = False) -> Sweep:
+def make_sweep(
+    window: Window,
+    strips: int = 1,
+    *,
+    backward: bool = False,
+    padded: bool = False,
+    pass_rows: int = 1,
+    fold: int = 1,
+) -> Sweep:
     """Taps in the padding are skipped where every strip can skip them, unless `padded` keeps them."""
     down, across = window
     height, width = (down.outputs, across.outputs) if backward else (down.size, across.size)
@@ -103,7 +112,8 @@ def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padde
     count = strip_columns(across, strips, backward=backward)
     columns = [_reach(across, x, backward=backward, clipped=clipped) for x in range(count)]
     reading = [column for column in columns if column.taps]
-    offset = 0 if clipped or not reading else reading[0].first
+    offset = 0 if clipped or not reading else reading[0].first // fold * fold
+    span = max((column.first + column.taps - offset for column in reading), default=1)
     return Sweep(
         height=height,
         width=width,
@@ -114,10 +124,12 @@ def make_sweep(window: Window, strips: int = 1, *, backward: bool = False, padde
         strips=strips,
         offset=offset,
         pitch=count // across.stride if backward else count * across.stride,
-        span=max((column.first + column.taps - offset for column in reading), default=1),
+        span=ceil_div(span, fold) * fold,
+        pass_rows=pass_rows,
+        fold=fold,
     )
 
 
-def plain_sweep(height: int, width: int, strips: int) -> Sweep:
+def plain_sweep(height: int, width: int, strips: int, pass_rows: int) -> Sweep:
     """Each pixel once."""
-    return make_sweep(Window(Axis(height), Axis(width)), strips, padded=True)
+    return make_sweep(Window(Axis(height), Axis(width)), strips, padded=True, pass_rows=pass_rows)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.hwgen.graph import Axis, Node, Window
+from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, TooSlowError
 from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.sweep import make_sweep, strip_columns
@@ -17,6 +18,8 @@ Grid = NDArray[np.int64]
 MAX_SIDE_BITS = 1024
 # Prices in DSPs, at about half of what a board's own proportions give, since DSPs run out first.
 _PORT_BIT, _ACCUMULATOR, _BANK = 0.012, 0.15, 0.25
+_BLOCK_BIT, _FETCHED_BIT = 3e-5, 1.5  # held in RAM, and fetched in each cycle
+_REFILL_LOAD = 0.9
 
 
 class Tile(NamedTuple):
@@ -45,9 +48,14 @@ def _strip_counts(axis: Axis, backward: bool, most: int) -> Grid:
 
 
 @lru_cache(maxsize=1024)
-def _group_cycles(window: Window, summed: int, backward: bool, most: int) -> tuple[Grid, Grid, Grid]:
+def _group_cycles(
+    window: Window, summed: int, backward: bool, most: int, grain: int
+) -> tuple[Grid, Grid, Grid]:
     """Strips, summed lanes, and for each pair the cycles that one group of channels takes."""
-    strips, lanes = _strip_counts(window.columns, backward, most), _sides(summed, most)
+    strips, lanes = (
+        _strip_counts(window.columns, backward, most),
+        grain * _sides(ceil_div(summed, grain), most // grain),
+    )
     words = -(-summed // lanes)
     cycles = [
         # An output cannot finish until the one before has drained, which takes a cycle for each strip.
@@ -58,29 +66,53 @@ def _group_cycles(window: Window, summed: int, backward: bool, most: int) -> tup
     return strips[:, None], lanes[None, :], np.array(cycles)
 
 
-def _cheapest(m: Grid, n: Grid, k: Grid, price: NDArray[np.float64], legal: NDArray[np.bool_]) -> Tile | None:
+def _cheapest(m: Grid, n: Grid, k: Grid, price: NDArray[np.float64], legal: NDArray[np.bool_]) -> Tile:
     if not legal.any():
-        return None
-    best = np.unravel_index(np.where(legal, price, np.inf).argmin(), legal.shape)
-    return Tile(*(int(np.broadcast_to(side, legal.shape)[best]) for side in (m, n, k)))
+        raise TooSlowError
+    row, column = divmod(int(np.where(legal, price, np.inf).argmin()), legal.shape[1])
+    return Tile(*(int(side[row % side.shape[0], column % side.shape[1]]) for side in (m, n, k)))
 
 
 def convolution_tile(
-    request: Request, node: Node, channels: int, period: int, *, backward: bool, words: int, groups: int
-) -> Tile | None:
-    """For `channels` results. A pixel may come in at most `words` beats and leave in at most `groups`."""
-    summed = (node.output if backward else node.input).channels
+    request: Request,
+    node: Node,
+    channels: int,
+    period: int,
+    *,
+    backward: bool,
+    words: int,
+    groups: int,
+    pass_rows: int | None,
+    grain: int,
+) -> Tile:
+    """For `channels` results. A pixel may come in at most `words` beats and leave in at most `groups`.
+
+    With `pass_rows`, weights come from a store for each pass. TK is a multiple of `grain`.
+    """
+    shape, summed = (node.input, node.output.channels) if backward else (node.output, node.input.channels)
     most = MAX_SIDE_BITS // request.bits
-    n, k, cycles = _group_cycles(node.window, summed, backward, most)
+    n, k, cycles = _group_cycles(node.window, summed, backward, most, grain)
     passes = np.minimum(period // cycles, groups)
     m = -(-channels // np.maximum(passes, 1))
+    steps = -(-summed // k)
+    legal = (passes > 0) & (m <= most) & (steps <= words)
     price = (
         -(-m // request.products_per_dsp) * n * k
         + _PORT_BIT * request.bits * k * (m + n)
         + _ACCUMULATOR * m * n
-        + _BANK * (n + (m if backward else k))
+        + _BANK * (n + (m if backward or pass_rows else k))
     )
-    return _cheapest(m, n, k, price, (passes > 0) & (m <= most) & (-(-summed // k) <= words))
+    if pass_rows:
+        # A block comes one channel's word in a cycle, and a word that straddles two of the store's takes two.
+        store_lanes = MAX_LINK_BITS // request.bits
+        straddles = (np.gcd(k, store_lanes) < np.minimum(k, store_lanes)) * k / store_lanes
+        beats = np.maximum(k / store_lanes, 1) + straddles
+        blocks = -(-channels // m) * shape.height / pass_rows
+        legal &= blocks * node.window.taps * steps * m * beats <= _REFILL_LOAD * period
+        fetched = steps * (k if backward else np.ceil(m * k / store_lanes) * store_lanes / m)
+        price += _BLOCK_BIT * 2 * node.window.taps * steps * k * m * request.bits
+        price += _FETCHED_BIT * blocks * m * node.window.taps * fetched * request.bits / period
+    return _cheapest(m, n, k, price, legal)
 
 
 def gradient_tile(
@@ -93,18 +125,28 @@ def gradient_tile(
     words: int,
     groups: int,
     grain: int,
-) -> Tile | None:
-    """Inputs may come in at most `words` beats and errors in `groups`. TM is a multiple of `grain`."""
+    pass_rows: int | None,
+) -> Tile:
+    """Inputs may come in at most `words` beats and errors in `groups`. TM is a multiple of `grain`.
+
+    With `pass_rows`, totals leave for a store after each pass.
+    """
     most = MAX_SIDE_BITS // request.bits
     k, n = _strip_counts(node.window.columns, False, most)[:, None], _sides(inputs, most)[None, :]
-    cycles = node.output.height * -(-node.output.width // k) * node.window.taps * -(-inputs // n)
+    columns = -(-node.output.width // k)
+    cycles = node.output.height * columns * node.window.taps * -(-inputs // n)
     passes = np.minimum(period // cycles, groups)
     m = -(-outputs // (np.maximum(passes, 1) * grain)) * grain
-    sum_bits = request.sum_bits(node.output.pixels * request.batch_size)
+    legal = (passes > 0) & (m <= most) & (-(-inputs // n) <= words)
     price = (
         -(-m // request.products_per_dsp) * n * k
-        + _PORT_BIT * (request.bits * k * (m + n) + sum_bits * m * n)
+        + _PORT_BIT * request.bits * k * (m + n)
         + 2 * _ACCUMULATOR * m * n
         + 2 * _BANK * k
     )
-    return _cheapest(m, n, k, price, (passes > 0) & (m <= most) & (-(-inputs // n) <= words))
+    if pass_rows:
+        legal &= (n < pass_rows * columns) | (n == 1)
+        price += _BLOCK_BIT * 2 * n * outputs * request.bits
+    else:
+        price += _PORT_BIT * request.sum_bits(node.output.pixels * request.batch_size) * m * n
+    return _cheapest(m, n, k, price, legal)

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from gradchain.hwgen.plan.latency import round_trips
+from gradchain.hwgen.plan.costs import dram_bytes
+from gradchain.hwgen.plan.latency import last_pass, round_trips
+from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.wiring import Netlist
 
 
@@ -26,24 +29,45 @@ def transport_bounds(request: Request, netlist: Netlist) -> Iterator[Bound]:
     yield Bound(batch * bits * request.hertz / (board.host_gbps * 1e9), "host", "samples")
 
 
-def bounds(request: Request, netlist: Netlist) -> Iterator[Bound]:
-    batch = request.batch_size
+def _updated(kernel: Kernel) -> str | None:
+    """The parameter whose update this kernel is a step of."""
+    tensors = [stream.content.tensor.rpartition(".") for stream in kernel.outputs.values() if stream.content]
+    return tensors[0][0] if tensors and all(t[2] in ("gradient", "state", "bank") for t in tensors) else None
+
+
+def _update_cycles(request: Request, netlist: Netlist, period: int) -> dict[str, float]:
+    """For each parameter, from its first sum to its last new weight."""
+    steady: dict[int, float] = defaultdict(float)  # each board's DRAM traffic between updates
+    for kernel in netlist.kernels:
+        if kernel.dram and not _updated(kernel):
+            steady[kernel.board] += dram_bytes(request, kernel) / (request.batch_size * period)
+    cycles: dict[str, float] = defaultdict(float)
+    for kernel in netlist.kernels:
+        if parameter := _updated(kernel):
+            cycles[parameter] = max(cycles[parameter], kernel.batch_cycles)
+            if kernel.dram:
+                spare = max(request.budget.dram - steady[kernel.board], request.budget.dram / 4)
+                cycles[parameter] = max(cycles[parameter], dram_bytes(request, kernel) / spare)
+    return cycles
+
+
+def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
+    request, batch = pace.request, pace.request.batch_size
     period = max(kernel.cycles for kernel in netlist.kernels)
-    updating: dict[str, int] = defaultdict(int)
     gradient: dict[str, int] = defaultdict(int)
     for kernel in netlist.kernels:
         yield Bound(batch * kernel.cycles + kernel.batch_cycles, "kernel", kernel.name)
-        for output in kernel.outputs.values():
-            if output.content and output.content.per_batch:
-                parameter = output.content.tensor.rpartition(".")[0]
-                updating[parameter] = max(updating[parameter], kernel.batch_cycles)
-                gradient[parameter] = max(gradient[parameter], kernel.cycles)
-    trips = round_trips(request, period)
-    for node in request.network.nodes:
-        for parameter in node.parameters:
-            # Gradient sums have one bank, so the next batch waits while they drain.
-            yield Bound(batch * gradient[parameter] + updating[parameter], "update", parameter)
-            # The first sample on the new bank waits for the last one's gradient, and then for the update.
-            early = batch - request.lag_of(node) - 1
-            yield Bound(early * period + trips[node.name] + updating[parameter], "lag", node.name)
+        if kernel.endpoint and kernel.endpoint.role == "gradient":
+            gradient[kernel.endpoint.layer] = max(gradient[kernel.endpoint.layer], kernel.cycles)
+    updating, trips = _update_cycles(request, netlist, period), round_trips(request, period, pace.storage)
+    for stage in pace.stages:
+        node, sums = stage.node, stage.storage.sums
+        # Sums have one bank, so the next batch waits while they drain. From a store, that is the last pass.
+        overlap = 0 if sums.place == "local" else gradient[node.name] * sums.rows / node.output.height
+        update = max(updating[node.weight] - overlap, 0)
+        yield Bound(batch * gradient[node.name] + update, "update", node.name)
+        # The first sample on the new bank waits for the last one's gradient, and then for the update.
+        early = batch - request.lag_of(node) - 1
+        late = trips[node.name] + last_pass(node, period, stage.storage) + update
+        yield Bound(early * period + late, "lag", node.name)
     yield from transport_bounds(request, netlist)

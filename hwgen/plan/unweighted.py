@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from gradchain.hwgen.commands import LABELS
-from gradchain.hwgen.graph import AvgPool, Node, ReLU
+from gradchain.hwgen.graph import AvgPool, Dropout, Node, ReLU
 from gradchain.hwgen.manifest import Content, Endpoint, LaneType
-from gradchain.hwgen.numbers import EXP_BITS, RECIPROCAL_BITS, average_weights, largest
+from gradchain.hwgen.numbers import EXP_BITS, RECIPROCAL_BITS, average_weights, dropout_numbers, largest
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.movers import regroup, stash
+from gradchain.hwgen.plan.movers import regroup
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.stashing import stash
+from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 
 LABEL_STREAM = signal(LABELS, "uint16_t", 1, Content(tensor=LABELS, channels=(0, 1), origin=0, positions=1))
@@ -46,16 +48,40 @@ def _average(
     )
 
 
+def _drop(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, *, backward: bool) -> Stream:
+    assert isinstance(node.layer, Dropout)
+    numbers = dropout_numbers(node.layer)
+    sums = like(source, name, f"{node.error_tensor if backward else node.output_tensor}.sums", "int32_t")
+    fields = ("count", "training", "salt_low", "salt_high")
+    circuit.add(
+        name,
+        "dropout",
+        {"pixels": source},
+        {"results": sums},
+        steps=source.beats,
+        endpoint=Endpoint(role="undropout" if backward else "dropout", layer=node.name, fields=fields),
+        channels=source.carries.channels,
+        shape=node.input,
+        dropout=numbers,
+    )
+    bits = signed_bits(largest(pace.request.bits) * max(numbers.gain, 1 << numbers.bits))
+    return round_sums(
+        circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits
+    )
+
+
 def forward_layer(
-    circuit: Circuit, pace: Pace, node: Node, index: int, source: Stream
+    circuit: Circuit, pace: Pace, node: Node, index: int, source: Stream, place: Place = "local"
 ) -> tuple[Stream, Stream | None]:
     """One slice's results, and what it stashes for the way back."""
     prefix = pace.identifiers[node.name]
     name, notes = f"{prefix}_forward_{index}", {}
+    if isinstance(node.layer, Dropout):
+        return _drop(circuit, pace, name, node, source, backward=False), None
     if isinstance(node.layer, ReLU):
         results = like(source, name, node.output_tensor)
         if node.needs_backward:
-            notes["masks"] = like(source, f"{name}_masks", f"{node.name}.mask", "bool")
+            notes["masks"] = like(source, f"{name}_masks", node.mask_tensor, "bool")
         circuit.add(name, "relu", {"pixels": source}, {"results": results, **notes}, steps=source.beats)
     else:
         sweep = make_sweep(node.window)
@@ -81,9 +107,7 @@ def forward_layer(
             words=source.words,
         )
     for note in notes.values():
-        return results, stash(
-            circuit, f"{prefix}_stash_{index}", node.name, note, pace.stash_samples[node.name]
-        )
+        return results, stash(circuit, pace, f"{prefix}_stash_{index}", node, note, place)
     return results, None
 
 
@@ -92,6 +116,8 @@ def backward_layer(circuit: Circuit, pace: Pace, node: Node, errors: Stream, not
     sweep = make_sweep(node.window, backward=True)
     if isinstance(node.layer, AvgPool):
         return _average(circuit, pace, name, node, errors, sweep, backward=True)
+    if isinstance(node.layer, Dropout):
+        return _drop(circuit, pace, name, node, errors, backward=True)
     assert notes
     if isinstance(node.layer, ReLU):
         results = like(errors, name, node.error_tensor)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gradchain.hwgen.batch import Header, Integers
-from gradchain.hwgen.graph import AvgPool, MaxPool, Network, Node, ReLU
+from gradchain.hwgen.graph import AvgPool, Dropout, MaxPool, Network, Node, ReLU
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
-from gradchain.hwgen.numbers import Precision, bias_lift, operand_bits, output_bits
+from gradchain.hwgen.numbers import Precision, bias_lift, dropout_numbers, operand_bits, output_bits
 from gradchain.hwgen.reference import pooling
 from gradchain.hwgen.reference.convolution import Convolution
 from gradchain.hwgen.reference.loss import cross_entropy
@@ -74,7 +74,7 @@ class Propagation:
     def _output(self, node: Node, inputs: Integers) -> Integers:
         match node.layer:
             case ReLU():
-                self._stash[node.name] = self._record(f"{node.name}.mask", (inputs > 0).astype(np.int64))
+                self._stash[node.name] = self._record(node.mask_tensor, (inputs > 0).astype(np.int64))
                 return np.maximum(inputs, 0)
             case MaxPool():
                 outputs, winners = pooling.max_forward(node, inputs)
@@ -82,6 +82,13 @@ class Propagation:
                 return outputs
             case AvgPool():
                 return self._round_outputs(node, pooling.average_forward(node, inputs))
+            case Dropout():
+                threshold, gain, bits = dropout_numbers(node.layer)
+                if not self._header.training:
+                    return self._round_outputs(node, inputs << bits)
+                drawn = noise(self._header.seed, node.mask_tensor, self._header.first_sample, inputs.shape)
+                self._stash[node.name] = gain * self._record(node.mask_tensor, (drawn >= threshold) * 1)
+                return self._round_outputs(node, inputs * self._stash[node.name])
             case _:
                 self._stash[node.name] = inputs
                 forward = Convolution(node, self._precision).forward
@@ -89,7 +96,7 @@ class Propagation:
 
     def _error(self, node: Node, errors: Integers) -> Integers:
         match node.layer:
-            case ReLU():
+            case ReLU() | Dropout():
                 sums = errors * self._stash.pop(node.name)
             case MaxPool():
                 sums = pooling.max_backward(node, errors, self._stash.pop(node.name))

@@ -103,6 +103,10 @@ void WRITE(Stream<T, LANES> &port, const T (&lanes)[LANES]) {
 #define RAM(T, name, shape, distance) T name shape
 #define EVERY_CYCLE for (;;)
 
+// A mover's DRAM is its last argument. The emulator has no such argument: there, DRAM declares the memory.
+#define AND_DRAM(...) , __VA_ARGS__
+#define DRAM(T, name, shape)
+
 #define FIFO(name, T, LANES, depth) hls_thread_local hls::stream<gradchain::Beat<T, LANES>, depth> name(#name)
 #define TASK(kernel, ...) hls_thread_local hls::task kernel##_task(kernel, __VA_ARGS__)
 #endif

@@ -6,7 +6,7 @@ import pytest
 from networks import random_network
 
 import gradchain
-from gradchain.hwgen.boards import board_names
+from gradchain.hwgen.boards import board_names, load_board
 from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, ReLU
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.plan.planner import make_plan
@@ -88,16 +88,24 @@ def test_two_int8_products_share_a_dsp():
         ({"max_dsp": 200}, "DSPs"),
         ({}, "stream width"),
         ({"lag": 0}, "lag"),
-        ({"boards": 3, "link_gbps": 0.05}, "link"),
+        ({"boards": 3, "link_gbps": 0.05, "max_dsp": 60}, "link"),
     ],
 )
 def test_the_limit_is_named(options, limit):
     assert gradchain.plan("lenet5", **options).limit.startswith(f"{limit}:")
 
 
-def test_a_slow_link_buys_no_idle_multipliers():
-    slow, fast = (gradchain.plan("lenet5", boards=3, link_gbps=gbps) for gbps in (0.05, 100))
-    assert sum(board.dsp for board in slow.boards) < sum(board.dsp for board in fast.boards) / 2
+def test_a_slow_link_is_not_crossed_without_need():
+    summary = gradchain.plan("lenet5", boards=3, link_gbps=0.05)
+    assert [board.dsp > 0 for board in summary.boards] == [True, False, False]
+
+
+def test_a_slow_host_port_buys_no_idle_multipliers(tmp_path):
+    board = load_board("vc709").model_dump() | {"host_gbps": 0.1}
+    (tmp_path / "slow.toml").write_text("".join(f"{key} = {value!r}\n" for key, value in board.items()))
+    slow, fast = gradchain.plan("lenet5", board=tmp_path / "slow.toml"), gradchain.plan("lenet5")
+    assert slow.limit.startswith("host:")
+    assert slow.boards[0].dsp < fast.boards[0].dsp / 4
 
 
 def test_a_long_chain_leaves_boards_idle():
@@ -110,12 +118,21 @@ def test_a_long_chain_leaves_boards_idle():
 
 
 def test_a_refusal_says_how_many_boards_would_do():
-    big = Network("big", (2000, 1, 1), (Dense("fc1", 400), Dense("fc2", 1000), Dense("fc3", 10)))
+    layers = (
+        *(Conv(f"conv{index}", 256, 3, padding=1) for index in range(3)),
+        Flatten("flat"),
+        Dense("fc", 10),
+    )
+    big = Network("big", (3, 4, 4), layers)
     with pytest.raises(
-        gradchain.InputError, match="big does not fit on 1 VC709: there are too few RAM"
+        gradchain.InputError, match="1 VC709 with --on-chip: there are too few RAM"
     ) as refusal:
-        gradchain.plan(big)
-    gradchain.plan(big, boards=int(re.search(r"about (\d+) boards", str(refusal.value))[1]))
+        gradchain.plan(big, on_chip=True)
+    enough = gradchain.plan(
+        big, on_chip=True, boards=int(re.search(r"(\d+) boards would do", str(refusal.value))[1])
+    )
+    assert not any("DRAM" in where for name, where in enough.stores.items() if name != "fc")
+    assert "DRAM" in gradchain.plan(big).stores["conv1"]
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,9 @@ void start_task(const char *name, void (*kernel)(Ports &...), Ports &...ports) {
 #define FIFO(name, T, LANES, depth) Stream<T, LANES> &name = gradchain::make_stream<T, LANES>(#name, depth)
 #define TASK(kernel, ...) gradchain::start_task(#kernel, kernel, __VA_ARGS__)
 
+#define AND_DRAM(...)
+#define DRAM(T, name, shape) RAM(T, name, shape, 1)
+
 #ifdef GRADCHAIN_EXACT
 #include <checked_ram.h>
 

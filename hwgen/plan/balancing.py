@@ -1,0 +1,148 @@
+"""Chooses where every store goes: RAM is traded against DRAM traffic, and both against the lag."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.plan.demand import Demand, Estimator
+from gradchain.hwgen.plan.latency import last_pass, round_trips, stash_samples
+from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.storage import Place, Storage, StorageByLayer, Store
+from gradchain.hwgen.plan.ultra import in_blocks
+
+# Prices, as shares of the chain's rate. A resource's climbs steeply as it nears its target.
+_STEEPNESS, _AT_TARGET = 8, 0.02
+_STORE = 0.002  # its controller, mover and regrouping, which every slice repeats
+_DRAM_TARGET = 0.8
+_BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
+_QUEUES = ("masters", "stash", "notes")
+
+
+@dataclass(frozen=True)
+class Balancer:
+    request: Request
+    period: int  # a first guess
+    sites: int
+
+    @cached_property
+    def layers(self) -> list[Estimator]:
+        stages = self.request.network.stages
+        return [Estimator(self.request, node, tuple(tail), self.period, self.sites) for node, *tail in stages]
+
+    @cached_property
+    def _blocks(self) -> float:
+        return in_blocks(self.request.budget).bram * self.request.boards
+
+    def all_local(self) -> StorageByLayer:
+        return {layer.node.name: Storage() for layer in self.layers}
+
+    def demands(self, storage: StorageByLayer) -> list[tuple[Demand, Demand]]:
+        """Of each stage's forward and backward work."""
+        stashed = stash_samples(self.request, self.period, storage)
+        return [
+            (layer.forward(storage[name], stashed[name]), layer.backward(storage[name], stashed[name]))
+            for layer in self.layers
+            for name in [layer.node.name]
+        ]
+
+    def shares(self, demand: Demand) -> tuple[float, float]:
+        """Of the whole chain's RAM, and of its DRAM's bandwidth."""
+        dram = self.request.budget.dram * self.request.boards * self.period
+        return (demand.blocks + demand.lent) / self._blocks, demand.dram and demand.dram / dram
+
+    def total_shares(self, storage: StorageByLayer) -> tuple[float, float]:
+        parts = [part for pair in self.demands(storage) for part in pair]
+        return self.shares(Demand(*map(sum, zip(*parts, strict=True))))
+
+    def balanced(self, ram_target: float) -> StorageByLayer:
+        """Changes one store at a time, for as long as that lowers the price."""
+        storage = dict(self.all_local())
+        if self.total_shares(storage)[0] > ram_target:
+            # Starting with everything out lets the descent find the many small returns to RAM.
+            storage = {layer.node.name: self._all_in(layer.node, "dram") for layer in self.layers}
+        price, improved = self._price(storage, ram_target), True
+        while improved:
+            improved = False
+            for layer in self.layers:
+                name = layer.node.name
+                for field in Storage._fields:
+                    for choice in self._neighbouring(layer.node, field, getattr(storage[name], field)):
+                        trial = storage | {name: storage[name].changed(field, choice)}
+                        if (trial_price := self._price(trial, ram_target)) < price:
+                            storage, price, improved = trial, trial_price, True
+        return storage
+
+    def lending(self, storage: StorageByLayer, *, tiles_too: bool = False) -> StorageByLayer:
+        """A layer with more in RAM than its own boards hold borrows from others', its queues first."""
+        stashed, result = stash_samples(self.request, self.period, storage), dict(storage)
+        for layer in self.layers:
+            node, room = layer.node, 0.5 * self._blocks * layer.share
+            name, away = node.name, self._all_in(node, "neighbour")
+            for field in (*_QUEUES, "sums", "forward", "backward") if tiles_too else _QUEUES:
+                forward = field in ("forward", "notes")
+                demand = layer.forward if forward else layer.backward
+                own = demand(result[name], stashed[name]).blocks
+                if own > max(room * (1 if forward else 2), self._blocks / self.sites / 8) and getattr(
+                    result[name], field
+                ) in ("local", Store()):
+                    result[name] = result[name].changed(field, getattr(away, field))
+        return result
+
+    def _may_use_dram(self, node: Node) -> bool:
+        return self.request.budget.dram > 0 and (isinstance(node.layer, Dense) or not self.request.on_chip)
+
+    def _pass_rows(self, height: int, lag: int) -> list[int]:
+        """Passes that end with a sample, and groups that end where the weights change."""
+        batch = self.request.batch_size
+        groups = [
+            g for g in range(2, batch + 1) if batch % g == 0 and lag % g == 0 and (g <= 4 or height == 1)
+        ]
+        return [rows for rows in range(1, height + 1) if height % rows == 0] + [height * g for g in groups]
+
+    def _stores(self, node: Node, field: str, place: Place) -> list[Store]:
+        height = (node.input if field == "backward" else node.output).height
+        if field == "backward" and node.output.height == 1:
+            # The rows of a dense layer's input each meet weights of their own, so only groups reuse any.
+            return [Store(place, height * rows) for rows in self._pass_rows(1, self.request.lag_of(node))]
+        lag = 0 if field == "sums" else self.request.lag_of(node)
+        return [Store(place, rows) for rows in self._pass_rows(height, lag)]
+
+    def _all_in(self, node: Node, place: Place) -> Storage:
+        if place == "dram" and not self._may_use_dram(node):
+            return Storage()
+        stores = [
+            min(self._stores(node, field, place), key=lambda store: abs(store.rows - min(rows, 14)))
+            for field, rows in (
+                ("forward", node.output.height),
+                ("backward", node.input.height),
+                ("sums", 14),
+            )
+        ]
+        return Storage(
+            stores[0], stores[1] if node.needs_backward else Store(), stores[2], place, place, place
+        )
+
+    def _neighbouring(self, node: Node, field: str, current: Store | Place) -> Iterator[Store | Place]:
+        if not self._may_use_dram(node) or (field == "backward" and not node.needs_backward):
+            return
+        if isinstance(current, str):
+            yield "dram" if current == "local" else "local"
+            return
+        stores = self._stores(node, field, "dram")
+        if current in stores:
+            at = stores.index(current)
+            stores = [Store(), *stores[max(at - 1, 0) : at], *stores[at + 1 : at + 2]]
+        yield from stores
+
+    def _price(self, storage: StorageByLayer, ram_target: float) -> float:
+        request, period = self.request, self.period
+        ram, dram = self.total_shares(storage)
+        trips, stall, stores = round_trips(request, period, storage), 0.0, 0.0
+        for layer in self.layers:
+            node, own = layer.node, storage[layer.node.name]
+            update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
+            stall = max(stall, (trips[node.name] + update) / period + 1 - request.lag_of(node))
+            stores += sum(store not in ("local", Store()) for store in own) * (layer.share + 1 / self.sites)
+        pressure = (ram / ram_target) ** _STEEPNESS + (dram / _DRAM_TARGET) ** _STEEPNESS
+        return stall / request.batch_size + _AT_TARGET * pressure + _STORE * stores

@@ -1,0 +1,166 @@
+"""A forward or backward tile, and the path by which its weights reach it."""
+
+from dataclasses import dataclass, replace
+
+from gradchain.hwgen.graph import Node
+from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
+from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError, signal
+from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
+from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.storage import Store
+from gradchain.hwgen.plan.stores import memory_word, private, weight_banks
+from gradchain.hwgen.plan.sweep import make_sweep
+from gradchain.hwgen.plan.tiles import Tile, convolution_tile
+
+_MAX_TRANSPOSE_LANES = 8
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The sums for some of a layer's output channels or, going backward, of its input channels."""
+
+    name: str
+    node: Node
+    channels: Span
+    backward: bool
+    store: Store
+
+    @property
+    def role(self) -> Role:
+        return "backward" if self.backward else "forward"
+
+    @property
+    def rows(self) -> int:
+        return (self.node.input if self.backward else self.node.output).height
+
+    @property
+    def summed(self) -> int:
+        return (self.node.output if self.backward else self.node.input).channels
+
+
+def convolve(
+    circuit: Circuit, pace: Pace, job: Convolution, source: Stream, bank: Stream, merged: Stream
+) -> tuple[Stream, int]:
+    """The sums, and their width. Once rounded they will be part of the stream `merged`."""
+    request, node, count = pace.request, job.node, length(job.channels)
+    shape = node.input if job.backward else node.output
+    streamed, fold = job.store.place != "local", source.carries.channels[1] // job.summed
+    most_parts = pace.most_parts(count, merged, shape.pixels)
+    grain = 1
+    if streamed and not job.backward and fold == 1:
+        weights = node.window.taps * job.summed * count
+        grain = min(pace.update_lanes(node, weights, job.summed), _MAX_TRANSPOSE_LANES)
+    tile = convolution_tile(
+        request,
+        node,
+        count,
+        pace.period,
+        backward=job.backward,
+        words=1 if fold > 1 else pace.most_words(source),
+        groups=most_parts,
+        pass_rows=job.store.rows if streamed else None,
+        grain=grain,
+    )
+    sweep = make_sweep(node.window, tile.n, backward=job.backward, pass_rows=job.store.rows, fold=fold)
+    pixels = regroup(circuit, f"{job.name}_pixels", source, tile.k * fold)
+    if streamed:
+        blocks = _from_store(circuit, pace, job, tile, bank, grain)
+    elif job.backward:
+        blocks = regroup(circuit, f"{job.name}_weights", bank, tile.k)
+    else:
+        blocks = regroup(circuit, f"{job.name}_weights", bank, tile.m, job.channels)
+    groups = ceil_div(count, tile.m)
+
+    def cycles(lanes: int) -> int:
+        return groups * sweep.cycles(pixels.words, least=tile.n * tile.m // lanes + 1)
+
+    # Rounding is dear, so drain as few lanes at once as keeps the tile from waiting.
+    lanes = next(
+        lanes
+        for lanes in range(ceil_div(count, most_parts), tile.m + 1)
+        if tile.m % lanes == 0 and cycles(lanes) <= min(cycles(tile.m) * 1.01, pace.period)
+    )
+    if lanes * request.bits > MAX_LINK_BITS:
+        raise TooSlowError
+    bits = request.sum_bits(node.window.taps * job.summed)
+    content = Content(
+        tensor=f"{node.error_tensor if job.backward else node.output_tensor}.sums",
+        channels=job.channels,
+        origin=job.channels[0],
+        positions=shape.pixels,
+        tiling=Tiling(channels=tile.m, strips=tile.n, columns=len(sweep.columns)),
+        private=sweep.pass_rows > 1,
+    )
+    sums = signal(job.name, signed_type(max(bits, 32)), lanes, content)
+    circuit.add(
+        job.name,
+        "convolve_blocks" if streamed else "convolve",
+        {"pixels": pixels, "weights": blocks},
+        {"sums": sums},
+        steps=max(cycles(lanes), pixels.beats),
+        endpoint=Endpoint(
+            role=job.role, layer=node.name, fields=("count",) if streamed else ("count", "swap")
+        ),
+        backward=job.backward,
+        channels=job.channels,
+        tile=tile,
+        sweep=sweep,
+        words=pixels.words,
+        groups=groups,
+        last_lane=(count - 1) % tile.m if job.backward else (job.summed - 1) % tile.k,
+        product=signed_type(4 * request.bits),
+        sum_bits=bits,
+    )
+    return sums, bits
+
+
+def _from_store(
+    circuit: Circuit, pace: Pace, job: Convolution, tile: Tile, bank: Stream, grain: int
+) -> Stream:
+    """Blocks of weights for every pass, in beats of one result channel's TK lanes."""
+    request, name, count = pace.request, f"{job.name}_weights", length(job.channels)
+    taps, groups, words = job.node.window.taps, ceil_div(count, tile.m), ceil_div(job.summed, tile.k)
+    lag = request.lag_of(job.node)
+    passes = sum(ceil_div(run * job.rows, job.store.rows) for run in (lag, request.batch_size - lag))
+    traffic = passes * taps * count * job.summed * request.bits / (request.batch_size * pace.period)
+    bits, burst = memory_word(traffic)
+    if job.backward:
+        # The bank comes input by input, which is how a backward tile takes it.
+        ordered = replace(bank, content=bank.carries.model_copy(update={"private": True}))
+        rounds, positions = taps, (tile.m, (count - 1) % tile.m + 1)
+    else:
+        own = regroup(circuit, f"{name}_own", bank, grain, job.channels)
+        rounds, positions = taps * words, (1, 1)
+        content = private(bank.carries.tensor, rounds * groups, tile.m * tile.k, per_batch=True)
+        ordered = signal(f"{name}_transpose", bank.type, grain, content)
+        circuit.add(
+            ordered.name,
+            "transpose",
+            {"in": own},
+            {"out": ordered},
+            steps=max(own.beats, ordered.beats),
+            tile=tile,
+            groups=groups,
+            words=words,
+            inputs_count=job.summed,
+        )
+    stored = regroup(circuit, f"{name}_words", ordered, bits // request.bits)
+    endpoint = Endpoint(
+        role=job.role,
+        layer=job.node.name,
+        fields=("swap", "passes_low", "passes_high"),
+        passes=(job.rows, job.store.rows),
+    )
+    blocks = weight_banks(
+        circuit,
+        f"{name}_store",
+        stored,
+        job.store.place,
+        endpoint,
+        burst=burst,
+        rounds=rounds,
+        pieces=(positions[0] * stored.words, positions[1] * stored.words),
+        passes=passes,
+    )
+    return regroup(circuit, name, blocks, tile.k)

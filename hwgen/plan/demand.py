@@ -1,0 +1,90 @@
+"""A quick estimate of the RAM and DRAM traffic that a layer needs, before any tile is chosen."""
+
+from typing import NamedTuple
+
+from gradchain.hwgen.graph import MaxPool, Node, ReLU
+from gradchain.hwgen.numbers import MASTER_BITS
+from gradchain.hwgen.plan.netlist import ceil_div
+from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.storage import Place, Storage, Store
+
+_BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
+_MOVER_BYTES = 30  # that one slice's store moves in a cycle
+_HALO = 1.3  # strips hold their edges twice
+_TYPICAL_TM = 8
+
+
+class Demand(NamedTuple):
+    blocks: float = 0  # of RAM beside the tiles
+    lent: float = 0  # of RAM anywhere
+    dram: float = 0  # bytes for each sample
+
+    def plus(self, other: "Demand") -> "Demand":
+        return Demand(self.blocks + other.blocks, self.lent + other.lent, self.dram + other.dram)
+
+
+def _kept(place: Place, size: float, traffic: float) -> Demand:
+    if place == "dram":
+        return Demand(dram=traffic)
+    return Demand(blocks=size / _BLOCK_BYTES) if place == "local" else Demand(lent=size / _BLOCK_BYTES)
+
+
+class Estimator:
+    """For one layer with weights, at about one period."""
+
+    def __init__(
+        self, request: Request, node: Node, tail: tuple[Node, ...], period: float, sites: int
+    ) -> None:
+        self.node, self._request, self._period = node, request, period
+        self.share = 2 * node.forward_macs / request.network.operations  # of the DSPs, for each of its tiles
+        self._slices = 1 + self.share * sites
+        self._bytes = request.bits // 8
+        self._note_bytes = sum(
+            layer.output.size / (8 if isinstance(layer.layer, ReLU) else 1)
+            for layer in tail
+            if isinstance(layer.layer, ReLU | MaxPool)
+        )
+
+    def forward(self, storage: Storage, stashed: int) -> Demand:
+        node = self.node
+        notes = _kept(storage.notes, stashed * self._note_bytes, 2 * self._note_bytes)
+        window = node.window.rows
+        return notes.plus(self._tile(storage.forward, window.stride, window.kernel, backward=False))
+
+    def backward(self, storage: Storage, stashed: int) -> Demand:
+        node, batch, window = self.node, self._request.batch_size, self.node.window.rows
+        inputs = node.input.size * self._bytes * (1 if node.needs_backward else self._slices)
+        masters = node.weight_count * (2 * MASTER_BITS // 8 + 2 * self._bytes)
+        sums = node.weight_count * ceil_div(self._request.sum_bits(node.output.pixels * batch), 8)
+        rows = storage.sums.rows
+        traffic = 2 * sums * (ceil_div(batch * node.output.height, rows) - 1) / batch
+        slices = 2 * self._slices - 1
+        if storage.sums.place != "local":
+            slices = max(slices, (traffic + 2 * masters / batch) / self._period / _MOVER_BYTES)
+        lines = 2 * rows * node.output.size / node.output.height * slices * self._bytes
+        lines += _HALO * ((2 * rows - 1) * window.stride + window.kernel) * inputs / node.input.height
+        total = (
+            _kept(storage.stash, stashed * inputs, 2 * inputs)
+            .plus(_kept(storage.masters, masters, 2 * masters / batch))
+            .plus(_kept(storage.sums.place, sums, traffic))
+            .plus(Demand(blocks=lines / _BLOCK_BYTES))
+        )
+        if not node.needs_backward:
+            return total
+        return total.plus(
+            self._tile(storage.backward, 1 / window.stride, window.kernel / window.stride, backward=True)
+        )
+
+    def _tile(self, store: Store, stride: float, kernel: float, *, backward: bool) -> Demand:
+        node = self.node
+        source, result = (node.output, node.input) if backward else (node.input, node.output)
+        weights = node.weight_count * self._bytes
+        traffic = weights * (result.height / store.rows + 1 / self._request.batch_size)
+        slices, block = 2 * self._slices - 1 if backward else self._slices, 0.0
+        if store.place != "local":
+            slices = max(slices, traffic / self._period / _MOVER_BYTES)
+            block = 2 * min(_TYPICAL_TM, store.rows * result.width) * weights / result.channels
+        line = _HALO * ((2 * store.rows - 1) * stride + kernel) * source.size / source.height * self._bytes
+        results = 2 * store.rows * result.size / result.height * self._bytes
+        own = Demand(blocks=(slices * (line + block) + results) / _BLOCK_BYTES)
+        return own.plus(_kept(store.place, 2 * weights, traffic))

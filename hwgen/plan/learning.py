@@ -1,0 +1,195 @@
+"""From errors to a new bank of weights: the stash, the gradient's tile, its sums and the update."""
+
+from gradchain.hwgen.commands import LOADED_FIELDS, UPDATE_FIELDS, Operation
+from gradchain.hwgen.graph import Node
+from gradchain.hwgen.manifest import Content, Endpoint, Span, Tiling
+from gradchain.hwgen.numbers import BIAS_BITS, MASTER_BITS, largest
+from gradchain.hwgen.plan.circuit import Circuit, like, signal
+from gradchain.hwgen.plan.memory import UPDATE_DISTANCE
+from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
+from gradchain.hwgen.plan.stages import Pace, Stage
+from gradchain.hwgen.plan.stashing import stash
+from gradchain.hwgen.plan.storage import Place
+from gradchain.hwgen.plan.stores import hold, private
+from gradchain.hwgen.plan.sweep import make_sweep, plain_sweep
+from gradchain.hwgen.plan.tiles import gradient_tile
+
+# A store's words are full by the time that this many lanes of masters pass in each cycle.
+_MAX_STORED_LANES = 4
+
+
+def train_weights(
+    circuit: Circuit, pace: Pace, stage: Stage, index: int, inputs: Span, outputs: Span
+) -> Stream:
+    """This slice's part of each new bank, tap by tap and input by input."""
+    request, node, prefix = pace.request, stage.node, pace.identifiers[stage.node.name]
+    name, rows, store = f"{prefix}_gradient_{index}", node.window.taps * length(inputs), stage.storage.sums
+    streamed, fold = store.place != "local", stage.input.carries.channels[1] // node.input.channels
+    lanes = pace.update_lanes(node, rows * length(outputs), length(outputs))
+    if stage.storage.masters != "local":
+        lanes = min(lanes, _MAX_STORED_LANES)
+    tile = gradient_tile(
+        request,
+        node,
+        length(inputs),
+        length(outputs),
+        pace.period,
+        words=1 if fold > 1 else pace.most_words(stage.input),
+        groups=pace.most_words(stage.error),
+        grain=lanes,
+        pass_rows=store.rows if streamed else None,
+    )
+    pixels = stage.input if fold > 1 else regroup(circuit, f"{name}_pixels", stage.input, tile.n, inputs)
+    pixels = stash(circuit, pace, f"{prefix}_stash_{index}", node, pixels, stage.storage.stash)
+    errors = regroup(circuit, f"{name}_errors", stage.error, tile.m, outputs)
+    sweep = make_sweep(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
+    sum_words, columns = node.window.taps * pixels.words * errors.words, len(sweep.columns)
+    bits = request.sum_bits(node.output.pixels * request.batch_size)
+    content = Content(
+        tensor=f"{node.weight}.gradient",
+        channels=outputs,
+        origin=outputs[0],
+        positions=rows,
+        per_batch=True,
+        inputs=inputs,
+        tiling=Tiling(channels=tile.m, strips=tile.n, columns=pixels.words) if streamed else None,
+    )
+    sums = drained = signal(name, signed_type(max(bits, 32)), lanes, content)
+    passes = ceil_div(request.batch_size * node.output.height, store.rows)
+    pass_bits = request.sum_bits(store.rows * node.output.width)
+    if streamed:
+        # The shadow must be empty again by the end of the next sweep.
+        widths = (w for w in range(lanes, tile.m + 1, lanes) if tile.m % w == 0)
+        wide = next((w for w in widths if tile.n * tile.m // w < store.rows * columns), tile.m)
+        totals = private(f"{name}.totals", passes, sums.beats * lanes, per_batch=True)
+        drained = signal(name, signed_type(max(pass_bits, 32)), wide, totals)
+    sweeps = max(store.rows * columns, tile.n * tile.m // drained.lanes + 1 if streamed else 0) / store.rows
+    circuit.add(
+        name,
+        "gradient_passes" if streamed else "gradient",
+        {"pixels": pixels, "errors": errors},
+        {"sums": drained},
+        steps=max(round(node.output.height * sweeps * sum_words), pixels.beats, errors.beats),
+        batch_steps=0 if streamed else sum_words * tile.n * tile.m // lanes,
+        endpoint=Endpoint(role="gradient", layer=node.name, fields=("count",)),
+        inputs_span=inputs,
+        outputs_span=outputs,
+        tile=tile,
+        sweep=sweep,
+        error_sweep=plain_sweep(node.output.height, node.output.width, tile.k, store.rows),
+        words=pixels.words,
+        groups=errors.words,
+        sum_words=sum_words,
+        product=signed_type(4 * request.bits),
+        row_bits=pass_bits,
+        sum_bits=pass_bits if streamed else bits,
+    )
+    if streamed:
+        whole = _accumulate(circuit, pace, f"{name}_sums", stage, drained, bits)
+        sums = regroup(circuit, f"{name}_finished", whole, lanes, content=content)
+    name = f"{prefix}_update_{index}"
+    bank = _update(circuit, pace, name, node, node.weight, sums, bits, stage.storage.masters)
+    if not streamed:
+        return bank
+    ordered = signal(f"{name}_untile", bank.type, lanes, bank.carries.model_copy(update={"tiling": None}))
+    circuit.add(
+        ordered.name,
+        "untile",
+        {"in": bank},
+        {"out": ordered},
+        steps=bank.beats,
+        tile=tile,
+        groups=errors.words,
+        words=pixels.words,
+        inputs_count=length(inputs),
+    )
+    return ordered
+
+
+def train_bias(circuit: Circuit, pace: Pace, stage: Stage) -> Stream:
+    """The bias's banks. Its gradient is one adder for each lane of the errors, so it is never cut."""
+    node, prefix = stage.node, pace.identifiers[stage.node.name]
+    assert stage.biases and node.bias
+    bits = signed_bits(largest(pace.request.bits) * node.output.pixels * pace.request.batch_size)
+    sums = like(stage.biases, f"{prefix}_bias_gradient", f"{node.bias}.gradient", signed_type(max(bits, 32)))
+    circuit.add(
+        sums.name,
+        "bias_gradient",
+        {"errors": stage.error},
+        {"sums": sums},
+        steps=stage.error.beats,
+        batch_steps=stage.error.words * stage.error.lanes,
+        endpoint=Endpoint(role="gradient", layer=node.name, fields=("count",)),
+        channels=node.output.channels,
+        pixels=node.output.pixels,
+        words=stage.error.words,
+        sum_bits=bits,
+    )
+    return _update(circuit, pace, f"{prefix}_bias_update", node, node.bias, sums, bits, "local")
+
+
+def _accumulate(circuit: Circuit, pace: Pace, name: str, stage: Stage, totals: Stream, bits: int) -> Stream:
+    passes, values = totals.carries.positions, totals.carries.channels[1]
+    size, store = ceil_div(bits, 8), stage.storage.sums
+    circling = private(f"{name}.partial", max(passes - 1, 1), values * size, per_batch=True)
+    stored = signal(f"{name}_stored", "uint8_t", totals.lanes * size, circling)
+    whole = private(f"{stage.node.weight}.gradient", 1, values, per_batch=True)
+    sums = signal(name, signed_type(max(bits, 32)), totals.lanes, whole)
+    cycles = pace.request.batch_size * pace.period * circling.positions / passes
+    fetched = hold(
+        circuit, f"{name}_store", stored, store.place, record=totals.words, records=1, cycles=cycles
+    )
+    circuit.add(
+        name,
+        "accumulate",
+        {"totals": totals, "fetched": fetched},
+        {"stored": stored, "sums": sums},
+        steps=totals.beats,
+        endpoint=Endpoint(
+            role="gradient",
+            layer=stage.node.name,
+            fields=("passes_low", "passes_high"),
+            passes=(stage.node.output.height, store.rows),
+        ),
+        beats=totals.words,
+        sum_bits=bits,
+    )
+    return sums
+
+
+def _update(
+    circuit: Circuit,
+    pace: Pace,
+    name: str,
+    node: Node,
+    parameter: str,
+    sums: Stream,
+    sum_bits: int,
+    place: Place,
+) -> Stream:
+    bits = BIAS_BITS if parameter == node.bias else pace.request.bits
+    bank = like(sums, name, f"{parameter}.bank", signed_type(bits))
+    inputs, outputs = {"sums": sums}, {"bank": bank}
+    if place != "local":
+        lanes = sums.lanes * 2 * (MASTER_BITS + bits) // 8
+        content = private(f"{parameter}.state", 1, bank.beats * lanes, per_batch=True)
+        outputs["stored"] = stored = signal(f"{name}_stored", "uint8_t", lanes, content)
+        cycles = max(bank.beats, pace.update_cycles(node))
+        inputs["fetched"] = hold(
+            circuit, f"{name}_store", stored, place, record=bank.beats, records=1, cycles=cycles
+        )
+    circuit.add(
+        name,
+        "update",
+        inputs,
+        outputs,
+        steps=max(bank.beats, UPDATE_DISTANCE),
+        endpoint=Endpoint(role="update", layer=node.name, fields=UPDATE_FIELDS, reports=True),
+        words=bank.beats,
+        sum_bits=sum_bits,
+        bits=bits,
+        operations=tuple(operation.name for operation in Operation),
+        loaded=LOADED_FIELDS,
+    )
+    return bank

@@ -1,0 +1,89 @@
+"""What a piece of work costs at one pace, found by building it."""
+
+from dataclasses import replace
+
+from gradchain.hwgen.plan.assembly import Kind, add_head, add_hub
+from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
+from gradchain.hwgen.plan.costs import dram_bytes, kernel_cost
+from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.slices import backward_slice, forward_slice
+from gradchain.hwgen.plan.stages import Pace
+
+MAX_STREAM_BITS = 4096  # Vitis HLS refuses wider words
+
+
+def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
+    """With the DRAM bandwidth that it takes."""
+    cost = kernel_cost(pace.request, kernel)
+    if kernel.dram:
+        return replace(cost, dram=dram_bytes(pace.request, kernel) / (pace.request.batch_size * pace.period))
+    return cost
+
+
+class Pricer:
+    def __init__(self, pace: Pace) -> None:
+        self.pace = pace
+        self._known: dict[tuple[int, Kind, int], Resources | None] = {}
+
+    def price(self, stage: int, kind: Kind, channels: int) -> Resources | None:
+        """None if it cannot keep the pace at any cost."""
+        key = (stage, kind, channels)
+        if key not in self._known:
+            try:
+                self._known[key] = self._total(self._build(*key))
+            except TooSlowError:
+                self._known[key] = None
+        return self._known[key]
+
+    def head(self) -> Resources | None:
+        circuit = Circuit()
+        add_head(circuit, self.pace)
+        return self._total(circuit)
+
+    def most(self, stage: int, kind: Kind, wanted: int, free: Resources) -> tuple[int, Resources]:
+        """About as many channels as fit, up to `wanted`, and their cost."""
+        best, low, high = (0, Resources()), 0, wanted + 1
+        trial = min(wanted, self._channels_for(stage, kind, free.dsp))
+        while high - low > max(low // 64, 1):
+            cost = self.price(stage, kind, trial)
+            if cost and cost.fits(free):
+                best, low = (trial, cost), trial
+            else:
+                high = trial
+            # Costs are nearly in proportion to channels, so the answer is usually next to that guess.
+            guess = int(trial / cost.share_of(free)) if cost else (low + high) // 2
+            trial = min(max(guess, low + 1 + low // 64), high - 1 - high // 64) if high - low > 2 else low + 1
+            trial = max(trial, low + 1)
+        return best
+
+    def _channels_for(self, stage: int, kind: Kind, dsps: int) -> int:
+        """If every multiplier were busy all the time."""
+        own = self.pace.stages[stage]
+        macs = own.node.forward_macs / own.node.output.channels
+        if kind == "backward" and stage:
+            macs = 2 * own.node.forward_macs / own.backward_channels
+        return max(int(dsps * self.pace.request.products_per_dsp * self.pace.period / macs), 1)
+
+    def _build(self, stage: int, kind: Kind, channels: int) -> Circuit:
+        circuit, pace = Circuit(), self.pace
+        if kind == "hub":
+            own = pace.stages[stage]
+            add_hub(
+                circuit,
+                pace,
+                stage,
+                {node.name: like(own.returning, "notes", lane_type="uint8_t") for node in own.tail},
+            )
+        else:
+            (forward_slice if kind == "forward" else backward_slice)(circuit, pace, stage, 0, (0, channels))
+        return circuit
+
+    def _total(self, circuit: Circuit) -> Resources | None:
+        pace, costs = self.pace, []
+        for kernel in circuit.kernels:
+            slow = max(kernel.cycles, kernel.batch_cycles / pace.request.batch_size) > pace.period
+            if slow or any(stream.bits > MAX_STREAM_BITS for stream in kernel.outputs.values()):
+                return None
+            cost = paced_cost(pace, kernel)
+            costs.append(Resources(lent=cost.bram) if kernel.lent else cost)
+        return Resources.total(costs)

@@ -1,0 +1,196 @@
+"""Searches for the shortest period that fits the chain, with the stores' places given."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from gradchain.hwgen.plan.assembly import Piece, assemble
+from gradchain.hwgen.plan.lending import lend
+from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.placement import Loads, Placement, fill
+from gradchain.hwgen.plan.pricing import Pricer, paced_cost
+from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.storage import StorageByLayer
+from gradchain.hwgen.plan.timing import Bound, bounds
+from gradchain.hwgen.plan.ultra import in_blocks, use_ultra
+from gradchain.hwgen.plan.wiring import Netlist, wire
+
+# Trial periods are powers of this, so that attempts share what they have priced.
+_STEP = 1.005
+_DOUBLING = round(math.log(2, _STEP))
+_SHARES = 64  # of a budget, when work is spread evenly
+_ATTEMPTS = 12
+# What links, merges and control usually take of a board in a long chain: the first attempt's guess.
+_USUAL_OVERHEAD = 0.14
+
+RESOURCE_NAMES = {"dsp": "DSPs", "bram": "RAM blocks", "lut": "LUTs", "dram": "DRAM bandwidth"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    period: int
+    storage: StorageByLayer
+    dies: int  # in use on each board
+    pieces: tuple[Piece, ...]
+    netlist: Netlist
+    resources: tuple[Resources, ...]  # of each board that has work
+    bound: Bound
+    scarce: str | None  # the resource that a shorter period would run out of
+    fewest_boards: int  # that would keep the same period
+
+    @property
+    def images_per_second(self) -> float:
+        return self.request.batch_size * self.request.hertz / self.bound.cycles
+
+    @property
+    def gops_per_board(self) -> float:
+        return self.images_per_second * self.request.network.operations / self.request.boards / 1e9
+
+
+def _step_of(period: float) -> int:
+    return math.floor(math.log(max(period, 1), _STEP))
+
+
+def _least(works: Callable[[int], bool], failing: int, working: int) -> int:
+    while working - failing > 1:
+        middle = (failing + working) // 2
+        failing, working = (failing, middle) if works(middle) else (middle, working)
+    return working
+
+
+def tightest(used: Resources, budget: Resources) -> str:
+    """The key in RESOURCE_NAMES of what takes the largest share."""
+    return max(RESOURCE_NAMES, key=lambda key: getattr(used, key) / max(getattr(budget, key), 0.1))
+
+
+class Search:
+    def __init__(self, request: Request, storage: StorageByLayer, loads: Loads, dies: int) -> None:
+        self._request, self._loads, self._dies = request, loads, dies
+        self._pricer = cache(lambda step: Pricer(Pace(request, math.ceil(_STEP**step), storage, dies)))
+        self._die = request.die_budget(dies)
+        self.site_budget = in_blocks(self._die)
+        # Slow enough for every kernel to do one thing at a time.
+        work = sum(node.window.taps * (node.input.size + node.output.size) for node in request.network.nodes)
+        self._slowest = _step_of(2 * (request.network.operations + work) + 100)
+
+    @property
+    def slowest(self) -> Pricer:
+        return self._pricer(self._slowest)
+
+    def plan(self, fastest: float, slowest: float = math.inf, *, spread: bool = True) -> Plan | None:
+        """Links, merges and control depend on the cuts, so each attempt leaves room for the last one's."""
+        request, whole = self._request, self.site_budget
+        guess = Resources(bram=whole.bram, lut=whole.lut) * (_USUAL_OVERHEAD * (request.boards > 8))
+        reserves = [guess * (site % self._dies == 0) for site in range(request.boards * self._dies)]
+        step: int | None = _step_of(fastest)
+        for attempt in range(_ATTEMPTS):
+            budgets = [whole - reserve for reserve in reserves]
+            assert step is not None
+            step = self._shortest(
+                step, _step_of(min(slowest, _STEP**self._slowest)), budgets, again=attempt > 0
+            )
+            if step is None:
+                return None
+            pricer = self._pricer(step)
+            placement = self._spread(pricer, budgets) if spread else fill(pricer, budgets, self._loads)
+            used = placement.used + [Resources()] * (len(budgets) - len(placement.used))
+            circuit = assemble(pricer.pace, placement.pieces)
+            lend(
+                circuit,
+                pricer.pace,
+                [budget.bram - cost.bram for budget, cost in zip(budgets, used, strict=True)],
+            )
+            netlist, totals, overheads = self._settle(pricer.pace, wire(circuit, pricer.pace), used)
+            if all(total.fits(self._die) for total in totals):
+                return self._finish(step, budgets, placement, netlist, totals)
+            for site, (total, overhead) in enumerate(zip(totals, overheads, strict=True)):
+                over = (total - self._die).at_least(Resources())
+                reserves[site] = (reserves[site] + over).at_least(overhead * (1 + (attempt + 1) / 12))
+        return None
+
+    def _settle(
+        self, pace: Pace, netlist: Netlist, used: list[Resources]
+    ) -> tuple[Netlist, list[Resources], list[Resources]]:
+        """The netlist with its UltraRAM chosen, each site's total, and what of that no piece had priced."""
+        by_site: dict[int, list[Kernel]] = defaultdict(list)
+        for kernel in netlist.kernels:
+            by_site[kernel.board * self._dies + kernel.die].append(kernel)
+        totals, overheads, settled = [], [], dict[str, Kernel]()
+        for site, priced in enumerate(used):
+            costs = [paced_cost(pace, kernel) for kernel in by_site[site]]
+            total = Resources.total(costs)
+            lent = sum(cost.bram for cost, kernel in zip(costs, by_site[site], strict=True) if kernel.lent)
+            overheads.append(replace(total - priced - Resources(bram=lent), lent=0))
+            kernels = use_ultra(by_site[site], total, self._die)
+            if kernels is not by_site[site]:
+                total = Resources.total(paced_cost(pace, kernel) for kernel in kernels)
+            totals.append(total)
+            settled |= {kernel.name: kernel for kernel in kernels}
+        return replace(netlist, kernels=tuple(settled[k.name] for k in netlist.kernels)), totals, overheads
+
+    def _finish(
+        self,
+        step: int,
+        budgets: list[Resources],
+        placement: Placement,
+        netlist: Netlist,
+        totals: list[Resources],
+    ) -> Plan:
+        pace, dies = self._pricer(step).pace, self._dies
+        boards = max(kernel.board for kernel in netlist.kernels) + 1
+        fewest = boards
+        if not self._loads and not any(kernel.lent for kernel in netlist.kernels):
+            fewest = math.ceil(len(fill(self._pricer(step), budgets, {}).used) / dies)
+        return Plan(
+            self._request,
+            pace.period,
+            pace.storage,
+            dies,
+            tuple(placement.pieces),
+            netlist,
+            tuple(Resources.total(totals[board * dies : (board + 1) * dies]) for board in range(boards)),
+            max(bounds(pace, netlist)),
+            self._scarce(step, budgets, placement),
+            fewest,
+        )
+
+    def _works(self, placement: Placement, budgets: list[Resources]) -> bool:
+        used = Resources.total(placement.used)
+        return not placement.left and used.bram + 1.05 * used.lent <= sum(budget.bram for budget in budgets)
+
+    def _shortest(self, fastest: int, slowest: int, budgets: list[Resources], *, again: bool) -> int | None:
+        def works(step: int) -> bool:
+            return self._works(fill(self._pricer(step), budgets, self._loads), budgets)
+
+        failing, stride = fastest - 1, 1 if again else 8
+        while not works(failing + stride):
+            if failing > slowest:
+                return None
+            failing, stride = failing + stride, min(2 * stride, _DOUBLING)
+        return _least(works, failing, failing + stride)
+
+    def _spread(self, pricer: Pricer, budgets: list[Resources]) -> Placement:
+        """An evenly filled chain is easier to route than full boards and empty ones."""
+        packed = fill(pricer, budgets, self._loads)
+        if len(packed.used) > max(len(budgets) - 2, 8) or Resources.total(packed.used).lent:
+            return packed
+        # Keeping the order takes the fewest slices and links.
+        in_order = not fill(pricer, budgets, self._loads, in_order=True).left
+
+        @cache
+        def within(shares: int) -> Placement:
+            scaled = [budget * (shares / _SHARES) for budget in budgets]
+            return fill(pricer, scaled, self._loads, in_order=in_order)
+
+        return within(_least(lambda shares: not within(shares).left, 0, _SHARES))
+
+    def _scarce(self, step: int, budgets: list[Resources], placement: Placement) -> str | None:
+        pricer = self._pricer(step - 2)
+        if fill(pricer, [self.site_budget * 1000] * len(budgets), {}).left:
+            return None  # something is as wide as it can be
+        used = Resources.total(placement.used)
+        return tightest(replace(used, bram=used.bram + used.lent), Resources.total(budgets))

@@ -1,0 +1,26 @@
+"""Stashes: what a training sample leaves behind until its errors come back."""
+
+from gradchain.hwgen.graph import Node
+from gradchain.hwgen.manifest import Endpoint
+from gradchain.hwgen.plan.circuit import Circuit, like
+from gradchain.hwgen.plan.netlist import Stream
+from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.storage import Place
+from gradchain.hwgen.plan.stores import hold
+
+
+def stash(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, place: Place) -> Stream:
+    # DRAM is cheap enough to ride out any stall.
+    samples = pace.stash_samples[node.name] * (2 if place == "dram" else 1)
+    kept = like(source, name)
+    circuit.add(
+        name,
+        "stash",
+        {"in": source},
+        {"out": kept},
+        steps=source.beats,
+        endpoint=Endpoint(role="stash", layer=node.name, fields=("count", "training")),
+        beats=source.beats,
+        samples=samples,
+    )
+    return hold(circuit, f"{name}_store", kept, place, record=kept.beats, records=samples, cycles=pace.period)

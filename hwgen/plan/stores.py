@@ -1,0 +1,137 @@
+"""Kernels that keep what a tile's own RAM cannot: on another board, or in DRAM."""
+
+from dataclasses import replace
+
+from gradchain.hwgen.manifest import Content, Dram, Endpoint
+from gradchain.hwgen.plan.circuit import DEPTH, MAX_LINK_BITS, Circuit, signal
+from gradchain.hwgen.plan.movers import deepen, regroup
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
+from gradchain.hwgen.plan.storage import Place
+
+# From a read's request to its first word. A mover serves requests in order, so each burst is charged this.
+DRAM_LATENCY = 40
+# Two of the shortest fit a FIFO in LUT RAM.
+_BURSTS = (24, 64)
+_NARROWEST_WORD = 64
+_MOVER_LOAD = 0.5  # words are as narrow and bursts as short as keeps a mover this idle
+
+
+def private(tensor: str, positions: int, channels: int, *, per_batch: bool) -> Content:
+    return Content(
+        tensor=tensor,
+        channels=(0, channels),
+        origin=0,
+        positions=positions,
+        per_batch=per_batch,
+        private=True,
+    )
+
+
+def memory_word(bits_per_cycle: float, least_bits: int = _NARROWEST_WORD) -> tuple[int, int]:
+    """(bits in a word, words in a burst) for a store with this much traffic."""
+    for burst in _BURSTS:
+        bits = power_of_two(max(bits_per_cycle * (1 + DRAM_LATENCY / burst) / _MOVER_LOAD, least_bits))
+        if bits <= MAX_LINK_BITS:
+            return bits, burst
+    return MAX_LINK_BITS, _BURSTS[-1]
+
+
+def hold(
+    circuit: Circuit, name: str, source: Stream, place: Place, *, record: int, records: int, cycles: float
+) -> Stream:
+    """A FIFO for `records` runs of `record` beats. The source's beats come in as little as `cycles`.
+
+    No beat waits for a later record than its own.
+    """
+    if place == "local":
+        return deepen(circuit, source, record * records)
+    content = source.carries
+    bits, burst = memory_word(2 * source.beats * source.bits / cycles)
+    flat = private(content.tensor, source.beats // record, record * source.lanes, per_batch=content.per_batch)
+    words = regroup(circuit, f"{name}_words", replace(source, content=flat), bits // lane_bits(source.type))
+    kept = signal(name, words.type, words.lanes, flat if words.lanes != source.lanes else content)
+    if place == "neighbour":
+        kept = replace(kept, depth=max(words.words * records, DEPTH))
+        circuit.add(name, "fork", {"in": words}, {"out": kept}, steps=words.beats, lent=True)
+    else:
+        bursts = ceil_div(words.words, burst)
+        traffic = (2 * words.beats, 2 * flat.positions * bursts)
+        ports = _memory(
+            circuit, name, words, place, Dram(words=bursts * records * burst, burst=burst), *traffic
+        )
+        circuit.add(
+            name,
+            "stores/queue",
+            {"in": words, **ports[0]},
+            {"out": kept, **ports[1]},
+            steps=words.beats + flat.positions * bursts,
+            burst=burst,
+            slots=bursts * records,
+            record=words.words,
+        )
+    return regroup(circuit, f"{name}_beats", kept, source.lanes, content=content)
+
+
+def weight_banks(
+    circuit: Circuit,
+    name: str,
+    words: Stream,
+    place: Place,
+    endpoint: Endpoint,
+    *,
+    burst: int,
+    rounds: int,
+    pieces: tuple[int, int],
+    passes: int,
+) -> Stream:
+    """Replays a bank for each of a batch's passes, a group's pieces together.
+
+    The bank arrives in `rounds`, each with a piece for every group. `pieces` is the words in one, and in
+    the last group's.
+    """
+    piece, last_piece = pieces
+    groups = (words.beats // rounds - last_piece) // piece + 1
+    content = words.carries
+    replayed = content.model_copy(
+        update={"tensor": f"{name}.blocks", "positions": passes * content.positions}
+    )
+    blocks = signal(name, words.type, words.lanes, replayed)
+    bursts = passes * ceil_div(words.beats, burst) + rounds * groups * ceil_div(piece, burst)
+    size = Dram(words=2 * words.beats, burst=burst)
+    ports = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, bursts)
+    circuit.add(
+        name,
+        "stores/banks",
+        {"in": words, **ports[0]},
+        {"out": blocks, **ports[1]},
+        steps=blocks.beats,
+        endpoint=endpoint,
+        burst=burst,
+        rounds=rounds,
+        groups=groups,
+        piece=piece,
+        last_piece=last_piece,
+    )
+    return blocks
+
+
+def _memory(
+    circuit: Circuit, name: str, model: Stream, place: Place, size: Dram, words: int, bursts: int
+) -> tuple[dict[str, Stream], dict[str, Stream]]:
+    """The controller's inputs and outputs. `words` and `bursts` move as often as `model` comes."""
+    tensor, per_batch = model.carries.tensor, model.carries.per_batch
+    requests = signal(f"{name}_requests", "uint32_t", 3, private(tensor, bursts, 3, per_batch=per_batch))
+    written, fetched = (
+        signal(f"{name}_{port}", model.type, model.lanes, content, 2 * size.burst)
+        for port, content in (
+            ("written", private(tensor, words - model.beats, model.lanes, per_batch=per_batch)),
+            ("fetched", private(tensor, model.beats, model.lanes, per_batch=per_batch)),
+        )
+    )
+    ports = ({"requests": requests, "written": written}, {"fetched": fetched})
+    if place == "dram":
+        steps = words + bursts * DRAM_LATENCY
+        circuit.add(f"{name}_mover", "stores/mover", *ports, steps=steps, dram=size, moved=words)
+    else:
+        circuit.add(f"{name}_ram", "stores/ram", *ports, steps=words + bursts, lent=True, words=size.words)
+    return {"from_memory": fetched}, {"requests": requests, "to_memory": written}
