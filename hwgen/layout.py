@@ -22,6 +22,8 @@ def to_beats(values: Integers, content: Content, lanes: int) -> Integers:
     first, end = content.channels
     if content.per_batch:
         values = _by_position(values, content)
+    elif values.ndim == 4 and values.shape[1] * values.shape[2] != content.positions:
+        values = values.reshape(*values.shape[:2], content.positions // values.shape[1], -1)
     values = values[..., first:end]
     tiling = content.tiling
     step = tiling.channels if tiling else lanes
@@ -54,4 +56,6 @@ def _by_position(parameter: Integers, content: Content) -> Integers:
         return parameter
     first, end = content.inputs
     taps = content.positions // (end - first)
+    if content.taps_first:
+        return parameter.reshape(len(parameter), taps, -1)[..., first:end].transpose(1, 2, 0)
     return parameter.reshape(len(parameter), -1, taps)[:, first:end].transpose(2, 1, 0)

@@ -44,6 +44,7 @@ class Content(Record):
     positions: int
     per_batch: bool = False  # rather than per sample
     inputs: Span | None = None  # of a weight
+    taps_first: bool = False  # of a dense weight whose flat input is taken as several pixels
     tiling: Tiling | None = None  # of sums that are not yet in the image's order
     private: bool = False  # on its way to or from a store: the manifest does not describe it
 

@@ -50,7 +50,7 @@ def layer(node: Node, x: torch.Tensor, weight=None, bias=None) -> torch.Tensor:
         case Dense():
             return functional.linear(x.flatten(1), weight, bias)[:, :, None, None]
         case MaxPool():
-            return pool(functional.max_pool2d, x, -torch.inf)
+            return pool(functional.max_pool2d, x.relu() if node.absorbs_relu else x, -torch.inf)
         case AvgPool(count_include_pad=True):
             return pool(functional.avg_pool2d, x)
         case AvgPool():

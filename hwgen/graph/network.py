@@ -27,6 +27,8 @@ class Node:
     needs_backward: bool  # some earlier layer learns
     rectified: bool  # a ReLU comes next, so only positive outputs matter
     gives_logits: bool
+    # A max pool after a rounded and rectified output. It does that ReLU's work: zeros win no errors.
+    absorbs_relu: bool
 
     @property
     def name(self) -> str:
@@ -121,8 +123,23 @@ class Network:
             _check_window(layer, shape, window)
             channels = layer.channels if isinstance(layer, Conv | Dense) else shape.channels
             output = Shape(channels, window.rows.outputs, window.columns.outputs)
+            absorbs = (
+                isinstance(layer, MaxPool)
+                and len(nodes) > 1
+                and nodes[-2].rounds_output
+                and nodes[-2].rectified
+            )
             nodes.append(
-                Node(layer, shape, output, window, learns, isinstance(following, ReLU), following is None)
+                Node(
+                    layer,
+                    shape,
+                    output,
+                    window,
+                    learns,
+                    isinstance(following, ReLU),
+                    following is None,
+                    absorbs,
+                )
             )
             shape, learns = output, learns or nodes[-1].weighted
         _check_flattening(self.layers, nodes)

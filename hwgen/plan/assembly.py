@@ -38,7 +38,9 @@ def add_hub(circuit: Circuit, pace: Pace, index: int, notes: dict[str, Stream]) 
     stage = pace.stages[index]
     errors = stage.returning
     if stage is pace.stages[-1]:
-        errors = regroup(circuit, "loss_errors", loss(circuit, pace, stage.output), errors.lanes)
+        circuit.join(errors, regroup(circuit, "loss_errors", loss(circuit, pace, stage.output), errors.lanes))
+    if stage.winners:
+        circuit.join(stage.winners, notes[stage.tail[0].name])
     for node in reversed(stage.tail):
         errors = backward_layer(circuit, pace, node, errors, notes.get(node.name))
     circuit.join(stage.error, errors)

@@ -1,7 +1,8 @@
 """Chooses where every store goes: RAM is traded against DRAM traffic, and both against the lag."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gradchain.hwgen.graph import Dense, Node
@@ -14,8 +15,12 @@ from gradchain.hwgen.plan.ultra import in_blocks
 # Prices, as shares of the chain's rate. A resource's climbs steeply as it nears its target.
 _STEEPNESS, _AT_TARGET = 8, 0.02
 _STORE = 0.002  # its controller, mover and regrouping, which every slice repeats
+_USE = 0.03  # any use of memory makes the packing harder
 _DRAM_TARGET = 0.8
 _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
+_SITE_BYTES = 72  # of DRAM traffic in a cycle: about what the movers of one die's few slices can carry
+_UPDATE_BYTES = 24  # moved for each weight
+_SLOWER = 1.15
 _QUEUES = ("masters", "stash", "notes")
 
 
@@ -48,19 +53,30 @@ class Balancer:
 
     def shares(self, demand: Demand) -> tuple[float, float]:
         """Of the whole chain's RAM, and of its DRAM's bandwidth."""
-        dram = self.request.budget.dram * self.request.boards * self.period
-        return (demand.blocks + demand.lent) / self._blocks, demand.dram and demand.dram / dram
+        dram = min(self.request.budget.dram * self.request.boards, _SITE_BYTES * self.sites) * self.period
+        return (demand.blocks + demand.lent) / self._blocks, dram and max(demand.dram, demand.surge) / dram
 
     def total_shares(self, storage: StorageByLayer) -> tuple[float, float]:
         parts = [part for pair in self.demands(storage) for part in pair]
         return self.shares(Demand(*map(sum, zip(*parts, strict=True))))
 
-    def balanced(self, ram_target: float) -> StorageByLayer:
-        """Changes one store at a time, for as long as that lowers the price."""
-        storage = dict(self.all_local())
+    def balanced(self, ram_target: float) -> "tuple[Balancer, StorageByLayer]":
+        """With a longer period, if memory cannot keep up with this one."""
+        storage = self.all_local()
         if self.total_shares(storage)[0] > ram_target:
             # Starting with everything out lets the descent find the many small returns to RAM.
             storage = {layer.node.name: self._all_in(layer.node, "dram") for layer in self.layers}
+        best = (self, *self._descend(storage, ram_target))
+        while best[2] > _SLOWER - 1:
+            slower = replace(self, period=math.ceil(best[0].period * _SLOWER))
+            storage, price = slower._descend(best[1], ram_target)
+            if _SLOWER * (1 + price) > 1 + best[2]:
+                break
+            best = (slower, storage, price)
+        return best[:2]
+
+    def _descend(self, storage: StorageByLayer, ram_target: float) -> tuple[StorageByLayer, float]:
+        """Changes one store at a time, for as long as that lowers the price."""
         price, improved = self._price(storage, ram_target), True
         while improved:
             improved = False
@@ -68,10 +84,10 @@ class Balancer:
                 name = layer.node.name
                 for field in Storage._fields:
                     for choice in self._neighbouring(layer.node, field, getattr(storage[name], field)):
-                        trial = storage | {name: storage[name].changed(field, choice)}
+                        trial = {**storage, name: storage[name].changed(field, choice)}
                         if (trial_price := self._price(trial, ram_target)) < price:
                             storage, price, improved = trial, trial_price, True
-        return storage
+        return storage, price
 
     def lending(self, storage: StorageByLayer, *, tiles_too: bool = False) -> StorageByLayer:
         """A layer with more in RAM than its own boards hold borrows from others', its queues first."""
@@ -119,12 +135,21 @@ class Balancer:
                 ("sums", 14),
             )
         ]
+        window = self.request.batch_size // 4 if place == "dram" and isinstance(node.layer, Dense) else 0
+        backward = stores[1] if node.needs_backward else Store()
         return Storage(
-            stores[0], stores[1] if node.needs_backward else Store(), stores[2], place, place, place
+            stores[0], backward, stores[2], place, place, place, window * (window >= stores[2].rows)
         )
 
-    def _neighbouring(self, node: Node, field: str, current: Store | Place) -> Iterator[Store | Place]:
+    def _neighbouring(
+        self, node: Node, field: str, current: Store | Place | int
+    ) -> Iterator[Store | Place | int]:
         if not self._may_use_dram(node) or (field == "backward" and not node.needs_backward):
+            return
+        if isinstance(current, int):
+            step, batch = max(self.request.batch_size // 32, 1), self.request.batch_size
+            windows = (0, current - step, current + step, batch // 4)
+            yield from (w for w in windows if 0 <= w <= batch // 2 and isinstance(node.layer, Dense))
             return
         if isinstance(current, str):
             yield "dram" if current == "local" else "local"
@@ -138,11 +163,26 @@ class Balancer:
     def _price(self, storage: StorageByLayer, ram_target: float) -> float:
         request, period = self.request, self.period
         ram, dram = self.total_shares(storage)
-        trips, stall, stores = round_trips(request, period, storage), 0.0, 0.0
+        trips, stall, halted, stores = round_trips(request, period, storage), 0.0, 0.0, 0.0
         for layer in self.layers:
             node, own = layer.node, storage[layer.node.name]
             update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
+            if own.window:
+                if own.sums.place != "dram" or own.window < own.sums.rows:
+                    return math.inf
+                update = max(update, own.window * period)
+            elif own.masters == "dram":
+                # The chain waits while the boards that hold these masters move them.
+                boards = max(2 * layer.share, 1 / self.sites) * request.boards
+                halted = max(
+                    halted, _UPDATE_BYTES * node.weight_count / (boards * request.budget.dram / 2) / period
+                )
             stall = max(stall, (trips[node.name] + update) / period + 1 - request.lag_of(node))
-            stores += sum(store not in ("local", Store()) for store in own) * (layer.share + 1 / self.sites)
+            stores += sum(place != "local" for place in own.places) * (layer.share + 1 / self.sites)
         pressure = (ram / ram_target) ** _STEEPNESS + (dram / _DRAM_TARGET) ** _STEEPNESS
-        return stall / request.batch_size + _AT_TARGET * pressure + _STORE * stores
+        return (
+            max(stall, halted) / request.batch_size
+            + _AT_TARGET * pressure
+            + _STORE * stores
+            + _USE * (ram + dram)
+        )

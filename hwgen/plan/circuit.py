@@ -73,9 +73,5 @@ class Circuit:
 
     def join(self, promised: Stream, actual: Stream) -> None:
         """Readers of a signal that was named ahead of time get this one."""
-        assert (promised.type, promised.lanes, promised.content) == (
-            actual.type,
-            actual.lanes,
-            actual.content,
-        )
+        assert (promised.type, promised.lanes, promised.beats) == (actual.type, actual.lanes, actual.beats)
         self.aliases[promised.name] = actual.name

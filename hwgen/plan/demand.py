@@ -18,14 +18,20 @@ class Demand(NamedTuple):
     blocks: float = 0  # of RAM beside the tiles
     lent: float = 0  # of RAM anywhere
     dram: float = 0  # bytes for each sample
+    surge: float = 0  # the same, while updates that are spread over samples run
 
     def plus(self, other: "Demand") -> "Demand":
-        return Demand(self.blocks + other.blocks, self.lent + other.lent, self.dram + other.dram)
+        return Demand(
+            self.blocks + other.blocks,
+            self.lent + other.lent,
+            self.dram + other.dram,
+            self.surge + other.surge,
+        )
 
 
-def _kept(place: Place, size: float, traffic: float) -> Demand:
+def _kept(place: Place, size: float, traffic: float, surge: float | None = None) -> Demand:
     if place == "dram":
-        return Demand(dram=traffic)
+        return Demand(dram=traffic, surge=traffic if surge is None else surge)
     return Demand(blocks=size / _BLOCK_BYTES) if place == "local" else Demand(lent=size / _BLOCK_BYTES)
 
 
@@ -43,7 +49,7 @@ class Estimator:
             layer.output.size / (8 if isinstance(layer.layer, ReLU) else 1)
             for layer in tail
             if isinstance(layer.layer, ReLU | MaxPool)
-        )
+        ) - sum(layer.input.size / 8 for layer in tail if layer.absorbs_relu)
 
     def forward(self, storage: Storage, stashed: int) -> Demand:
         node = self.node
@@ -58,15 +64,20 @@ class Estimator:
         sums = node.weight_count * ceil_div(self._request.sum_bits(node.output.pixels * batch), 8)
         rows = storage.sums.rows
         traffic = 2 * sums * (ceil_div(batch * node.output.height, rows) - 1) / batch
+        updating, summing = (2 * masters / batch,) * 2, (traffic, traffic)
+        if storage.window:
+            # New weights are written too: for the merge, for the forward tiles and for the backward ones.
+            updating = (0, (2 * masters + 4 * node.weight_count * self._bytes) / storage.window)
+            summing = (max(traffic * batch - sums, 0) / max(batch - storage.window, 1), sums / storage.window)
         slices = 2 * self._slices - 1
         if storage.sums.place != "local":
-            slices = max(slices, (traffic + 2 * masters / batch) / self._period / _MOVER_BYTES)
+            slices = max(slices, max(*updating, *summing) / self._period / _MOVER_BYTES)
         lines = 2 * rows * node.output.size / node.output.height * slices * self._bytes
         lines += _HALO * ((2 * rows - 1) * window.stride + window.kernel) * inputs / node.input.height
         total = (
             _kept(storage.stash, stashed * inputs, 2 * inputs)
-            .plus(_kept(storage.masters, masters, 2 * masters / batch))
-            .plus(_kept(storage.sums.place, sums, traffic))
+            .plus(_kept(storage.masters, masters, *updating))
+            .plus(_kept(storage.sums.place, sums, *summing))
             .plus(Demand(blocks=lines / _BLOCK_BYTES))
         )
         if not node.needs_backward:

@@ -4,14 +4,14 @@ from gradchain.hwgen.commands import LOADED_FIELDS, UPDATE_FIELDS, Operation
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Content, Endpoint, Span, Tiling
 from gradchain.hwgen.numbers import BIAS_BITS, MASTER_BITS, largest
-from gradchain.hwgen.plan.circuit import Circuit, like, signal
+from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like, signal
 from gradchain.hwgen.plan.memory import UPDATE_DISTANCE
 from gradchain.hwgen.plan.movers import regroup
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
 from gradchain.hwgen.plan.stashing import stash
 from gradchain.hwgen.plan.storage import Place
-from gradchain.hwgen.plan.stores import hold, private
+from gradchain.hwgen.plan.stores import hold, place_for, private
 from gradchain.hwgen.plan.sweep import make_sweep, plain_sweep
 from gradchain.hwgen.plan.tiles import gradient_tile
 
@@ -29,20 +29,28 @@ def train_weights(
     lanes = pace.update_lanes(node, rows * length(outputs), length(outputs))
     if stage.storage.masters != "local":
         lanes = min(lanes, _MAX_STORED_LANES)
+    # A gradient that falls behind during an update must catch up before the next.
+    behind = stage.storage.behind(node.output.height)
+    period = pace.period * (request.batch_size - behind) // request.batch_size
     tile = gradient_tile(
         request,
         node,
         length(inputs),
         length(outputs),
-        pace.period,
+        period,
         words=1 if fold > 1 else pace.most_words(stage.input),
         groups=pace.most_words(stage.error),
         grain=lanes,
         pass_rows=store.rows if streamed else None,
     )
     pixels = stage.input if fold > 1 else regroup(circuit, f"{name}_pixels", stage.input, tile.n, inputs)
-    pixels = stash(circuit, pace, f"{prefix}_stash_{index}", node, pixels, stage.storage.stash)
+    pixels = stash(circuit, pace, f"{prefix}_stash_{index}", node, pixels, stage.storage.stash, behind)
     errors = regroup(circuit, f"{name}_errors", stage.error, tile.m, outputs)
+    if behind:
+        place = place_for(behind * errors.beats * errors.bits, stage.storage.masters)
+        errors = hold(
+            circuit, f"{name}_backlog", errors, place, record=errors.beats, records=behind, cycles=period
+        )
     sweep = make_sweep(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
     sum_words, columns = node.window.taps * pixels.words * errors.words, len(sweep.columns)
     bits = request.sum_bits(node.output.pixels * request.batch_size)
@@ -53,15 +61,16 @@ def train_weights(
         positions=rows,
         per_batch=True,
         inputs=inputs,
+        taps_first=stage.weights.carries.taps_first,
         tiling=Tiling(channels=tile.m, strips=tile.n, columns=pixels.words) if streamed else None,
     )
     sums = drained = signal(name, signed_type(max(bits, 32)), lanes, content)
     passes = ceil_div(request.batch_size * node.output.height, store.rows)
     pass_bits = request.sum_bits(store.rows * node.output.width)
     if streamed:
-        # The shadow must be empty again by the end of the next sweep.
+        # The shadow must be empty again by the end of the next sweep, with time to spare for regrouping.
         widths = (w for w in range(lanes, tile.m + 1, lanes) if tile.m % w == 0)
-        wide = next((w for w in widths if tile.n * tile.m // w < store.rows * columns), tile.m)
+        wide = next((w for w in widths if 1.4 * tile.n * tile.m / w < store.rows * columns), tile.m)
         totals = private(f"{name}.totals", passes, sums.beats * lanes, per_batch=True)
         drained = signal(name, signed_type(max(pass_bits, 32)), wide, totals)
     sweeps = max(store.rows * columns, tile.n * tile.m // drained.lanes + 1 if streamed else 0) / store.rows
@@ -86,7 +95,7 @@ def train_weights(
         sum_bits=pass_bits if streamed else bits,
     )
     if streamed:
-        whole = _accumulate(circuit, pace, f"{name}_sums", stage, drained, bits)
+        whole = _accumulate(circuit, pace, f"{name}_sums", stage, drained, bits, period)
         sums = regroup(circuit, f"{name}_finished", whole, lanes, content=content)
     name = f"{prefix}_update_{index}"
     bank = _update(circuit, pace, name, node, node.weight, sums, bits, stage.storage.masters)
@@ -129,14 +138,17 @@ def train_bias(circuit: Circuit, pace: Pace, stage: Stage) -> Stream:
     return _update(circuit, pace, f"{prefix}_bias_update", node, node.bias, sums, bits, "local")
 
 
-def _accumulate(circuit: Circuit, pace: Pace, name: str, stage: Stage, totals: Stream, bits: int) -> Stream:
+def _accumulate(
+    circuit: Circuit, pace: Pace, name: str, stage: Stage, totals: Stream, bits: int, period: int
+) -> Stream:
+    first = len(circuit.kernels)
     passes, values = totals.carries.positions, totals.carries.channels[1]
     size, store = ceil_div(bits, 8), stage.storage.sums
-    circling = private(f"{name}.partial", max(passes - 1, 1), values * size, per_batch=True)
+    circling = private(f"{stage.node.weight}.partial", max(passes - 1, 1), values * size, per_batch=True)
     stored = signal(f"{name}_stored", "uint8_t", totals.lanes * size, circling)
     whole = private(f"{stage.node.weight}.gradient", 1, values, per_batch=True)
     sums = signal(name, signed_type(max(bits, 32)), totals.lanes, whole)
-    cycles = pace.request.batch_size * pace.period * circling.positions / passes
+    cycles = pace.request.batch_size * period * circling.positions / passes
     fetched = hold(
         circuit, f"{name}_store", stored, store.place, record=totals.words, records=1, cycles=cycles
     )
@@ -155,6 +167,8 @@ def _accumulate(circuit: Circuit, pace: Pace, name: str, stage: Stage, totals: S
         beats=totals.words,
         sum_bits=bits,
     )
+    if any(kernel.batch_cycles > pace.request.batch_size * period for kernel in circuit.kernels[first:]):
+        raise TooSlowError
     return sums
 
 

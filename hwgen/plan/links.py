@@ -50,6 +50,7 @@ class Route:
     source: Stream
     sinks: tuple[Stream, ...]
     beats_per_sample: float
+    haste: float = 1  # how many times its mean rate it must be able to run at, if it comes in bursts
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,7 @@ class _Channel:
     entry: Stream
     exit: Stream
     flits_per_sample: float
+    most: float  # the same, in a burst
 
 
 class _Builder:
@@ -208,7 +210,7 @@ class _Builder:
         for width in (NARROW, WORD):
             beats, parts = min(32 * width // source.bits, MAX_BEATS), ceil(source.bits / (32 * width))
             flits = route.beats_per_sample * (1 / beats if beats else parts)
-            if flits * self.samples_per_cycle <= NARROW_LIMIT:
+            if flits * route.haste * self.samples_per_cycle <= NARROW_LIMIT:
                 break
         pack, unpack = ("link/pack", "link/unpack") if beats else ("link/split", "link/join")
         sizes = {"beats_per_flit": beats, "pause": PAUSE} if beats else {"flits_per_beat": parts}
@@ -221,7 +223,9 @@ class _Builder:
             step = 1 if end > source.board else -1
             for board in range(source.board + step, end + step, step):
                 arrived = _fifo(f"{source.name}_flits_on{board}", board, width + 1)
-                self.channels[(board - step, board), width].append(_Channel(stream, arrived, flits))
+                self.channels[(board - step, board), width].append(
+                    _Channel(stream, arrived, flits, flits * route.haste)
+                )
                 stream = arrived
                 if board in sinks:
                     copies = self.copies(arrived, 1 if board == end else 2)
@@ -253,11 +257,18 @@ class _Builder:
                 sizes = {"beats_per_flit": NARROW_PER_WORD, "pause": PAUSE}
                 self.add(f"{name}_pack", "link/pack", {"beats": bundle.entry}, {"flits": words}, **sizes)
                 self.add(f"{name}_unpack", "link/unpack", {"flits": arrived}, {"beats": bundle.exit}, **sizes)
-                fast[hop].append(_Channel(words, arrived, bundle.flits_per_sample / NARROW_PER_WORD))
+                fast[hop].append(
+                    _Channel(
+                        words,
+                        arrived,
+                        bundle.flits_per_sample / NARROW_PER_WORD,
+                        bundle.most / NARROW_PER_WORD,
+                    )
+                )
         return [self.add_wire(hop, trunk) for hop, trunk in self.merge("", WORD, fast).items()]
 
     def bundles_for(self, channels: list[_Channel]) -> int:
-        load = self.samples_per_cycle * sum(channel.flits_per_sample for channel in channels)
+        load = self.samples_per_cycle * sum(channel.most for channel in channels)
         return ceil(max(len(channels) / BUNDLE_CHANNELS, load / BUNDLE_LIMIT))
 
     def merge(self, suffix: str, width: int, members: dict[Hop, list[_Channel]]) -> dict[Hop, _Channel]:
@@ -268,7 +279,7 @@ class _Builder:
                     f"{_name(hop)} would need {len(channels)} fast channels; the limit is {MAX_CHANNELS}. "
                     "Use fewer boards, or a lower DSP budget for each."
                 )
-            channels.sort(key=lambda channel: -channel.flits_per_sample)  # large regions first, to align them
+            channels.sort(key=lambda channel: -channel.most)  # large regions first, to align them
         regions = {hop: self.regions(channels) for hop, channels in members.items()}
 
         def credits(hop: Hop, kind: str, board: int) -> dict[str, Stream]:
@@ -291,14 +302,19 @@ class _Builder:
                 channel.flits_per_sample * 4 / region
                 for channel, region in zip(members[back], regions[back], strict=True)
             )
-            merged[hop] = _Channel(sent, arrived, grants + sum(c.flits_per_sample for c in channels))
+            merged[hop] = _Channel(
+                sent,
+                arrived,
+                grants + sum(c.flits_per_sample for c in channels),
+                sum(c.most for c in channels),
+            )
         return merged
 
     def regions(self, channels: list[_Channel]) -> tuple[int, ...]:
         """Each channel's share of a demux's buffer, for channels that come fastest first."""
         # A quarter of a region may be empty but not yet granted.
         full_rate = _power_of_two(self.round_trip * 4 / 3)
-        rates = (HEADROOM * self.samples_per_cycle * channel.flits_per_sample for channel in channels)
+        rates = (HEADROOM * self.samples_per_cycle * channel.most for channel in channels)
         regions = [min(full_rate, _power_of_two(max(MIN_REGION, r * self.round_trip * 4 / 3))) for r in rates]
         # What is left of the last block RAM lets channels run faster in bursts.
         spare = -sum(regions) % BLOCK_DEPTH

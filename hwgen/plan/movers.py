@@ -90,12 +90,14 @@ def _merge(circuit: Circuit, whole: Stream, parts: Sequence[Stream], spans: Sequ
     return whole
 
 
-def deepen(circuit: Circuit, stream: Stream, depth: int) -> Stream:
-    """Gives a signal of this circuit a longer FIFO."""
+def deepen(circuit: Circuit, name: str, stream: Stream, depth: int) -> Stream:
+    """Gives a signal a longer FIFO: its own if it is made in this circuit, or else one more."""
     deep = replace(stream, depth=max(depth, stream.depth))
     for index, kernel in reversed(list(enumerate(circuit.kernels))):
         for port, output in kernel.outputs.items():
             if output.name == stream.name:
                 circuit.kernels[index] = replace(kernel, outputs={**kernel.outputs, port: deep})
                 return deep
-    return stream
+    deep = replace(deep, name=name)
+    circuit.add(name, "fork", {"in": stream}, {"out": deep}, steps=stream.beats)
+    return deep

@@ -44,6 +44,7 @@ class Resources:
     uram: int = 0
     lut: int = 0
     dram: float = 0  # bytes a cycle
+    surge: float = 0  # the same, while updates that are spread over samples run
     lent: float = 0  # 36 Kb blocks that any board may provide
 
     def __add__(self, other: "Resources") -> "Resources":
@@ -53,12 +54,15 @@ class Resources:
             self.uram + other.uram,
             self.lut + other.lut,
             self.dram + other.dram,
+            self.surge + other.surge,
             self.lent + other.lent,
         )
 
     @staticmethod
     def total(parts: Iterable["Resources"]) -> "Resources":
-        rows = [(part.dsp, part.bram, part.uram, part.lut, part.dram, part.lent) for part in parts]
+        rows = [
+            (part.dsp, part.bram, part.uram, part.lut, part.dram, part.surge, part.lent) for part in parts
+        ]
         return Resources(*map(sum, zip(*rows, strict=True)))
 
     def __sub__(self, other: "Resources") -> "Resources":
@@ -71,6 +75,7 @@ class Resources:
             int(self.uram * factor),
             int(self.lut * factor),
             self.dram * factor,
+            self.surge * factor,
             self.lent * factor,
         )
 
@@ -84,6 +89,7 @@ class Resources:
             (self.bram, budget.bram),
             (self.lut, budget.lut),
             (self.dram, budget.dram),
+            (self.surge, budget.surge),
         )
         return max(1e-9, *(used / max(available, 1e-9) for used, available in pairs))
 
@@ -94,6 +100,7 @@ class Resources:
             and self.uram <= budget.uram
             and self.lut <= budget.lut
             and self.dram <= budget.dram
+            and self.surge <= budget.surge
         )
 
 

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gradchain.hwgen.plan.assembly import Kind, Piece
 from gradchain.hwgen.plan.netlist import Resources
@@ -17,11 +18,21 @@ from gradchain.hwgen.plan.pricing import Pricer
 _LOOK_AHEAD = 3
 # A slice brings its own regrouping, rounding and link traffic, so a crumb is not worth cutting off.
 _LEAST_SHARE = 0.03
-# Dealt work should run out a little before the chain does.
-_HASTE = 1.08
+# A slice's stores can only go so fast, so a site may need two slices of the same work.
+_ROUNDS = 2
 
-# By stage and kind, for the work that is dealt out: its share of the chain's memory.
-Loads = Mapping[tuple[int, Kind], float]
+
+class Load(NamedTuple):
+    """A piece of work's shares of the whole chain."""
+
+    memory: float  # RAM or DRAM bandwidth, whichever is more
+    dsps: float
+    dealt: bool
+
+
+# By stage and kind. It is empty if nothing needs dealing out.
+Loads = Mapping[tuple[int, Kind], Load]
+_NO_LOAD = Load(0, 0, False)
 
 
 @dataclass
@@ -32,7 +43,8 @@ class Work:
     kind: Kind
     first: int
     end: int
-    load: float = 0  # of each channel
+    load: float = 0  # the memory of each channel
+    density: float = 0  # memory for each share of the DSPs
 
 
 @dataclass
@@ -40,24 +52,32 @@ class Placement:
     pieces: list[Piece] = field(default_factory=list)
     used: list[Resources] = field(default_factory=list)  # by the pieces of each site that has any
     left: Work | None = None  # the first work that found no site
+    overhang: int = 0  # sites that had only dealt work left to take
 
 
 def _queues(pricer: Pricer, loads: Loads) -> tuple[deque[Work], deque[Work]]:
     dealt, ordered = deque[Work](), deque[Work]()
     for index, stage in enumerate(pricer.pace.stages):
         counts: dict[Kind, int] = {"forward": stage.node.output.channels, "backward": stage.backward_channels}
-        for kind, count in counts.items():
-            load = loads.get((index, kind), 0)
-            (dealt if load else ordered).append(Work(index, kind, 0, count, load / count))
+        own = {kind: loads.get((index, kind), _NO_LOAD) for kind in counts}
+        # Pooled outputs are light, but not light enough to share links with the input and its errors.
+        for kind, load in sorted(own.items()) if stage.winners and index else own.items():
+            work = Work(
+                index, kind, 0, counts[kind], load.memory / counts[kind], load.memory / (load.dsps or 1)
+            )
+            (dealt if load.dealt else ordered).append(work)
         # A hub stays with the slices that it exchanges most with.
-        (dealt if all((index, kind) in loads for kind in counts) else ordered).append(
-            Work(index, "hub", 0, 1)
-        )
+        (dealt if all(load.dealt for load in own.values()) else ordered).append(Work(index, "hub", 0, 1))
     return dealt, ordered
 
 
-def fill(pricer: Pricer, budgets: Sequence[Resources], loads: Loads, *, in_order: bool = False) -> Placement:
-    """Fills one site after another. Unless `in_order`, later work fills the gaps."""
+def fill(
+    pricer: Pricer, budgets: Sequence[Resources], loads: Loads, haste: float = 1, *, in_order: bool = False
+) -> Placement:
+    """Fills one site after another. Unless `in_order`, later work fills the gaps.
+
+    Each site takes `haste` times its even share of the dealt work.
+    """
     placement, (dealt, ordered) = Placement(), _queues(pricer, loads)
     head, look_ahead = pricer.head(), 0 if in_order else _LOOK_AHEAD
     for site, budget in enumerate(budgets):
@@ -65,14 +85,25 @@ def fill(pricer: Pricer, budgets: Sequence[Resources], loads: Loads, *, in_order
             break
         placement.used.append(Resources() if site else head)
         count = len(placement.pieces)
-        quota = _HASTE * sum(work.load * (work.end - work.first) for work in dealt) / (len(budgets) - site)
-        _take(pricer, placement, dealt, budget, min(look_ahead, 1), quota if ordered else math.inf)
+        quota = haste * _quota(dealt, ordered, site, len(budgets))
+        for _ in range(_ROUNDS):
+            quota = _take(pricer, placement, dealt, budget, min(look_ahead, 1 if ordered else 3), quota)
+        placement.overhang += bool(dealt and not ordered)
         _take(pricer, placement, ordered, budget, look_ahead, math.inf)
         if len(placement.pieces) == count:
             placement.used.pop()
             break
     placement.left = next(iter(dealt or ordered), None)
     return placement
+
+
+def _quota(dealt: deque[Work], ordered: deque[Work], site: int, sites: int) -> float:
+    """The memory that dealt work may take here: an even share of all that is left, less the rest's."""
+    if not dealt or not ordered:
+        return math.inf
+    heavy, light = (sum(work.load * (work.end - work.first) for work in queue) for queue in (dealt, ordered))
+    beside = next((work.density for work in ordered if work.load), 0) / sites
+    return max((heavy + light) / (sites - site) - beside, heavy / (sites - site))
 
 
 def _take(
@@ -82,7 +113,8 @@ def _take(
     budget: Resources,
     look_ahead: int,
     quota: float,
-) -> None:
+) -> float:
+    """Gives the last site what fits it, and returns what is left of the quota."""
     site, passed = len(placement.used) - 1, list[Work]()
     while pending and len(passed) <= look_ahead:
         work = pending.popleft()
@@ -91,11 +123,14 @@ def _take(
             # It waits for its slices, so that their outputs flow down the chain to it.
             wanted *= not any(other.stage <= work.stage for other in passed)
         elif wanted * work.load > 1.2 * quota:
-            wanted = max(round(quota / work.load), 0 if passed or quota <= 0 else 1)
+            wanted = round(max(quota, 0) / work.load)
         channels, cost = pricer.most(work.stage, work.kind, wanted, budget - placement.used[site])
         whole = work.first + channels == work.end
         opening = not placement.pieces or placement.pieces[-1].site != site
-        crumb = cost.dsp <= budget.dsp * _LEAST_SHARE and cost.dram <= budget.dram * 3 * _LEAST_SHARE
+        crumb = (
+            cost.dsp <= budget.dsp * _LEAST_SHARE
+            and max(cost.dram, cost.surge) <= budget.dram * 3 * _LEAST_SHARE
+        )
         if channels and (whole or opening or not crumb or cost.bram > budget.bram / 4):
             placement.pieces.append(Piece(work.stage, work.kind, (work.first, work.first + channels), site))
             placement.used[site] += cost
@@ -104,3 +139,4 @@ def _take(
         if work.first < work.end:
             passed.append(work)
     pending.extendleft(reversed(passed))
+    return quota

@@ -7,7 +7,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan.assembly import Kind
 from gradchain.hwgen.plan.balancing import Balancer
 from gradchain.hwgen.plan.netlist import Resources
-from gradchain.hwgen.plan.placement import Loads, fill
+from gradchain.hwgen.plan.placement import Load, Loads, fill
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.search import RESOURCE_NAMES, Plan, Search, tightest
 from gradchain.hwgen.plan.storage import StorageByLayer
@@ -15,7 +15,9 @@ from gradchain.hwgen.plan.timing import transport_bounds
 
 # Shares of the chain's RAM that the estimate may fill. The rest goes to ports, FIFOs and links.
 _RAM_TARGETS = (0.55, 0.4, 0.25)
+_POOLED_RAM_TARGET = 0.75
 _USUAL_EFFICIENCY = 0.88
+_DEALT_DENSITY = 0.9  # shares of the memory for each share of the DSPs
 _WORTH_A_CHANGE = 1.03
 
 
@@ -51,46 +53,46 @@ def _balancer(request: Request, dies: int) -> Balancer:
     return Balancer(request, round(period), request.boards * dies)
 
 
-def _storages(balancer: Balancer) -> Iterator[StorageByLayer]:
-    request, local = balancer.request, balancer.all_local()
-    lends = request.boards > 1
-    if balancer.total_shares(local)[0] < 0.9:
-        yield local
-        if lends:
-            yield balancer.lending(local)
-    for target in _RAM_TARGETS:
-        storage = balancer.balanced(target)
-        if balancer.total_shares(storage)[0] < 1:
-            # Where convolutions spill to DRAM, no neighbour has RAM to spare.
-            if lends and (request.on_chip or not request.budget.dram):
-                yield balancer.lending(storage)
-                yield balancer.lending(storage, tiles_too=True)
-                return
-            yield storage
+def _storages(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
+    request, local = first.request, first.all_local()
+    if first.total_shares(local)[0] < 0.9:
+        yield first, local
+        if request.boards > 1:
+            yield first, first.lending(local)
+    # Where convolutions may spill to DRAM and do, no neighbour has RAM to spare.
+    pooled = request.on_chip or not request.budget.dram
+    for target in (_POOLED_RAM_TARGET,) if pooled else _RAM_TARGETS:
+        balancer, storage = first.balanced(target)
+        if balancer.total_shares(storage)[0] > 1.3:
+            continue
+        if pooled and request.boards > 1:
+            yield balancer, balancer.lending(storage)
+            yield balancer, balancer.lending(storage, tiles_too=True)
+        else:
+            yield balancer, storage
 
 
 def _loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
     """The work that would fill a site's memory long before its DSPs."""
-    loads: dict[tuple[int, Kind], float] = {}
+    loads: dict[tuple[int, Kind], Load] = {}
     kinds: tuple[Kind, Kind] = ("forward", "backward")
     for stage, (layer, demands) in enumerate(zip(balancer.layers, balancer.demands(storage), strict=True)):
         for kind, demand in zip(kinds, demands, strict=True):
             load = max(balancer.shares(demand._replace(lent=0)))
             dsps = layer.share * (2 if kind == "backward" and stage else 1)
-            if load > 0.9 * dsps and (load - 0.9 * dsps) * balancer.sites > 0.1:
-                loads[stage, kind] = load
-    return loads if sum(loads.values()) > 0.25 else {}
+            loads[stage, kind] = Load(load, dsps, (load - _DEALT_DENSITY * dsps) * balancer.sites > 0.1)
+    return loads if sum(load.memory for load in loads.values() if load.dealt) > 0.25 else {}
 
 
 def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Plan | None:
-    balancer, best, tried = _balancer(request, dies), None, []
-    for storage in [fixed] if fixed else _storages(balancer):
+    first, best, tried = _balancer(request, dies), None, []
+    for balancer, storage in [(first, fixed)] if fixed else _storages(first):
         if storage in tried:
             continue
         tried.append(storage)
         search = Search(request, storage, _loads(balancer, storage), dies)
         slowest = best.bound.cycles / request.batch_size if best else float("inf")
-        plan = search.plan(_ideal_period(request, dies), slowest)
+        plan = search.plan(_ideal_period(request, dies) * (balancer.period / first.period) ** 0.5, slowest)
         if plan and (best is None or plan.images_per_second > _WORTH_A_CHANGE * best.images_per_second):
             best = _within_links(search, plan)
         if best and best.scarce != "bram" and (best.bound.kind != "link" or not _lends(best)):
@@ -111,7 +113,7 @@ def _within_links(search: Search, plan: Plan) -> Plan:
             plan = packed
     transport = max(transport_bounds(plan.request, plan.netlist))
     if transport.cycles > 1.15 * plan.period * batch:
-        relaxed = search.plan(0.9 * transport.cycles / batch, spread=False)
+        relaxed = search.plan(0.85 * transport.cycles / batch, spread=False)
         if relaxed and relaxed.images_per_second > 0.99 * plan.images_per_second:
             return (
                 relaxed if relaxed.bound.kind == transport.kind else replace(relaxed, scarce=transport.kind)
@@ -135,8 +137,8 @@ def _check_dram(plan: Plan) -> None:
 def _refusal(request: Request) -> InputError:
     """Prices the leanest design that there is, on as many boards as it takes."""
     network, board, dies = request.network.name, request.board.name, request.board.dies
-    storage = _balancer(request, dies).balanced(_RAM_TARGETS[-1])
-    storage = _balancer(request, dies).lending(storage) if request.boards > 1 else storage
+    balancer, storage = _balancer(request, dies).balanced(_POOLED_RAM_TARGET)
+    storage = balancer.lending(storage) if request.boards > 1 else storage
     search = Search(request, storage, {}, dies)
     budget = search.site_budget
     roomy = fill(search.slowest, [replace(budget * 0.8, dsp=budget.dsp)] * MAX_BOARDS, {})

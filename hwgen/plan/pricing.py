@@ -1,6 +1,7 @@
 """What a piece of work costs at one pace, found by building it."""
 
 from dataclasses import replace
+from typing import Literal
 
 from gradchain.hwgen.plan.assembly import Kind, add_head, add_hub
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
@@ -12,12 +13,30 @@ from gradchain.hwgen.plan.stages import Pace
 MAX_STREAM_BITS = 4096  # Vitis HLS refuses wider words
 
 
+def phase_of(kernel: Kernel) -> tuple[str | None, Literal["sums", "update"] | None]:
+    """The layer whose weights this kernel sums or updates, once in a batch."""
+    tensors = {stream.content.tensor for stream in kernel.outputs.values() if stream.content}
+    kinds = {tensor.rpartition(".weight.")[2] for tensor in tensors}
+    if not kinds or not kinds <= {"partial", "gradient", "state", "bank"}:
+        return None, None
+    return tensors.pop().rpartition(".weight.")[0], "sums" if "partial" in kinds else "update"
+
+
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
     """With the DRAM bandwidth that it takes."""
     cost = kernel_cost(pace.request, kernel)
-    if kernel.dram:
-        return replace(cost, dram=dram_bytes(pace.request, kernel) / (pace.request.batch_size * pace.period))
-    return cost
+    if not kernel.dram:
+        return cost
+    batch, moved = pace.request.batch_size, dram_bytes(pace.request, kernel) / pace.period
+    layer, phase = phase_of(kernel)
+    if layer and (stores := pace.storage[layer]).window:
+        if phase == "update":
+            return replace(cost, surge=moved / stores.window)
+        passes = batch // stores.sums.rows
+        # The last pass, which is the update's, only reads.
+        last = moved / max(2 * passes - 2, 1)
+        return replace(cost, dram=(moved - last) / max(batch - stores.window, 1), surge=last / stores.window)
+    return replace(cost, dram=moved / batch, surge=moved / batch)
 
 
 class Pricer:
@@ -81,7 +100,9 @@ class Pricer:
     def _total(self, circuit: Circuit) -> Resources | None:
         pace, costs = self.pace, []
         for kernel in circuit.kernels:
-            slow = max(kernel.cycles, kernel.batch_cycles / pace.request.batch_size) > pace.period
+            layer, phase = phase_of(kernel)
+            samples = (layer and phase == "update" and pace.storage[layer].window) or pace.request.batch_size
+            slow = max(kernel.cycles, kernel.batch_cycles / samples) > pace.period
             if slow or any(stream.bits > MAX_STREAM_BITS for stream in kernel.outputs.values()):
                 return None
             cost = paced_cost(pace, kernel)

@@ -54,7 +54,8 @@ class Request:
         """Of each die, if that many of a board's are in use. They share its DRAM and any cap on its DSPs."""
         own = self.budget * (1 / self.board.dies)
         most = max(int(self.board.dsp * DSP_SHARE), self.budget.dsp) // self.board.dies
-        return replace(own, dsp=min(self.budget.dsp // dies, most), dram=self.budget.dram / dies)
+        dram = self.budget.dram / dies
+        return replace(own, dsp=min(self.budget.dsp // dies, most), dram=dram, surge=dram)
 
     def sum_bits(self, terms: int) -> int:
         """The width that holds any sum of that many products."""
@@ -108,12 +109,14 @@ def make_request(
             if not 0 < value < math.inf:
                 raise InputError(f"The {what} is {value}. Give a number above 0.")
             card = card.model_copy(update={key: value})
+    dram = card.dram_gbps * DRAM_SHARE * 1e3 / 8 / card.clock_mhz
     budget = Resources(
         max_dsp or int(card.dsp * DSP_SHARE),
         int(card.bram * RAM_SHARE),
         int(card.uram * RAM_SHARE),
         int(card.lut * LUT_SHARE),
-        card.dram_gbps * DRAM_SHARE * 1e3 / 8 / card.clock_mhz,
+        dram,
+        dram,
     )
     request = Request(network, card, boards, precision, batch_size, lag, dense_lag, budget, on_chip)
     for node in network.nodes:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from gradchain.hwgen.plan.assembly import Piece, assemble
+from gradchain.hwgen.graph import Node
+from gradchain.hwgen.plan.assembly import Kind, Piece, assemble
 from gradchain.hwgen.plan.lending import lend
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 from gradchain.hwgen.plan.placement import Loads, Placement, fill
@@ -23,10 +24,18 @@ _STEP = 1.005
 _DOUBLING = round(math.log(2, _STEP))
 _SHARES = 64  # of a budget, when work is spread evenly
 _ATTEMPTS = 12
+# Dealt work should run out a little before the chain does. Its load is an estimate, so that takes trials.
+_LEAST_HASTE, _MOST_HASTE = 1.08, 2
 # What links, merges and control usually take of a board in a long chain: the first attempt's guess.
 _USUAL_OVERHEAD = 0.14
 
-RESOURCE_NAMES = {"dsp": "DSPs", "bram": "RAM blocks", "lut": "LUTs", "dram": "DRAM bandwidth"}
+RESOURCE_NAMES = {
+    "dsp": "DSPs",
+    "bram": "RAM blocks",
+    "lut": "LUTs",
+    "dram": "DRAM bandwidth",
+    "surge": "DRAM bandwidth",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Plan:
     request: Request
     period: int
     storage: StorageByLayer
+    nodes: tuple[Node, ...]  # the layers with weights, in the shapes that they are cut by
     dies: int  # in use on each board
     pieces: tuple[Piece, ...]
     netlist: Netlist
@@ -71,6 +81,7 @@ class Search:
     def __init__(self, request: Request, storage: StorageByLayer, loads: Loads, dies: int) -> None:
         self._request, self._loads, self._dies = request, loads, dies
         self._pricer = cache(lambda step: Pricer(Pace(request, math.ceil(_STEP**step), storage, dies)))
+        self._haste, self._hastes = _LEAST_HASTE, dict[int, float]()  # now, and as each step was tried with
         self._die = request.die_budget(dies)
         self.site_budget = in_blocks(self._die)
         # Slow enough for every kernel to do one thing at a time.
@@ -96,7 +107,7 @@ class Search:
             if step is None:
                 return None
             pricer = self._pricer(step)
-            placement = self._spread(pricer, budgets) if spread else fill(pricer, budgets, self._loads)
+            placement = self._spread(pricer, budgets) if spread else self._fill(pricer, budgets)
             used = placement.used + [Resources()] * (len(budgets) - len(placement.used))
             circuit = assemble(pricer.pace, placement.pieces)
             lend(
@@ -149,6 +160,7 @@ class Search:
             self._request,
             pace.period,
             pace.storage,
+            tuple(stage.node for stage in pace.stages),
             dies,
             tuple(placement.pieces),
             netlist,
@@ -158,39 +170,51 @@ class Search:
             fewest,
         )
 
+    def _fill(self, pricer: Pricer, budgets: list[Resources], *, in_order: bool = False) -> Placement:
+        return fill(pricer, budgets, self._loads, self._haste, in_order=in_order)
+
     def _works(self, placement: Placement, budgets: list[Resources]) -> bool:
         used = Resources.total(placement.used)
         return not placement.left and used.bram + 1.05 * used.lent <= sum(budget.bram for budget in budgets)
 
     def _shortest(self, fastest: int, slowest: int, budgets: list[Resources], *, again: bool) -> int | None:
         def works(step: int) -> bool:
-            return self._works(fill(self._pricer(step), budgets, self._loads), budgets)
+            placement = self._fill(self._pricer(step), budgets)
+            while placement.left and placement.overhang > 1 and self._haste < _MOST_HASTE:
+                self._haste *= 1.12
+                placement = self._fill(self._pricer(step), budgets)
+            self._hastes[step] = self._haste
+            return self._works(placement, budgets)
 
         failing, stride = fastest - 1, 1 if again else 8
         while not works(failing + stride):
             if failing > slowest:
                 return None
             failing, stride = failing + stride, min(2 * stride, _DOUBLING)
-        return _least(works, failing, failing + stride)
+        step = _least(works, failing, failing + stride)
+        self._haste = self._hastes[step]
+        return step
 
     def _spread(self, pricer: Pricer, budgets: list[Resources]) -> Placement:
         """An evenly filled chain is easier to route than full boards and empty ones."""
-        packed = fill(pricer, budgets, self._loads)
+        packed = self._fill(pricer, budgets)
         if len(packed.used) > max(len(budgets) - 2, 8) or Resources.total(packed.used).lent:
             return packed
         # Keeping the order takes the fewest slices and links.
-        in_order = not fill(pricer, budgets, self._loads, in_order=True).left
+        in_order = not self._fill(pricer, budgets, in_order=True).left
 
         @cache
         def within(shares: int) -> Placement:
             scaled = [budget * (shares / _SHARES) for budget in budgets]
-            return fill(pricer, scaled, self._loads, in_order=in_order)
+            return self._fill(pricer, scaled, in_order=in_order)
 
         return within(_least(lambda shares: not within(shares).left, 0, _SHARES))
 
     def _scarce(self, step: int, budgets: list[Resources], placement: Placement) -> str | None:
         pricer = self._pricer(step - 2)
-        if fill(pricer, [self.site_budget * 1000] * len(budgets), {}).left:
+        kinds: tuple[Kind, ...] = ("forward", "backward", "hub")
+        stages = range(len(pricer.pace.stages))
+        if not (pricer.head() and all(pricer.price(stage, kind, 1) for stage in stages for kind in kinds)):
             return None  # something is as wide as it can be
         used = Resources.total(placement.used)
         return tightest(replace(used, bram=used.bram + used.lent), Resources.total(budgets))

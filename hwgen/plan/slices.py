@@ -1,6 +1,6 @@
 """The kernels of one slice of a layer with weights. A slice owns its outputs: no partial sum leaves it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError
@@ -10,11 +10,8 @@ from gradchain.hwgen.plan.movers import regroup
 from gradchain.hwgen.plan.netlist import Stream, length
 from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace
-from gradchain.hwgen.plan.stores import hold
-from gradchain.hwgen.plan.unweighted import forward_layer
-
-# A turn of weights that is longer than this waits where the masters are.
-_LOCAL_TURN_BITS = 2**20
+from gradchain.hwgen.plan.stores import hold, place_for
+from gradchain.hwgen.plan.unweighted import backward_layer, forward_layer
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,9 @@ def backward_slice(circuit: Circuit, pace: Pace, position: int, index: int, chan
     """Cut by input channel, but the first layer's by output: it has few inputs and sends no errors."""
     stage = pace.stages[position]
     node, prefix, store = stage.node, pace.identifiers[stage.node.name], stage.storage.backward
+    if stage.winners:
+        unpooled = backward_layer(circuit, pace, stage.tail[0], stage.returning, stage.winners, f"_{index}")
+        stage = replace(stage, error=unpooled)
     if position == 0:
         return BackwardSlice(
             train_weights(circuit, pace, stage, index, (0, node.input.channels), channels), None
@@ -70,6 +70,6 @@ def backward_slice(circuit: Circuit, pace: Pace, position: int, index: int, chan
     if length(channels) < node.input.channels:
         # Slices take turns at the merge, tap by tap. With room for a turn, they all update at once.
         turn = length(channels) * bank.words
-        place = stage.storage.masters if turn * bank.bits > _LOCAL_TURN_BITS else "local"
+        place = place_for(turn * bank.bits, stage.storage.masters)
         bank = hold(circuit, f"{name}_store", bank, place, record=turn, records=1, cycles=bank.beats)
     return BackwardSlice(bank, error)

@@ -4,12 +4,13 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
-from gradchain.hwgen.graph import AvgPool, MaxPool, Network, Node, Shape
+from gradchain.hwgen.graph import AvgPool, Dense, MaxPool, Network, Node, Shape
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.manifest import Content, LaneType
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, signal
+from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, like, signal
 from gradchain.hwgen.plan.latency import stash_samples
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two, signed_type
 from gradchain.hwgen.plan.request import Request
@@ -22,6 +23,8 @@ MAX_UPDATE_LANES = 16
 _STREAM_LOAD = 0.25
 _LEAST_LANES = 8
 _FOLDED_LOAD = 0.8
+_HEAVY_ERRORS = 0.3  # of a link's rate
+_LEAST_PIXEL = 128  # channels: enough to cut among many slices
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Stage:
     weights: Stream
     biases: Stream | None
     storage: Storage
+    # Set if backward slices undo the tail's one pool themselves, so that only pooled errors cross links.
+    winners: Stream | None
 
     @property
     def backward_channels(self) -> int:
@@ -66,8 +71,9 @@ class Pace:
 
     def update_cycles(self, node: Node) -> float:
         """An update that keeps up with the gradient's last pass delays nothing."""
-        last_pass = self.storage[node.name].sums.rows / node.output.height
-        return self.period * max(self.request.batch_size * self._update_share, last_pass)
+        stores = self.storage[node.name]
+        samples = max(stores.sums.rows / node.output.height, stores.window)
+        return self.period * max(self.request.batch_size * self._update_share, samples)
 
     @cached_property
     def stash_samples(self) -> dict[str, int]:
@@ -124,7 +130,9 @@ class Pace:
             source = self.image("0.input", self.head[-1].output_tensor, self.head[-1].output, operand)
         stages = []
         for index, group in enumerate(groups):
-            node, tail, last = group[0], group[1:], group[-1]
+            node, tail, last = group[0], _with_kernels(group[1:]), group[-1]
+            if stages and self.storage[node.name].window and isinstance(node.layer, Dense):
+                node, source = _as_pixels(node, source, math.lcm(source.lanes, stages[-1].returning.lanes))
             returned = groups[index + 1][0].error_tensor if index + 1 < len(groups) else LOSS_ERROR
             output_type = signed_type(output_bits(last, self.request.precision))
             output = self.image(f"{index}.output", last.output_tensor, last.output, output_type)
@@ -144,14 +152,24 @@ class Pace:
                     output,
                     returning,
                     error,
-                    *self._banks(index, node),
+                    *self._banks(index, node, node is not group[0]),
                     self.storage[node.name],
+                    self._winners(index, tail, returning, error),
                 )
             )
             source = output
         return tuple(stages)
 
-    def _banks(self, index: int, node: Node) -> tuple[Stream, Stream | None]:
+    def _winners(self, index: int, tail: tuple[Node, ...], returning: Stream, error: Stream) -> Stream | None:
+        request = self.request
+        link_share = error.beats * error.bits * request.hertz / self.period / (request.board.link_gbps * 1e9)
+        if request.boards == 1 or link_share < _HEAVY_ERRORS or len(tail) != 1:
+            return None
+        if not isinstance(tail[0].layer, MaxPool) or tail[0].rounds_error or tail[0].window.taps >= 256:
+            return None
+        return like(returning, f"{index}.winners", *winners_of(tail[0]))
+
+    def _banks(self, index: int, node: Node, taps_first: bool) -> tuple[Stream, Stream | None]:
         outputs, rows = node.output.channels, node.window.taps * node.input.channels
         content = Content(
             tensor=f"{node.weight}.bank",
@@ -160,6 +178,7 @@ class Pace:
             positions=rows,
             per_batch=True,
             inputs=(0, node.input.channels),
+            taps_first=taps_first,
         )
         lanes = self.lanes(outputs, self.request.operand, self.update_cycles(node) / rows / 2)
         weights = signal(f"{index}.weights", self.request.operand, lanes, content)
@@ -178,6 +197,31 @@ class Pace:
         """The most beats for each position in which a slice may offer `channels` to a merge."""
         touched = min(ceil_div(channels - 1, whole.lanes) + 1, whole.words)
         return self.period // positions - touched + 1
+
+
+def winners_of(pool: Node) -> tuple[str, LaneType]:
+    """The tensor that says which tap won each window, and its type."""
+    tensor = f"{pool.name}.{'live_winners' if pool.absorbs_relu else 'winners'}"
+    return tensor, "uint8_t" if pool.window.taps < 256 else "uint16_t"
+
+
+def _with_kernels(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Without the ReLUs that a pool absorbs."""
+    return tuple(node for node, after in zip_longest(nodes, nodes[1:]) if not (after and after.absorbs_relu))
+
+
+def _as_pixels(node: Node, source: Stream, grain: int) -> tuple[Node, Stream]:
+    """A dense layer's flat input, taken as a row of pixels.
+
+    Slices send their new weights in turns, tap by tap. With one tap, each would wait for the whole of the last.
+    """
+    size = node.input.channels
+    channels = next((c for c in range(grain, size, grain) if c >= _LEAST_PIXEL and size % c == 0), size)
+    if node.input.pixels > 1 or channels == size:
+        return node, source
+    shape = Shape(channels, 1, size // channels)
+    content = source.carries.model_copy(update={"channels": (0, channels), "positions": shape.width})
+    return replace(node, input=shape, window=node.layer.window(shape)), replace(source, content=content)
 
 
 def identifiers(network: Network) -> dict[str, str]:

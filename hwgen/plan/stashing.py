@@ -9,9 +9,11 @@ from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.stores import hold
 
 
-def stash(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, place: Place) -> Stream:
+def stash(
+    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, place: Place, extra: int = 0
+) -> Stream:
     # DRAM is cheap enough to ride out any stall.
-    samples = pace.stash_samples[node.name] * (2 if place == "dram" else 1)
+    samples = (pace.stash_samples[node.name] + extra) * (2 if place == "dram" else 1)
     kept = like(source, name)
     circuit.add(
         name,

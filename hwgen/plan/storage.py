@@ -21,8 +21,25 @@ class Storage(NamedTuple):
     masters: Place = "local"
     stash: Place = "local"
     notes: Place = "local"  # the masks and winners of the layers that follow
+    # Samples over which an update is spread while the gradient falls behind. At 0 the chain waits for it.
+    window: int = 0
 
-    def changed(self, field: str, choice: Store | Place) -> "Storage":
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return (
+            self.forward.place,
+            self.backward.place,
+            self.sums.place,
+            self.masters,
+            self.stash,
+            self.notes,
+        )
+
+    def behind(self, rows: int) -> int:
+        """How many samples, of `rows` rows each, the gradient falls behind during an update."""
+        return max(self.window - self.sums.rows // rows, 0)
+
+    def changed(self, field: str, choice: Store | Place | int) -> "Storage":
         return self._replace(**{field: choice})  # type: ignore[arg-type]
 
 

@@ -8,11 +8,14 @@ from gradchain.hwgen.plan.movers import deepen, regroup
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
 from gradchain.hwgen.plan.storage import Place
 
-# From a read's request to its first word. A mover serves requests in order, so each burst is charged this.
+# A mover serves requests in order, so each read is charged the cycles from its request to its first word.
+# Writes are posted: nothing but a later read waits for them to land.
 DRAM_LATENCY = 40
+WRITE_CYCLES = 2
 # Two of the shortest fit a FIFO in LUT RAM.
 _BURSTS = (24, 64)
 _NARROWEST_WORD = 64
+_LOCAL_BITS = 2**20
 _MOVER_LOAD = 0.5  # words are as narrow and bursts as short as keeps a mover this idle
 
 
@@ -36,6 +39,11 @@ def memory_word(bits_per_cycle: float, least_bits: int = _NARROWEST_WORD) -> tup
     return MAX_LINK_BITS, _BURSTS[-1]
 
 
+def place_for(bits: int, overflow: Place) -> Place:
+    """A small FIFO is not worth a store of its own."""
+    return overflow if bits > _LOCAL_BITS else "local"
+
+
 def hold(
     circuit: Circuit, name: str, source: Stream, place: Place, *, record: int, records: int, cycles: float
 ) -> Stream:
@@ -44,7 +52,7 @@ def hold(
     No beat waits for a later record than its own.
     """
     if place == "local":
-        return deepen(circuit, source, record * records)
+        return deepen(circuit, name, source, record * records)
     content = source.carries
     bits, burst = memory_word(2 * source.beats * source.bits / cycles)
     flat = private(content.tensor, source.beats // record, record * source.lanes, per_batch=content.per_batch)
@@ -55,7 +63,7 @@ def hold(
         circuit.add(name, "fork", {"in": words}, {"out": kept}, steps=words.beats, lent=True)
     else:
         bursts = ceil_div(words.words, burst)
-        traffic = (2 * words.beats, 2 * flat.positions * bursts)
+        traffic = (2 * words.beats, flat.positions * bursts, flat.positions * bursts)
         ports = _memory(
             circuit, name, words, place, Dram(words=bursts * records * burst, burst=burst), *traffic
         )
@@ -96,9 +104,9 @@ def weight_banks(
         update={"tensor": f"{name}.blocks", "positions": passes * content.positions}
     )
     blocks = signal(name, words.type, words.lanes, replayed)
-    bursts = passes * ceil_div(words.beats, burst) + rounds * groups * ceil_div(piece, burst)
+    bursts = (passes * ceil_div(words.beats, burst), rounds * groups * ceil_div(piece, burst))
     size = Dram(words=2 * words.beats, burst=burst)
-    ports = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, bursts)
+    ports = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, *bursts)
     circuit.add(
         name,
         "stores/banks",
@@ -116,11 +124,13 @@ def weight_banks(
 
 
 def _memory(
-    circuit: Circuit, name: str, model: Stream, place: Place, size: Dram, words: int, bursts: int
+    circuit: Circuit, name: str, model: Stream, place: Place, size: Dram, words: int, reads: int, writes: int
 ) -> tuple[dict[str, Stream], dict[str, Stream]]:
-    """The controller's inputs and outputs. `words` and `bursts` move as often as `model` comes."""
+    """The controller's inputs and outputs. `words`, `reads` and `writes` go as often as `model` comes."""
     tensor, per_batch = model.carries.tensor, model.carries.per_batch
-    requests = signal(f"{name}_requests", "uint32_t", 3, private(tensor, bursts, 3, per_batch=per_batch))
+    requests = signal(
+        f"{name}_requests", "uint32_t", 3, private(tensor, reads + writes, 3, per_batch=per_batch)
+    )
     written, fetched = (
         signal(f"{name}_{port}", model.type, model.lanes, content, 2 * size.burst)
         for port, content in (
@@ -130,8 +140,10 @@ def _memory(
     )
     ports = ({"requests": requests, "written": written}, {"fetched": fetched})
     if place == "dram":
-        steps = words + bursts * DRAM_LATENCY
+        steps = words + reads * DRAM_LATENCY + writes * WRITE_CYCLES
         circuit.add(f"{name}_mover", "stores/mover", *ports, steps=steps, dram=size, moved=words)
     else:
-        circuit.add(f"{name}_ram", "stores/ram", *ports, steps=words + bursts, lent=True, words=size.words)
+        circuit.add(
+            f"{name}_ram", "stores/ram", *ports, steps=words + reads + writes, lent=True, words=size.words
+        )
     return {"from_memory": fetched}, {"requests": requests, "to_memory": written}

@@ -13,10 +13,9 @@ def summarise(plan: Plan) -> Summary:
     request = plan.request
     idle = (Resources(),) * (request.boards - len(plan.resources))
     slices: list[list[str]] = [[] for _ in range(request.boards)]
-    weighted = [node for node in request.network.nodes if node.weighted]
     for piece in plan.pieces:
         if piece.kind != "hub":
-            node = weighted[piece.stage]
+            node = plan.nodes[piece.stage]
             by_input = piece.kind == "backward" and node.needs_backward
             first, end = piece.channels
             whole = end - first == (node.input if by_input else node.output).channels
@@ -42,7 +41,7 @@ def summarise(plan: Plan) -> Summary:
 def _stores(storage: Storage) -> str:
     names = ("forward weights", "backward weights", "sums", "masters", "stash", "masks")
     places = defaultdict(list)
-    for name, store in zip(names, storage, strict=True):
+    for name, store in zip(names, storage[: len(names)], strict=True):
         if isinstance(store, str):
             places[store].append(name)
         else:
@@ -59,7 +58,7 @@ def _board(plan: Plan, cost: Resources, slices: list[str]) -> BoardSummary:
         bram=cost.bram,
         uram=cost.uram,
         lut=cost.lut,
-        dram_gbps=cost.dram * 8 * plan.request.hertz / 1e9,
+        dram_gbps=max(cost.dram, cost.surge) * 8 * plan.request.hertz / 1e9,
         slices=tuple(slices),
     )
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from gradchain.hwgen.plan.costs import dram_bytes
-from gradchain.hwgen.plan.latency import last_pass, round_trips
-from gradchain.hwgen.plan.netlist import Kernel
+from gradchain.hwgen.plan.latency import round_trips
+from gradchain.hwgen.plan.pricing import paced_cost, phase_of
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.wiring import Netlist
@@ -29,25 +29,28 @@ def transport_bounds(request: Request, netlist: Netlist) -> Iterator[Bound]:
     yield Bound(batch * bits * request.hertz / (board.host_gbps * 1e9), "host", "samples")
 
 
-def _updated(kernel: Kernel) -> str | None:
-    """The parameter whose update this kernel is a step of."""
-    tensors = [stream.content.tensor.rpartition(".") for stream in kernel.outputs.values() if stream.content]
-    return tensors[0][0] if tensors and all(t[2] in ("gradient", "state", "bank") for t in tensors) else None
-
-
-def _update_cycles(request: Request, netlist: Netlist, period: int) -> dict[str, float]:
-    """For each parameter, from its first sum to its last new weight."""
-    steady: dict[int, float] = defaultdict(float)  # each board's DRAM traffic between updates
+def _update_cycles(pace: Pace, netlist: Netlist) -> dict[str, float]:
+    """For each layer, from its first finished sum to its last new weight."""
+    request = pace.request
+    surges: dict[int, float] = defaultdict(float)  # each board's DRAM traffic during an update
+    spread: dict[int, float] = defaultdict(float)  # the part of that which would use any more that it got
     for kernel in netlist.kernels:
-        if kernel.dram and not _updated(kernel):
-            steady[kernel.board] += dram_bytes(request, kernel) / (request.batch_size * period)
+        if kernel.dram:
+            surge = paced_cost(pace, kernel).surge
+            surges[kernel.board] += surge
+            spread[kernel.board] += surge * (phase_of(kernel)[1] == "update")
     cycles: dict[str, float] = defaultdict(float)
     for kernel in netlist.kernels:
-        if parameter := _updated(kernel):
-            cycles[parameter] = max(cycles[parameter], kernel.batch_cycles)
+        layer, phase = phase_of(kernel)
+        if layer and phase == "update":
+            cycles[layer] = max(cycles[layer], kernel.batch_cycles)
             if kernel.dram:
-                spare = max(request.budget.dram - steady[kernel.board], request.budget.dram / 4)
-                cycles[parameter] = max(cycles[parameter], dram_bytes(request, kernel) / spare)
+                spare = request.budget.dram - surges[kernel.board] + spread[kernel.board]
+                if window := pace.storage[layer].window:
+                    waited = window * pace.period * spread[kernel.board] / spare
+                else:
+                    waited = dram_bytes(request, kernel) / max(spare, request.budget.dram / 4)
+                cycles[layer] = max(cycles[layer], waited)
     return cycles
 
 
@@ -59,15 +62,15 @@ def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
         yield Bound(batch * kernel.cycles + kernel.batch_cycles, "kernel", kernel.name)
         if kernel.endpoint and kernel.endpoint.role == "gradient":
             gradient[kernel.endpoint.layer] = max(gradient[kernel.endpoint.layer], kernel.cycles)
-    updating, trips = _update_cycles(request, netlist, period), round_trips(request, period, pace.storage)
+    updating, trips = _update_cycles(pace, netlist), round_trips(request, period, pace.storage)
     for stage in pace.stages:
         node, sums = stage.node, stage.storage.sums
         # Sums have one bank, so the next batch waits while they drain. From a store, that is the last pass.
         overlap = 0 if sums.place == "local" else gradient[node.name] * sums.rows / node.output.height
-        update = max(updating[node.weight] - overlap, 0)
+        update = max(updating[node.name] - overlap, 0)
         yield Bound(batch * gradient[node.name] + update, "update", node.name)
         # The first sample on the new bank waits for the last one's gradient, and then for the update.
         early = batch - request.lag_of(node) - 1
-        late = trips[node.name] + last_pass(node, period, stage.storage) + update
+        late = trips[node.name] + max(overlap, period) + update
         yield Bound(early * period + late, "lag", node.name)
     yield from transport_bounds(request, netlist)

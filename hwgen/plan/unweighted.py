@@ -10,7 +10,7 @@ from gradchain.hwgen.plan.circuit import Circuit, like, signal
 from gradchain.hwgen.plan.movers import regroup
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.rounding import round_sums
-from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.plan.stages import Pace, winners_of
 from gradchain.hwgen.plan.stashing import stash
 from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
@@ -95,8 +95,7 @@ def forward_layer(
             return _average(circuit, pace, name, node, source, sweep, backward=False), None
         results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
         if node.needs_backward:
-            tap_type: LaneType = "uint8_t" if node.window.taps <= 256 else "uint16_t"
-            notes["winners"] = like(results, f"{name}_winners", f"{node.name}.winners", tap_type)
+            notes["winners"] = like(results, f"{name}_winners", *winners_of(node))
         circuit.add(
             name,
             "max_pool",
@@ -105,14 +104,17 @@ def forward_layer(
             steps=max(sweep.cycles() * source.words, source.beats),
             sweep=sweep,
             words=source.words,
+            absorbs_relu=node.absorbs_relu,
         )
     for note in notes.values():
         return results, stash(circuit, pace, f"{prefix}_stash_{index}", node, note, place)
     return results, None
 
 
-def backward_layer(circuit: Circuit, pace: Pace, node: Node, errors: Stream, notes: Stream | None) -> Stream:
-    name = f"{pace.identifiers[node.name]}_backward"
+def backward_layer(
+    circuit: Circuit, pace: Pace, node: Node, errors: Stream, notes: Stream | None, suffix: str = ""
+) -> Stream:
+    name = f"{pace.identifiers[node.name]}_backward{suffix}"
     sweep = make_sweep(node.window, backward=True)
     if isinstance(node.layer, AvgPool):
         return _average(circuit, pace, name, node, errors, sweep, backward=True)

@@ -50,7 +50,9 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         for sink, remote in zip(sinks, by_board.values(), strict=True):
             read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
         if sinks:
-            routes.append(Route(copies[-1], sinks, _beats_per_sample(source, pace, len(kernels))))
+            routes.append(
+                Route(copies[-1], sinks, _beats_per_sample(source, pace, len(kernels)), _haste(source, pace))
+            )
 
     placed = [
         replace(
@@ -87,3 +89,12 @@ def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:
     if stream.content is None:
         return kernels / pace.request.batch_size  # a batch takes about one command or report for each kernel
     return stream.beats / pace.request.batch_size if stream.content.per_batch else stream.beats
+
+
+def _haste(stream: Stream, pace: Pace) -> float:
+    """What an update moves comes within its own short time, not over the whole batch."""
+    layer, _, kind = stream.content.tensor.rpartition(".weight.") if stream.content else ("", "", "")
+    if kind not in ("state", "bank") or not layer:
+        return 1
+    node = next(stage.node for stage in pace.stages if stage.node.name == layer)
+    return pace.request.batch_size * pace.period / pace.update_cycles(node)

@@ -79,6 +79,10 @@ class Propagation:
             case MaxPool():
                 outputs, winners = pooling.max_forward(node, inputs)
                 self._stash[node.name] = self._record(f"{node.name}.winners", winners)
+                if node.absorbs_relu:
+                    self._stash[node.mask_tensor] = live = outputs > 0
+                    if self._trace is not None:
+                        self._record(f"{node.name}.live_winners", np.where(live, winners, node.window.taps))
                 return outputs
             case AvgPool():
                 return self._round_outputs(node, pooling.average_forward(node, inputs))
@@ -99,6 +103,8 @@ class Propagation:
             case ReLU() | Dropout():
                 sums = errors * self._stash.pop(node.name)
             case MaxPool():
+                if node.absorbs_relu:
+                    errors = errors * self._stash.pop(node.mask_tensor)
                 sums = pooling.max_backward(node, errors, self._stash.pop(node.name))
             case AvgPool():
                 sums = pooling.average_backward(node, errors)

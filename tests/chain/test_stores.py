@@ -49,6 +49,26 @@ def test_a_strided_first_layer_takes_several_pixels_at_once(store, tmp_path):
     train_shadowed(design, growing_data(network, 7), exact=True)
 
 
+def test_an_update_spread_over_samples_and_pooled_errors_on_a_slow_link(tmp_path):
+    layers = (
+        Conv("conv1", 4, 3, padding=1),
+        Conv("conv2", 6, 3, padding=1),
+        ReLU("relu"),
+        MaxPool("pool", 2),
+        Flatten("flatten"),
+        Dense("fc1", 256),
+        Dense("fc2", 9),
+    )
+    network, group = Network("spread", (1, 4, 4), layers), Store("dram", 2)
+    storage = {"conv1": Storage(), "conv2": Storage(), "fc1": Storage()}
+    storage["fc2"] = Storage(group, group, group, masters="dram", window=4)
+    design = generate_with(network, storage, tmp_path, boards=4, max_dsp=45, batch_size=8, link_gbps=0.1)
+    names = {kernel.name for kernel in design.manifest.kernels}
+    assert {"pool_backward_0", "fc2_gradient_0"} <= names
+    assert any(stream.content and stream.content.taps_first for stream in design.manifest.streams)
+    train_shadowed(design, growing_data(network, 27), exact=True, epochs=2)
+
+
 def check_random_stores(seed, folder):
     rng = np.random.default_rng(1000 + seed)
     network, batch_size = random_network(rng), int(rng.integers(1, 7))
