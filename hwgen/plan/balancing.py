@@ -39,12 +39,24 @@ class Balancer:
     def _blocks(self) -> float:
         return in_blocks(self.request.budget).bram * self.request.boards
 
+    @cached_property
+    def _latencies(self) -> dict[tuple[int, ...], tuple[dict[str, float], dict[str, int]]]:
+        return {}
+
+    def _latency(self, storage: StorageByLayer) -> tuple[dict[str, float], dict[str, int]]:
+        """Round trips and stash lengths, which only the tiles' passes change."""
+        key = tuple(store.rows for stores in storage.values() for store in (stores.forward, stores.backward))
+        if key not in self._latencies:
+            given = (self.request, self.period, storage)
+            self._latencies[key] = (round_trips(*given), stash_samples(*given))
+        return self._latencies[key]
+
     def all_local(self) -> StorageByLayer:
         return {layer.node.name: Storage() for layer in self.layers}
 
     def demands(self, storage: StorageByLayer) -> list[tuple[Demand, Demand]]:
         """Of each stage's forward and backward work."""
-        stashed = stash_samples(self.request, self.period, storage)
+        stashed = self._latency(storage)[1]
         return [
             (layer.forward(storage[name], stashed[name]), layer.backward(storage[name], stashed[name]))
             for layer in self.layers
@@ -148,8 +160,8 @@ class Balancer:
             return
         if isinstance(current, int):
             step, batch = max(self.request.batch_size // 32, 1), self.request.batch_size
-            windows = (0, current - step, current + step, batch // 4)
-            yield from (w for w in windows if 0 <= w <= batch // 2 and isinstance(node.layer, Dense))
+            windows = {0, current - step, current + step, 2 * step, batch // 4}
+            yield from (w for w in sorted(windows) if 0 <= w <= batch // 2 and w != current)
             return
         if isinstance(current, str):
             yield "dram" if current == "local" else "local"
@@ -163,12 +175,13 @@ class Balancer:
     def _price(self, storage: StorageByLayer, ram_target: float) -> float:
         request, period = self.request, self.period
         ram, dram = self.total_shares(storage)
-        trips, stall, halted, stores = round_trips(request, period, storage), 0.0, 0.0, 0.0
+        trips, stall, halted, stores = self._latency(storage)[0], 0.0, 0.0, 0.0
+        slower = 0.0  # DSPs that gradients need in order to catch up
         for layer in self.layers:
             node, own = layer.node, storage[layer.node.name]
             update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
             if own.window:
-                if own.sums.place != "dram" or own.window < own.sums.rows:
+                if own.masters != "dram" or own.window * node.output.height < own.sums.rows:
                     return math.inf
                 update = max(update, own.window * period)
             elif own.masters == "dram":
@@ -177,12 +190,16 @@ class Balancer:
                 halted = max(
                     halted, _UPDATE_BYTES * node.weight_count / (boards * request.budget.dram / 2) / period
                 )
+            slower += layer.share * own.behind(node.output.height) / request.batch_size
             stall = max(stall, (trips[node.name] + update) / period + 1 - request.lag_of(node))
-            stores += sum(place != "local" for place in own.places) * (layer.share + 1 / self.sites)
+            stores += (sum(place != "local" for place in own.places) + bool(own.window)) * (
+                layer.share + 1 / self.sites
+            )
         pressure = (ram / ram_target) ** _STEEPNESS + (dram / _DRAM_TARGET) ** _STEEPNESS
         return (
             max(stall, halted) / request.batch_size
             + _AT_TARGET * pressure
+            + slower
             + _STORE * stores
             + _USE * (ram + dram)
         )

@@ -1,5 +1,6 @@
 """A quick estimate of the RAM and DRAM traffic that a layer needs, before any tile is chosen."""
 
+from functools import cache
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import MaxPool, Node, ReLU
@@ -44,6 +45,8 @@ class Estimator:
         self.node, self._request, self._period = node, request, period
         self.share = 2 * node.forward_macs / request.network.operations  # of the DSPs, for each of its tiles
         self._slices = 1 + self.share * sites
+        # The descent asks about the same few choices again and again.
+        self.forward, self.backward = cache(self._forward), cache(self._backward)
         self._bytes = request.bits // 8
         self._note_bytes = sum(
             layer.output.size / (8 if isinstance(layer.layer, ReLU) else 1)
@@ -51,13 +54,13 @@ class Estimator:
             if isinstance(layer.layer, ReLU | MaxPool)
         ) - sum(layer.input.size / 8 for layer in tail if layer.absorbs_relu)
 
-    def forward(self, storage: Storage, stashed: int) -> Demand:
+    def _forward(self, storage: Storage, stashed: int) -> Demand:
         node = self.node
         notes = _kept(storage.notes, stashed * self._note_bytes, 2 * self._note_bytes)
         window = node.window.rows
         return notes.plus(self._tile(storage.forward, window.stride, window.kernel, backward=False))
 
-    def backward(self, storage: Storage, stashed: int) -> Demand:
+    def _backward(self, storage: Storage, stashed: int) -> Demand:
         node, batch, window = self.node, self._request.batch_size, self.node.window.rows
         inputs = node.input.size * self._bytes * (1 if node.needs_backward else self._slices)
         masters = node.weight_count * (2 * MASTER_BITS // 8 + 2 * self._bytes)
@@ -74,8 +77,10 @@ class Estimator:
             slices = max(slices, max(*updating, *summing) / self._period / _MOVER_BYTES)
         lines = 2 * rows * node.output.size / node.output.height * slices * self._bytes
         lines += _HALO * ((2 * rows - 1) * window.stride + window.kernel) * inputs / node.input.height
+        behind, errors = storage.behind(node.output.height), node.output.size * self._bytes
         total = (
-            _kept(storage.stash, stashed * inputs, 2 * inputs)
+            _kept(storage.stash, (stashed + behind) * inputs, 2 * inputs)
+            .plus(_kept("dram", 0, 2 * errors * slices * bool(behind)))
             .plus(_kept(storage.masters, masters, *updating))
             .plus(_kept(storage.sums.place, sums, *summing))
             .plus(Demand(blocks=lines / _BLOCK_BYTES))

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from gradchain.hwgen.plan.assembly import Kind, Piece
@@ -86,8 +87,9 @@ def fill(
         placement.used.append(Resources() if site else head)
         count = len(placement.pieces)
         quota = haste * _quota(dealt, ordered, site, len(budgets))
+        room = budget - _memory_for(pricer, ordered, budget) if dealt else budget
         for _ in range(_ROUNDS):
-            quota = _take(pricer, placement, dealt, budget, min(look_ahead, 1 if ordered else 3), quota)
+            quota = _take(pricer, placement, dealt, room, min(look_ahead, 1 if ordered else 3), quota)
         placement.overhang += bool(dealt and not ordered)
         _take(pricer, placement, ordered, budget, look_ahead, math.inf)
         if len(placement.pieces) == count:
@@ -95,6 +97,16 @@ def fill(
             break
     placement.left = next(iter(dealt or ordered), None)
     return placement
+
+
+def _memory_for(pricer: Pricer, ordered: deque[Work], budget: Resources) -> Resources:
+    """What the ordered work needs if it is to fill this site's DSPs, within reason."""
+    total = Resources()
+    for work in islice(ordered, _LOOK_AHEAD):
+        if total.dsp < 0.8 * budget.dsp:
+            total += pricer.most(work.stage, work.kind, work.end - work.first, budget - total)[1]
+    share = 0.9 / max(1, total.dram / (budget.dram / 3 or 1), total.bram / (budget.bram / 2 or 1))
+    return Resources(bram=total.bram, dram=total.dram, surge=total.surge) * share
 
 
 def _quota(dealt: deque[Work], ordered: deque[Work], site: int, sites: int) -> float:

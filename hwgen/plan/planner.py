@@ -81,7 +81,8 @@ def _loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
             load = max(balancer.shares(demand._replace(lent=0)))
             dsps = layer.share * (2 if kind == "backward" and stage else 1)
             loads[stage, kind] = Load(load, dsps, (load - _DEALT_DENSITY * dsps) * balancer.sites > 0.1)
-    return loads if sum(load.memory for load in loads.values() if load.dealt) > 0.25 else {}
+    excess = sum(load.memory - _DEALT_DENSITY * load.dsps for load in loads.values() if load.dealt)
+    return loads if excess * balancer.sites > 0.7 else {}
 
 
 def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Plan | None:

@@ -32,7 +32,8 @@ def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
     if layer and (stores := pace.storage[layer]).window:
         if phase == "update":
             return replace(cost, surge=moved / stores.window)
-        passes = batch // stores.sums.rows
+        rows = next(node.output.height for node, *_ in pace.request.network.stages if node.name == layer)
+        passes = batch * rows // stores.sums.rows
         # The last pass, which is the update's, only reads.
         last = moved / max(2 * passes - 2, 1)
         return replace(cost, dram=(moved - last) / max(batch - stores.window, 1), surge=last / stores.window)

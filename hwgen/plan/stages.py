@@ -213,7 +213,7 @@ def _with_kernels(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
 def _as_pixels(node: Node, source: Stream, grain: int) -> tuple[Node, Stream]:
     """A dense layer's flat input, taken as a row of pixels.
 
-    Slices send their new weights in turns, tap by tap. With one tap, each would wait for the whole of the last.
+    Slices send their new weights in turns, tap by tap. With one tap, each would wait for all of the last.
     """
     size = node.input.channels
     channels = next((c for c in range(grain, size, grain) if c >= _LEAST_PIXEL and size % c == 0), size)

@@ -37,7 +37,7 @@ class Storage(NamedTuple):
 
     def behind(self, rows: int) -> int:
         """How many samples, of `rows` rows each, the gradient falls behind during an update."""
-        return max(self.window - self.sums.rows // rows, 0)
+        return max(self.window - self.sums.rows // rows * (self.sums.place != "local"), 0)
 
     def changed(self, field: str, choice: Store | Place | int) -> "Storage":
         return self._replace(**{field: choice})  # type: ignore[arg-type]
