@@ -1,6 +1,7 @@
-"""What a RAM or a FIFO costs."""
+"""What a RAM or a FIFO costs. It makes the choices that Yosys's `memory_libmap` makes."""
 
 from functools import cache
+from typing import NamedTuple
 
 from gradchain.hwgen.plan.netlist import Resources, Stream, ceil_div
 
@@ -8,36 +9,61 @@ from gradchain.hwgen.plan.netlist import Resources, Stream, ceil_div
 SUM_DISTANCE = 6
 UPDATE_DISTANCE = 64
 
-_DEEPEST_LUT_RAM = 64
-# A pipeline's output FIFO also holds what is in flight when it is told to stop.
+_ALWAYS_IN_LUTS = 64  # words
+# A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12
-# (depth, width, 36 Kb blocks): half a block in each of its shapes, then a whole one.
-_BLOCK_SHAPES = (
-    *((16384 >> k, width, 0.5) for k, width in enumerate((1, 2, 4, 9, 18, 36))),
-    *((32768 >> k, width, 1.0) for k, width in enumerate((1, 2, 4, 9, 18, 36, 72))),
+_BYTE = 9  # bits that share a write enable
+
+
+class _Cell(NamedTuple):
+    words: int
+    bits: int
+    cost: Resources
+    price: int  # on Yosys's scale, where a bit of a two-way multiplexer costs a half
+
+    def count(self, depth: int, bits: int) -> int:
+        """Rows of a deep RAM lie side by side in a cell, if each has whole bytes of it."""
+        byte = min(self.bits, _BYTE)
+        return ceil_div(ceil_div(depth, self.words) * ceil_div(bits, byte) * byte, self.bits)
+
+    def price_of(self, depth: int, bits: int) -> float:
+        rows = ceil_div(depth, self.words)
+        return self.count(depth, bits) * self.price + ((rows - 1) * bits + rows) / 2
+
+    def cost_of(self, depth: int, bits: int, banks: int) -> Resources:
+        rows = ceil_div(depth, self.words)
+        joining = bits * ceil_div(2 * (rows - 1), 5) + rows if rows > 1 else 0
+        return self.cost * (banks * self.count(depth, bits)) + Resources(lut=banks * joining)
+
+
+_LUT_CELLS = (_Cell(32, 6, Resources(lut=4), 8), _Cell(64, 3, Resources(lut=4), 8))
+_BLOCK_CELLS = (
+    *(_Cell(16384 >> k, bits, Resources(bram=0.5), 129) for k, bits in enumerate((1, 2, 4, 9, 18, 36))),
+    *(_Cell(32768 >> k, bits, Resources(bram=1), 257) for k, bits in enumerate((1, 2, 4, 9, 18, 36, 72))),
 )
+_ULTRA_CELL = _Cell(4096, 72, Resources(uram=1), 1024)
 
 
 @cache
+def _cheapest(depth: int, bits: int, banks: int, in_luts: bool) -> Resources:
+    cells = _LUT_CELLS if in_luts else _LUT_CELLS + _BLOCK_CELLS
+    return min(cells, key=lambda cell: cell.price_of(depth, bits)).cost_of(depth, bits, banks)
+
+
 def ram(depth: int, bits: int, banks: int = 1) -> Resources:
     """`banks` RAMs of `depth` words, each of `bits` bits."""
-    if depth <= _DEEPEST_LUT_RAM:
-        return Resources(lut=banks * 4 * ceil_div(bits, 6 if depth <= 32 else 3))
-    blocks, rows = min(
-        (ceil_div(depth, words) * ceil_div(bits, width) * size, ceil_div(depth, words))
-        for words, width, size in _BLOCK_SHAPES
-    )
-    return Resources(bram=banks * blocks, lut=banks * (bits * (rows - 1) // 3 + rows))
+    return _cheapest(depth, bits, banks, depth <= _ALWAYS_IN_LUTS)
 
 
 def ultra_ram(depth: int, bits: int, banks: int = 1) -> Resources:
-    rows = ceil_div(depth, 4096)
-    return Resources(uram=banks * rows * ceil_div(bits, 72), lut=banks * (bits * (rows - 1) // 3 + rows))
+    return _ULTRA_CELL.cost_of(depth, bits, banks)
 
 
 @cache
 def _fifo(depth: int, bits: int, ultra: bool) -> Resources:
-    return (ultra_ram if ultra else ram)(depth + _IN_FLIGHT, bits) + Resources(lut=6 * depth.bit_length())
+    words = depth + _IN_FLIGHT
+    ring = ultra_ram(words, bits) if ultra else _cheapest(words, bits, 1, depth <= _ALWAYS_IN_LUTS)
+    return ring + Resources(lut=7 * words.bit_length())
 
 
 def fifo(stream: Stream) -> Resources:
