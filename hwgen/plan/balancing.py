@@ -21,6 +21,7 @@ _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
 _SITE_BYTES = 72  # of DRAM traffic in a cycle: about what the movers of one die's few slices can carry
 _UPDATE_BYTES = 24  # moved for each weight
 _SLOWER = 1.15
+_MARGIN = 3  # samples of the lag that are kept for what the estimate misses
 _QUEUES = ("masters", "stash", "notes")
 
 
@@ -74,11 +75,19 @@ class Balancer:
 
     def balanced(self, ram_target: float) -> "tuple[Balancer, StorageByLayer]":
         """With a longer period, if memory cannot keep up with this one."""
-        storage = self.all_local()
-        if self.total_shares(storage)[0] > ram_target:
-            # Starting with everything out lets the descent find the many small returns to RAM.
-            storage = {layer.node.name: self._all_in(layer.node, "dram") for layer in self.layers}
-        best = (self, *self._descend(storage, ram_target))
+        start = self.all_local()
+        if self.total_shares(start)[0] > ram_target:
+            # Starting with much in DRAM lets the descent find the many small returns to RAM.
+            away = {layer.node.name: self._all_in(layer.node, "dram") for layer in self.layers}
+            light = {
+                layer.node.name: away[layer.node.name]._replace(
+                    forward=Store(), backward=Store(), sums=Store()
+                )
+                for layer in self.layers
+                if self.shares(layer.backward(Storage(), 0))[0] < 4 * layer.share + 0.5 / len(self.layers)
+            }
+            start = away | light
+        best = (self, *self._descend(start, ram_target))
         while best[2] > _SLOWER - 1:
             slower = replace(self, period=math.ceil(best[0].period * _SLOWER))
             storage, price = slower._descend(best[1], ram_target)
@@ -96,7 +105,10 @@ class Balancer:
                 name = layer.node.name
                 for field in Storage._fields:
                     for choice in self._neighbouring(layer.node, field, getattr(storage[name], field)):
-                        trial = {**storage, name: storage[name].changed(field, choice)}
+                        trial = {
+                            **storage,
+                            name: _consistent(layer.node, storage[name].changed(field, choice)),
+                        }
                         if (trial_price := self._price(trial, ram_target)) < price:
                             storage, price, improved = trial, trial_price, True
         return storage, price
@@ -181,7 +193,7 @@ class Balancer:
             node, own = layer.node, storage[layer.node.name]
             update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
             if own.window:
-                if own.masters != "dram" or own.window * node.output.height < own.sums.rows:
+                if own.masters != "dram":
                     return math.inf
                 update = max(update, own.window * period)
             elif own.masters == "dram":
@@ -191,7 +203,7 @@ class Balancer:
                     halted, _UPDATE_BYTES * node.weight_count / (boards * request.budget.dram / 2) / period
                 )
             slower += layer.share * own.behind(node.output.height) / request.batch_size
-            stall = max(stall, (trips[node.name] + update) / period + 1 - request.lag_of(node))
+            stall = max(stall, (trips[node.name] + update) / period + _MARGIN - request.lag_of(node))
             stores += (sum(place != "local" for place in own.places) + bool(own.window)) * (
                 layer.share + 1 / self.sites
             )
@@ -203,3 +215,9 @@ class Balancer:
             + _STORE * stores
             + _USE * (ram + dram)
         )
+
+
+def _consistent(node: Node, storage: Storage) -> Storage:
+    """An update cannot be quicker than the gradient's last pass."""
+    last_pass = math.ceil(storage.sums.rows / node.output.height)
+    return storage._replace(window=max(storage.window, last_pass)) if storage.window else storage

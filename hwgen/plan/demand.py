@@ -10,7 +10,7 @@ from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store
 
 _BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
-_MOVER_BYTES = 30  # that one slice's store moves in a cycle
+_MOVER_BYTES = 16  # that one slice's store moves in a cycle, once the work is dealt out
 _HALO = 1.3  # strips hold their edges twice
 _TYPICAL_TM = 8
 

@@ -129,6 +129,9 @@ def _take(
     """Gives the last site what fits it, and returns what is left of the quota."""
     site, passed = len(placement.used) - 1, list[Work]()
     while pending and len(passed) <= look_ahead:
+        # Streams that nearly fill a link leave no room for those of a later layer's slices.
+        if passed and pending[0].stage > passed[0].stage and pricer.pace.stages[passed[0].stage].winners:
+            break
         work = pending.popleft()
         wanted = work.end - work.first
         if work.kind == "hub":

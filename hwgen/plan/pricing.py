@@ -95,7 +95,11 @@ class Pricer:
                 {node.name: like(own.returning, "notes", lane_type="uint8_t") for node in own.tail},
             )
         else:
-            (forward_slice if kind == "forward" else backward_slice)(circuit, pace, stage, 0, (0, channels))
+            own = pace.stages[stage]
+            whole = channels == (own.node.output.channels if kind == "forward" else own.backward_channels)
+            # A slice that starts in the middle of a beat takes the most regrouping.
+            span = (0, channels) if whole else (1, channels + 1)
+            (forward_slice if kind == "forward" else backward_slice)(circuit, pace, stage, 0, span)
         return circuit
 
     def _total(self, circuit: Circuit) -> Resources | None:

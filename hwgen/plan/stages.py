@@ -180,7 +180,7 @@ class Pace:
             inputs=(0, node.input.channels),
             taps_first=taps_first,
         )
-        lanes = self.lanes(outputs, self.request.operand, self.update_cycles(node) / rows / 2)
+        lanes = self.lanes(outputs, self.request.operand, self.update_cycles(node) / rows / 3)
         weights = signal(f"{index}.weights", self.request.operand, lanes, content)
         if not node.bias:
             return weights, None
