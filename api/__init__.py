@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gradchain.hwgen.errors import RunError as RunError
     from gradchain.running import demo as demo
     from gradchain.running import train as train
+    from gradchain.sim.timed import Simulation as Simulation
+    from gradchain.simulating import simulate as simulate
 
 # Imported on first use, so that the command line starts without NumPy or OpenCL.
 _HOMES = {
@@ -25,6 +27,8 @@ _HOMES = {
     "RunError": "hwgen.errors",
     "demo": "running",
     "train": "running",
+    "Simulation": "sim.timed",
+    "simulate": "simulating",
 }
 __all__ = list(_HOMES)
 

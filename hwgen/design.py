@@ -5,8 +5,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from gradchain.hwgen import manifest
+from gradchain.hwgen.plan.latency import wire_cycles
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.search import Plan
+from gradchain.hwgen.plan.stores import DRAM_LATENCY, WRITE_CYCLES
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES, Templates
 
@@ -46,6 +48,13 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         lag=request.lag,
         dense_lag=request.dense_lag,
         summary=summarise(plan),
+        surroundings=manifest.Surroundings(
+            link_gbps=request.board.link_gbps,
+            host_gbps=request.board.host_gbps,
+            wire_cycles=wire_cycles(request),
+            read_cycles=DRAM_LATENCY,
+            write_cycles=WRITE_CYCLES,
+        ),
         boards=tuple(tops),
         kernels=tuple(map(_kernel, netlist.kernels)),
         streams=tuple(map(_stream, streams.values())),
@@ -75,6 +84,7 @@ def _path(kernel: Kernel) -> str:
 
 
 def _kernel(kernel: Kernel) -> manifest.Kernel:
+    flits_per_beat = kernel.sizes.get("flits_per_beat")
     return manifest.Kernel(
         name=kernel.name,
         template=kernel.template,
@@ -85,6 +95,8 @@ def _kernel(kernel: Kernel) -> manifest.Kernel:
         endpoint=kernel.endpoint,
         die=kernel.die,
         dram=kernel.dram,
+        regions=kernel.sizes.get("regions", ()),
+        beats_per_flit=1 / flits_per_beat if flits_per_beat else kernel.sizes.get("beats_per_flit"),
     )
 
 

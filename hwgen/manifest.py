@@ -103,6 +103,8 @@ class Kernel(Record):
     endpoint: Endpoint | None = None
     die: int = 0
     dram: Dram | None = None
+    regions: tuple[int, ...] = ()  # of a link's mux or demux: each channel's credits, in flits
+    beats_per_flit: float | None = None  # of a kernel that makes flits or takes them apart
 
 
 class TopLevel(Record):
@@ -119,6 +121,16 @@ class Wire(Record):
     name: str
     source: str
     sink: str
+
+
+class Surroundings(Record):
+    """What the plan took the cables, the host and the DRAM to do. The DRAM's rate is in the budget."""
+
+    link_gbps: float  # each way
+    host_gbps: float
+    wire_cycles: int  # of latency
+    read_cycles: int  # that a mover spends on a burst, besides one for each word
+    write_cycles: int
 
 
 class BoardSummary(Record):
@@ -155,6 +167,7 @@ class Manifest(Record):
     lag: int
     dense_lag: int
     summary: Summary
+    surroundings: Surroundings
     boards: tuple[TopLevel, ...]  # those that have work
     kernels: tuple[Kernel, ...]  # those with an endpoint are addressed, and report, in this order
     streams: tuple[Stream, ...]

@@ -1,0 +1,75 @@
+"""The command `simulate`, and what it prints."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich import box
+from rich.table import Table
+from typer import Argument, Context, Option
+
+import gradchain
+from gradchain.cli import display
+from gradchain.cli.commands import Json, _with_plan_options, app
+
+if TYPE_CHECKING:
+    from gradchain.sim.timed import Simulation
+
+_ROWS = 6  # from the critical path, and as many again of the busiest kernels
+_LOADS = 3
+
+
+@app.command()
+@_with_plan_options
+def simulate(
+    context: Context,
+    subject: Annotated[
+        str, Argument(metavar="MODEL|DESIGN", help="A network, or a folder that `generate` wrote.")
+    ],
+    grain: Annotated[int | None, Option(help="Cycles in a tick. Fewer are slower and more exact.")] = None,
+    batches: Annotated[int | None, Option(help="How many to run, the first ones to warm up.")] = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Time the whole chain from its kernels' own code, and say what limits it."""
+    sources = {name: context.get_parameter_source(name) for name in options}
+    given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
+    with display.progress_bars() as bars:
+        result = gradchain.simulate(
+            subject,
+            grain=grain,
+            batches=batches,
+            progress=lambda title, done, total: bars._show(title, done, total, f"{done}/{total}"),
+            **given,
+        )
+    if json:
+        print(result.model_dump_json())
+    else:
+        _show(result)
+
+
+def _show(result: "Simulation") -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("Kernel", overflow="fold")
+    for heading in ("Critical", "Busy", "Starved", "Blocked"):
+        table.add_column(heading, justify="right")
+    table.add_column("Waits most for", overflow="fold")
+    critical = {stretch.name: stretch.share for stretch in result.critical_path[:_ROWS]}
+    busiest = sorted(result.kernels, key=lambda name: -result.kernels[name].busy)[:_ROWS]
+    for name in dict.fromkeys([*critical, *busiest]):
+        share = f"{critical[name]:.1%}" if name in critical else ""
+        if time := result.kernels.get(name):
+            shares = (f"{part:.1%}" for part in (time.busy, time.starved, time.blocked))
+            table.add_row(name, share, *shares, next(iter(time.waits), ""))
+        else:
+            table.add_row(name, share)
+    display._console().print(table)
+    print()
+    for title, loads in (("Fullest links", result.links), ("Fullest DRAM", result.dram)):
+        if fullest := sorted(loads.items(), key=lambda load: -load[1])[:_LOADS]:
+            print(f"{title}: {', '.join(f'{name} {load:.0%}' for name, load in fullest)}.")
+    print(
+        f"Simulated: {result.images_per_second:,.0f} images/s, {result.gops_per_board:,.0f} GOPS per board, "
+        f"{result.cycles_per_batch:,.0f} cycles a batch.\n"
+        f"That is the last {result.timed_batches} of {len(result.arrivals)} batches, at a grain of "
+        f"{result.grain:,}. The plan predicted {result.predicted_images_per_second:,.0f} images/s.\n"
+        f"Limit: {result.limit}."
+    )

@@ -1,0 +1,46 @@
+"""`simulate`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Unpack
+
+from gradchain.designing import AnyPath, Design, Model, Target, generate
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Network
+from gradchain.hwgen.manifest import FILE_NAME
+from gradchain.hwgen.plan.request import PlanOptions
+from gradchain.sim import timed
+
+
+def simulate(
+    subject: Model | Design | AnyPath,
+    *,
+    grain: int | None = None,
+    batches: int | None = None,
+    progress: timed.Progress | None = None,
+    target: Target | None = None,
+    templates: AnyPath | None = None,
+    **options: Unpack[PlanOptions],
+) -> timed.Simulation:
+    """Time a design as it is on disk, or a model with `generate`'s options. A deadlock raises RunError.
+
+    `grain` is the cycles in a tick of the replay, and `batches` is how many are run, the first to warm up.
+    """
+    if isinstance(subject, Network) or (isinstance(subject, str) and not _names_a_design(subject)):
+        with TemporaryDirectory(prefix="gradchain-") as folder:
+            design = generate(subject, out=folder, target=target or "vitis", templates=templates, **options)
+            return simulate(design, grain=grain, batches=batches, progress=progress)
+    design = Design.open(subject)
+    given = {"target": target, "templates": templates, **options}
+    if fixed := [name for name, value in given.items() if value is not None]:
+        raise InputError(
+            f"{design.path} is a design, so its {fixed[0].replace('_', ' ')} cannot change. "
+            "Leave that option out, or simulate the model instead."
+        )
+    return timed.simulate(design.path, design.manifest, grain=grain, batches=batches, progress=progress)
+
+
+def _names_a_design(name: str) -> bool:
+    """A folder that merely shares a model's name does not."""
+    path = Path(name).expanduser()
+    return (path / FILE_NAME).exists() or (path.name != name and not path.suffix)

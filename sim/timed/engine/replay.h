@@ -1,0 +1,174 @@
+// Moves every process as far as its bounds allow, one tick of `grain` cycles at a time.
+//
+// A process takes at most one step a cycle. Each tick starts from that hope and lowers it until every
+// bound holds, so a beat can cross any number of short FIFOs in one tick, and a coarse grain adds no stall.
+#pragma once
+#include <cmath>
+
+#include "curve.h"
+
+// `target` has taken no more steps than allows(gives(the steps of `source`, `latency` cycles ago) + slack).
+struct Bound {
+  int source, target, gives, allows;
+  int64_t slack, latency;
+};
+
+// What several processes take turns at.
+struct Resource {
+  double rate;  // in a cycle
+  std::vector<std::pair<int, double>> users;  // and what a step of each costs
+  double credit = 0;
+};
+
+// What held a process back in a tick: a bound's number, its own pace, or a resource.
+constexpr int OWN_PACE = -1;
+constexpr int resource_cause(int resource) { return -2 - resource; }
+
+class Replay {
+ public:
+  const int64_t grain;
+  int64_t tick = 0;
+  Integers steps, before;  // at the end of this tick, and at its start
+  std::vector<int> cause;
+
+  Replay(const Curves &curves, int processes, const std::vector<Bound> &bounds, std::vector<Resource> resources,
+         int64_t grain)
+      : grain(grain), steps(processes), before(processes), cause(processes, OWN_PACE), curves(curves),
+        resources(std::move(resources)), incoming(processes), followers(processes), guessed(processes),
+        queued(processes) {
+    for (const Bound &bound : bounds) {
+      Edge edge{bound, int(bound.latency / grain), int(bound.latency % grain * WHOLE / grain)};
+      incoming[bound.target].push_back(edges.size());
+      if (edge.ticks == 0) followers[bound.source].push_back(edges.size());
+      while (remembered < edge.ticks + 2) remembered *= 2;
+      edges.push_back(edge);
+    }
+    history.assign(remembered, steps);
+  }
+
+  const Bound &bound(int index) const { return edges[index]; }
+
+  // False once nothing can ever move again.
+  bool advance() {
+    before = steps;
+    tick++;
+    for (int64_t &count : steps) count += grain;
+    for (size_t process = 0; process < steps.size(); process++) guess(process);
+    for (size_t process = 0; process < steps.size(); process++)
+      if (steps[process] > before[process])
+        for (int edge : incoming[process]) enforce(edge);
+    settle();
+    bool rationed = false;
+    for (size_t resource = 0; resource < resources.size(); resource++) rationed |= ration(resource);
+    for (Resource &resource : resources) resource.credit -= demand(resource);
+    history[tick & (remembered - 1)] = steps;
+    if (rationed || steps != before) last_move = tick;
+    return tick - last_move <= remembered;
+  }
+
+ private:
+  static constexpr int WHOLE = 256;  // a latency is rounded down to this part of a tick
+  static constexpr int TURN = 32;    // cycles for which a user of a resource comes first
+
+  struct Edge : Bound {
+    int ticks, part;
+    int64_t seen = UNBOUNDED, limit = 0;
+    Cursor given{}, allowed{};
+  };
+
+  const Curves &curves;
+  std::vector<Resource> resources;
+  std::vector<Edge> edges;
+  std::vector<std::vector<int>> incoming, followers;
+  std::vector<Integers> history;
+  int64_t remembered = 2, last_move = 0;
+  Integers guessed;
+  std::vector<char> queued;
+  std::vector<int> lowered;
+  std::vector<double> wants;
+
+  int64_t seen(const Edge &edge) const {
+    if (edge.source == edge.target && edge.ticks == 0)  // credits: `slack` steps in each `latency`
+      return before[edge.source] + edge.slack * grain / edge.latency - edge.slack;
+    auto past = [&](int ticks) { return history[(tick - ticks) & (remembered - 1)][edge.source]; };
+    int64_t late = edge.ticks ? past(edge.ticks) : steps[edge.source];
+    return edge.part ? late - (late - past(edge.ticks + 1)) * edge.part / WHOLE : late;
+  }
+
+  int64_t limit(Edge &edge, int64_t source) {
+    if (source != edge.seen) {
+      edge.seen = source;
+      edge.limit = curves.at(edge.allows, curves.at(edge.gives, source, edge.given) + edge.slack, edge.allowed);
+    }
+    return edge.limit;
+  }
+
+  // What held a process back in the last tick usually does again, so most settle at the first try.
+  void guess(int process) {
+    if (std::exchange(guessed[process], tick) == tick) return;
+    if (cause[process] >= 0) {
+      Edge &edge = edges[cause[process]];
+      if (edge.ticks == 0) guess(edge.source);
+      if (int64_t most = limit(edge, seen(edge)); most <= steps[process]) {
+        steps[process] = most;
+        return;
+      }
+    }
+    cause[process] = OWN_PACE;
+  }
+
+  void enforce(int index) {
+    Edge &edge = edges[index];
+    int64_t source = seen(edge), wanted = steps[edge.target];
+    if (source >= edge.seen && edge.limit >= wanted) return;  // curves never fall
+    if (int64_t most = limit(edge, source); most < wanted) lower(edge.target, most, index);
+  }
+
+  void lower(int process, int64_t to, int why) {
+    steps[process] = to;
+    cause[process] = why;
+    if (!std::exchange(queued[process], true)) lowered.push_back(process);
+  }
+
+  void settle() {
+    for (size_t next = 0; next < lowered.size(); next++) {
+      int process = lowered[next];
+      queued[process] = false;
+      for (int edge : followers[process])
+        if (int target = edges[edge].target; steps[target] > before[target]) enforce(edge);
+    }
+    lowered.clear();
+  }
+
+  double demand(const Resource &resource) const {
+    double total = 0;
+    for (auto [process, cost] : resource.users) total += (steps[process] - before[process]) * cost;
+    return total;
+  }
+
+  // Equal shares, but for those who want less. What one tick leaves over serves the next.
+  bool ration(int index) {
+    Resource &resource = resources[index];
+    resource.credit = std::min(resource.credit, resource.rate * (grain - 1)) + resource.rate * grain;
+    if (demand(resource) <= std::max(resource.credit, 0.0)) return false;
+    wants.clear();
+    for (auto [process, cost] : resource.users) wants.push_back((steps[process] - before[process]) * cost);
+    std::sort(wants.begin(), wants.end());
+    double left = std::max(resource.credit, 0.0);
+    size_t sharing = wants.size();
+    for (auto want = wants.begin(); sharing > 1 && *want * sharing <= left; sharing--) left -= *want++;
+    auto share = [&, level = left / sharing](int process, double cost) {
+      return std::min<int64_t>(steps[process] - before[process], level / cost);
+    };
+    left = resource.credit;
+    for (auto [process, cost] : resource.users) left -= share(process, cost) * cost;
+    for (size_t turn = 0; turn < wants.size(); turn++) {
+      auto [process, cost] = resource.users[(turn + tick * grain / std::max<int64_t>(grain, TURN)) % wants.size()];
+      int64_t most = before[process] + share(process, cost);
+      if (most < steps[process] && left > 0) most++, left -= cost;  // whole steps, on credit
+      if (most < steps[process]) lower(process, most, resource_cause(index));
+    }
+    settle();
+    return true;
+  }
+};

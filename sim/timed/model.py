@@ -1,0 +1,71 @@
+"""A chain as processes that each take up to a step a cycle, and the bounds that they set each other."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.sim.timed.library import IDENTITY, Bound, Curve, Engine, Resource
+
+# templates/rtl/stream_fifo.sv learns of a free slot this many cycles late, and has as many slots to spare.
+ROOM_CYCLES = 3
+
+
+@dataclass(frozen=True)
+class End:
+    """Where a process meets a stream. The last three fields matter only at the writer's end."""
+
+    process: int
+    beats: Curve = IDENTITY  # moved, after so many steps
+    steps: Curve = IDENTITY  # that it can take, if so many beats may move
+    latency: int = 1  # until the reader can take a beat
+    capacity: int = 0  # beats that it may be ahead of the reader, besides the stream's depth
+    return_latency: int = ROOM_CYCLES
+
+
+class Reason(NamedTuple):
+    """What a bound stands for."""
+
+    kind: Literal["empty", "full", "credits", "order"]
+    stream: str = ""
+
+
+class Model:
+    def __init__(self, manifest: Manifest, engine: Engine) -> None:
+        self.manifest, self.engine = manifest, engine
+        self.streams = {stream.name: stream for stream in manifest.streams}
+        self.producers: dict[str, tuple[Kernel, str]] = {
+            stream: (kernel, port) for kernel in manifest.kernels for port, stream in kernel.outputs.items()
+        }
+        self.owners: list[str] = []  # of each process: a kernel, a link's channel, or the host
+        self.bounds: list[Bound] = []
+        self.reasons: list[Reason] = []
+        self.resources: dict[str, Resource] = {}
+        self.writers: dict[str, End] = {}  # by stream
+        self.readers: dict[str, End] = {}
+
+    def process(self, owner: str) -> int:
+        self.owners.append(owner)
+        return len(self.owners) - 1
+
+    def bound(self, bound: Bound, reason: Reason) -> None:
+        self.bounds.append(bound)
+        self.reasons.append(reason)
+
+    def connect(self, stream: str, writer: End, reader: End) -> None:
+        filled = Bound(writer.process, reader.process, writer.beats, reader.steps, 0, writer.latency)
+        self.bound(filled, Reason("empty", stream))
+        room = writer.capacity + self.streams[stream].depth
+        emptied = Bound(
+            reader.process, writer.process, reader.beats, writer.steps, room, writer.return_latency
+        )
+        self.bound(emptied, Reason("full", stream))
+
+    def share(self, resource: str, rate: float, process: int, cost: float) -> None:
+        self.resources.setdefault(resource, Resource(rate, {})).costs[process] = cost
+
+    def bits_per_cycle(self, gbps: float) -> float:
+        return gbps * 1e3 / self.manifest.summary.clock_mhz
+
+    def beat_bits(self, name: str) -> int:
+        stream = self.streams[name]
+        return stream.lanes * (1 if stream.type == "bool" else int(stream.type.strip("uint_")))

@@ -1,0 +1,110 @@
+"""Builds a design's model, and replays it batch by batch."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from gradchain.host.device import BATCHES_IN_FLIGHT
+from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.rtl.kernels import INCLUDE_FOLDER, distinct_kernels
+from gradchain.sim.timed.activities import gated_step
+from gradchain.sim.timed.host import COLLECT, DISPATCH, Host
+from gradchain.sim.timed.kernels import MEMORIES, Pattern, add_kernel, add_memory, overheads_of, trace
+from gradchain.sim.timed.library import Engine
+from gradchain.sim.timed.links import Links
+from gradchain.sim.timed.model import Model
+from gradchain.sim.timed.program import Commands, Overheads
+from gradchain.sim.timed.results import Simulation, describe_deadlock, summarise
+
+Progress = Callable[[str, int, int], None]  # what is under way, how much of it is done, and of how much
+
+_FEWEST_BATCHES = 3
+_LONG_BATCH = 128  # samples: from here on, the chain settles within the first batch
+_TICKS_IN_A_SAMPLE = 128  # at least
+_CHEAP_WORK = 10**8  # ticks times kernels: about a second
+_PIPELINED_GRAIN = 64  # cycles: in a longer tick, the kernels' few stages do not show
+_WORK_BETWEEN_CALLS = 10**7  # so that an interrupt is heard
+
+
+def simulate(
+    design: Path,
+    manifest: Manifest,
+    *,
+    grain: int | None = None,
+    batches: int | None = None,
+    progress: Progress | None = None,
+) -> Simulation:
+    if grain is not None and not 1 <= grain <= manifest.summary.period:
+        raise InputError(
+            f"A grain of {grain} cycles cannot time this design. "
+            f"Choose from 1 to {manifest.summary.period:,}, the cycles of one sample."
+        )
+    if batches is not None and batches < _FEWEST_BATCHES:
+        raise InputError(f"{batches} batches cannot show a steady rate. Ask for {_FEWEST_BATCHES} or more.")
+    batches = batches or _FEWEST_BATCHES * (1 if manifest.batch_size >= _LONG_BATCH else 3)
+    grain, progress = grain or _usual_grain(manifest, batches), progress or (lambda *_: None)
+    # With batches in flight, results may come in bunches of that many.
+    timed = (batches - _FEWEST_BATCHES) // BATCHES_IN_FLIGHT * BATCHES_IN_FLIGHT or 1
+    with closing(Engine()) as engine:
+        model = Model(manifest, engine)
+        host = Host(model, batches)
+        _add_kernels(model, host, design, grain <= _PIPELINED_GRAIN, progress)
+        numbers = {owner: number for number, owner in enumerate(model.owners)}
+        owners = [numbers[owner] for owner in model.owners]
+        engine.start_replay(grain, owners, model.bounds, model.resources.values())
+        arrivals = []
+        for done in range(batches):
+            progress("Replaying", done, batches)
+            if done == batches - timed:
+                engine.open_accounts()
+                opening = engine.steps()
+            arrivals.append(_await_result(model, host, done + 1))
+        progress("Replaying", batches, batches)
+        return summarise(model, host.listener, grain, arrivals, timed, opening)
+
+
+def _usual_grain(manifest: Manifest, batches: int) -> int:
+    period = manifest.summary.period
+    work = period * manifest.batch_size * batches * len(manifest.kernels)
+    return max(min(period // _TICKS_IN_A_SAMPLE, work // _CHEAP_WORK), 1)
+
+
+def _await_result(model: Model, host: Host, batch: int) -> int:
+    ticks = _WORK_BETWEEN_CALLS // len(model.owners)
+    while True:
+        cycle, arrived, alive = model.engine.advance(host.listener, host.reports_after(batch), ticks)
+        if arrived:
+            return cycle
+        if not alive:
+            raise RunError(f"Deadlock in batch {batch}: {describe_deadlock(model, host.listener)}.")
+
+
+def _is_traced(links: Links, kernel: Kernel) -> bool:
+    return not links.includes(kernel) and kernel.template not in (DISPATCH, COLLECT, *MEMORIES)
+
+
+def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progress: Progress) -> None:
+    links, manifest = Links(model), model.manifest
+    memories = {}
+    for kernel in manifest.kernels:
+        if kernel.template in MEMORIES:
+            requests, latency = links.origin(kernel.inputs["requests"])
+            memories[model.producers[requests][0].name] = kernel, latency
+    traced = tuple(kernel for kernel in manifest.kernels if _is_traced(links, kernel))
+    groups = distinct_kernels(design, manifest.model_copy(update={"kernels": traced}))
+    for done, group in enumerate(groups):
+        progress("Tracing", done, len(groups))
+        step = gated_step(group.source, design / INCLUDE_FOLDER, pipelined=pipelined)
+        patterns: dict[tuple[Commands, Overheads | None], Pattern] = {}
+        for kernel in group.instances:
+            memory, latency = memories.get(kernel.name, (None, 0))
+            setting = host.commands(kernel), overheads_of(model, memory) if memory else None
+            if setting not in patterns:
+                patterns[setting] = trace(model.engine, step, *setting)
+            first = add_kernel(model, kernel, patterns[setting])
+            if memory:
+                add_memory(model, memory, patterns[setting], first, latency)
+    progress("Tracing", len(groups), len(groups))
+    for stream, reader in model.readers.items():
+        model.connect(stream, links.writer(stream), reader)
