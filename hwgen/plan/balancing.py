@@ -1,9 +1,11 @@
 """Chooses where every store goes: RAM is traded against DRAM traffic, and both against the lag."""
 
 import math
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 from gradchain.hwgen.graph import Dense, Node
 from gradchain.hwgen.plan.demand import Demand, Estimator
@@ -15,13 +17,14 @@ from gradchain.hwgen.plan.ultra import in_blocks
 # Prices, as shares of the chain's rate. A resource's climbs steeply as it nears its target.
 _STEEPNESS, _AT_TARGET = 8, 0.02
 _STORE = 0.002  # its controller, mover and regrouping, which every slice repeats
-_USE = 0.03  # any use of memory makes the packing harder
-_DRAM_TARGET = 0.8
+_USE = 0.02  # any use of memory makes the packing harder
+_DRAM_TARGET = 0.75
 _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
 _SITE_BYTES = 72  # of DRAM traffic in a cycle: about what the movers of one die's few slices can carry
 _UPDATE_BYTES = 24  # moved for each weight
 _SLOWER = 1.15
 _MARGIN = 3  # samples of the lag that are kept for what the estimate misses
+_JOLTS, _GOOD_ENOUGH = 16, 0.12
 _QUEUES = ("masters", "stash", "notes")
 
 
@@ -97,21 +100,47 @@ class Balancer:
         return best[:2]
 
     def _descend(self, storage: StorageByLayer, ram_target: float) -> tuple[StorageByLayer, float]:
+        """Where memory is tight, one dense layer gains only if another gives way. Seeded jolts find that."""
+        storage, price = self._settle(storage, ram_target, self.layers)
+        dense = [layer for layer in self.layers if isinstance(layer.node.layer, Dense)]
+        chance = random.Random(0)
+        for _ in range(_JOLTS if dense and self.request.budget.dram else 0):
+            if price < _GOOD_ENOUGH:
+                break
+            jolted = dict(storage)
+            for _ in range(3):
+                node, field = (
+                    chance.choice(dense).node,
+                    chance.choice(("forward", "backward", "sums", "window")),
+                )
+                jolted[node.name] = chance.choice(
+                    [*self._changes(node, jolted[node.name], field), jolted[node.name]]
+                )
+            jolted_storage, jolted_price = self._settle(jolted, ram_target, dense)
+            if jolted_price < price:
+                storage, price = jolted_storage, jolted_price
+        return storage, price
+
+    def _settle(
+        self, storage: StorageByLayer, ram_target: float, layers: list[Estimator]
+    ) -> tuple[StorageByLayer, float]:
         """Changes one store at a time, for as long as that lowers the price."""
         price, improved = self._price(storage, ram_target), True
         while improved:
             improved = False
-            for layer in self.layers:
-                name = layer.node.name
-                for field in Storage._fields:
-                    for choice in self._neighbouring(layer.node, field, getattr(storage[name], field)):
-                        trial = {
-                            **storage,
-                            name: _consistent(layer.node, storage[name].changed(field, choice)),
-                        }
-                        if (trial_price := self._price(trial, ram_target)) < price:
-                            storage, price, improved = trial, trial_price, True
+            for node, field in product((layer.node for layer in layers), Storage._fields):
+                for changed in self._changes(node, storage[node.name], field):
+                    trial = {**storage, node.name: changed}
+                    if (trial_price := self._price(trial, ram_target)) < price - 1e-5:
+                        storage, price, improved = trial, trial_price, True
         return storage, price
+
+    def _changes(self, node: Node, storage: Storage, field: str) -> Iterator[Storage]:
+        for choice in self._neighbouring(node, field, getattr(storage, field)):
+            changed = storage.changed(field, choice)
+            # An update cannot be quicker than the gradient's last pass.
+            last_pass = math.ceil(changed.sums.rows / node.output.height)
+            yield changed._replace(window=max(changed.window, last_pass)) if changed.window else changed
 
     def lending(self, storage: StorageByLayer, *, tiles_too: bool = False) -> StorageByLayer:
         """A layer with more in RAM than its own boards hold borrows from others', its queues first."""
@@ -215,9 +244,3 @@ class Balancer:
             + _STORE * stores
             + _USE * (ram + dram)
         )
-
-
-def _consistent(node: Node, storage: Storage) -> Storage:
-    """An update cannot be quicker than the gradient's last pass."""
-    last_pass = math.ceil(storage.sums.rows / node.output.height)
-    return storage._replace(window=max(storage.window, last_pass)) if storage.window else storage

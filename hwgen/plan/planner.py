@@ -14,11 +14,11 @@ from gradchain.hwgen.plan.storage import StorageByLayer
 from gradchain.hwgen.plan.timing import transport_bounds
 
 # Shares of the chain's RAM that the estimate may fill. The rest goes to ports, FIFOs and links.
-_RAM_TARGETS = (0.55, 0.4, 0.25)
-_POOLED_RAM_TARGET = 0.75
-_USUAL_EFFICIENCY = 0.88
+_RAM_TARGETS = (0.65, 0.75, 0.55, 0.4)
+_POOLED_RAM_TARGET = 0.85
+_USUAL_EFFICIENCY, _GOOD_EFFICIENCY = 0.88, 0.84
 _DEALT_DENSITY = 0.9  # shares of the memory for each share of the DSPs
-_WORTH_A_CHANGE = 1.03
+_WORTH_A_CHANGE = 1.01
 
 
 def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
@@ -96,13 +96,19 @@ def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Pla
         plan = search.plan(_ideal_period(request, dies) * (balancer.period / first.period) ** 0.5, slowest)
         if plan and (best is None or plan.images_per_second > _WORTH_A_CHANGE * best.images_per_second):
             best = _within_links(search, plan)
-        if best and best.scarce != "bram" and (best.bound.kind != "link" or not _lends(best)):
+        if best and _is_settled(best):
             break
     return best
 
 
-def _lends(plan: Plan) -> bool:
-    return any(kernel.lent for kernel in plan.netlist.kernels)
+def _is_settled(plan: Plan) -> bool:
+    """Whether other places for the stores have little left to gain."""
+    request = plan.request
+    if any(kernel.lent for kernel in plan.netlist.kernels) and plan.bound.kind == "link":
+        return False
+    if plan.scarce in (None, "link", "host") or not any(kernel.dram for kernel in plan.netlist.kernels):
+        return plan.scarce != "bram"
+    return _ideal_period(request, plan.dies) * request.batch_size > _GOOD_EFFICIENCY * plan.bound.cycles
 
 
 def _within_links(search: Search, plan: Plan) -> Plan:
