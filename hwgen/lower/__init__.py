@@ -6,6 +6,7 @@ from pathlib import Path
 from gradchain.hwgen.lower.balance import balance
 from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, make_banks
 from gradchain.hwgen.lower.errors import Location, LoweringError
+from gradchain.hwgen.lower.hasten import hasten
 from gradchain.hwgen.lower.module import Memory, Module, Port
 from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
@@ -31,6 +32,7 @@ def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
     step = build_step(parse(path, include_folders), str(path))
     balance(step.roots)
     find_register_controls(step.roots)
+    hasten(step)
     banks = make_banks(step)
     schedule = Schedule(step, banks)
     pipeline = Pipeline(step, schedule)

@@ -24,7 +24,7 @@ class Bank:
 
     @property
     def in_luts(self) -> bool:
-        return self.depth <= LUT_RAM_WORDS
+        return self.depth <= LUT_RAM_WORDS and not self.ram.is_ultra
 
 
 def make_banks(step: Step) -> list[Bank]:

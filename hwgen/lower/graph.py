@@ -11,6 +11,8 @@ Range = tuple[int, int]
 _BITWISE = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}
 # The signed operands of a DSP48E1, the smallest multiplier that gradchain packs.
 _LONG_FACTOR, _SHORT_FACTOR = 25, 18
+# Two int8 values are packed this wide only for a DSP48E2, which takes them whole.
+_PACKED_PAIR = 27
 
 
 class Graph:
@@ -91,7 +93,7 @@ class Graph:
         if b.is_constant:
             if b.lo == 0:
                 return a
-            if _is_offset(a):
+            if a.is_offset:
                 return self.add(a.operands[0], self.constant(a.operands[1].lo + b.lo))
         return self._node(Op.ADD, (a, b), a.lo + b.lo, a.hi + b.hi)
 
@@ -110,7 +112,7 @@ class Graph:
             product = self._scale(a, b.lo)
         elif b.is_bit:
             product = self.select(b, a, self.constant(0))
-        elif _signed_width(a) > _LONG_FACTOR or _signed_width(b) > _SHORT_FACTOR:
+        elif not _fits_dsp(_signed_width(a), _signed_width(b)):
             # Synthesis would split it too, but would leave no register between the parts and their sum.
             cut = (_LONG_FACTOR if _signed_width(b) <= _SHORT_FACTOR else _SHORT_FACTOR) - 1
             high = self.shift(self.multiply(self.shift(a, -cut), b), cut)
@@ -175,7 +177,7 @@ class Graph:
             return self.constant(int(a is b))
         if a.is_constant:
             a, b = b, a
-        if b.is_constant and _is_offset(a):
+        if b.is_constant and a.is_offset:
             return self.equal(a.operands[0], self.constant(b.lo - a.operands[1].lo))
         if b.is_constant and a.is_bit:
             return a if b.lo else self.negate(a)
@@ -187,7 +189,7 @@ class Graph:
         if a.is_constant:
             return self.negate(self.less(b, self.constant(a.lo + 1)))
         if b.is_constant:
-            if _is_offset(a):
+            if a.is_offset:
                 return self.less(a.operands[0], self.constant(b.lo - a.operands[1].lo))
             # At either end of the range an equality will do, and that needs no carry chain.
             if b.lo == a.hi:
@@ -239,8 +241,8 @@ def _signed_width(a: Node) -> int:
     return a.width + (a.lo >= 0)
 
 
-def _is_offset(a: Node) -> bool:
-    return a.op is Op.ADD and a.operands[1].is_constant
+def _fits_dsp(long: int, short: int) -> bool:
+    return long <= (_PACKED_PAIR if short <= 8 else _LONG_FACTOR) and short <= _SHORT_FACTOR
 
 
 def _compares(condition: Node, a: Node) -> bool:
@@ -260,14 +262,32 @@ def _facts(condition: Node, holds: bool) -> dict[Node, Range]:
     return {}
 
 
+def _together(facts: dict[Node, Range], more: dict[Node, Range]) -> dict[Node, Range]:
+    """Where they contradict each other, the branch is never taken, and either will do."""
+    known = more | facts
+    for node in facts.keys() & more.keys():
+        lo, hi = max(facts[node][0], more[node][0]), min(facts[node][1], more[node][1])
+        if lo <= hi:
+            known[node] = lo, hi
+    return known
+
+
 def _range_given(a: Node, facts: dict[Node, Range], depth: int = 3) -> Range:
     """Looks far enough into `a` to bound a clamp or a magnitude."""
     if a in facts:
         return facts[a]
-    if not facts or depth == 0 or a.op not in (Op.PROMISE, Op.SELECT, Op.ADD, Op.SUBTRACT):
+    if not facts or depth == 0 or a.op not in (Op.PROMISE, Op.WRAP, Op.SELECT, Op.ADD, Op.SUBTRACT):
         return a.lo, a.hi
-    ranges = [_range_given(operand, facts, depth - 1) for operand in a.operands[-2:]]
+    if a.op is Op.SELECT:
+        ranges = [
+            _range_given(side, _together(facts, _facts(a.operands[0], holds)), depth - 1)
+            for side, holds in zip(a.operands[1:], (True, False), strict=True)
+        ]
+    else:
+        ranges = [_range_given(operand, facts, depth - 1) for operand in a.operands]
     (x_lo, x_hi), (y_lo, y_hi) = ranges[0], ranges[-1]
+    if a.op is Op.WRAP and (x_lo < a.lo or a.hi < x_hi):
+        return a.lo, a.hi
     if a.op is Op.ADD:
         lo, hi = x_lo + y_lo, x_hi + y_hi
     elif a.op is Op.SUBTRACT:

@@ -23,6 +23,10 @@ class Port:
         """The module's parameter for the planned depth of an output."""
         return f"{self.name.upper()}_DEPTH"
 
+    def fifo_parameters(self, depth: int, ultra: bool) -> dict[str, int]:
+        """The module's parameters that give an output its planned FIFO."""
+        return {self.depth_parameter: depth} | ({f"{self.name.upper()}_ULTRA": 1} if ultra else {})
+
 
 @dataclass(frozen=True)
 class Memory:

@@ -73,6 +73,10 @@ class Node:
         return self.lo >= 0 and self.hi <= 1
 
     @property
+    def is_offset(self) -> bool:
+        return self.op is Op.ADD and self.operands[1].is_constant
+
+    @property
     def sources(self) -> tuple["Node", ...]:
         """What it depends on, in this step or an earlier one."""
         return self.operands if self.carried is None else (*self.operands, self.carried)
@@ -87,6 +91,14 @@ class Node:
     @property
     def is_product(self) -> bool:
         return self.beneath((Op.PROMISE, Op.WRAP)).op is Op.MULTIPLY
+
+
+def comparison_name(node: Node) -> str | None:
+    if node.op not in (Op.EQUAL, Op.LESS):
+        return None
+    a, b = (x.beneath((Op.PROMISE, Op.WRAP)) for x in node.operands)
+    other = str(b.lo).replace("-", "minus_") if b.is_constant else b.name
+    return f"{a.name}_{'is' if node.op is Op.EQUAL else 'below'}_{other}" if a.name and other else None
 
 
 def reachable(roots: Iterable[Node]) -> list[Node]:

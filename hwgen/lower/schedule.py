@@ -14,21 +14,31 @@ from gradchain.hwgen.lower.banks import Bank
 from gradchain.hwgen.lower.errors import LoweringError
 from gradchain.hwgen.lower.node import WIRING, Node, Op, components, reachable
 from gradchain.hwgen.lower.step import Step
-from gradchain.hwgen.lower.timing import FANOUT, GATE, STAGE, adds_product, delay
+from gradchain.hwgen.lower.timing import HANDSHAKE, STAGE, adds_product, delay
 
 Moment = tuple[int, int]  # a stage, and a time within it
 
 
-def _same_stage_sources(node: Node) -> Sequence[Node]:
+def same_stage_sources(node: Node) -> Sequence[Node]:
     return node.sources if node.op is Op.STATE else node.operands
+
+
+def find_control(decisions: list[Node]) -> set[Node]:
+    """All that must be in stage 0."""
+    control, pending = set(decisions), list(decisions)
+    for node in pending:
+        fresh = set(same_stage_sources(node)) - control
+        control |= fresh
+        pending.extend(fresh)
+    return control
 
 
 class Schedule:
     def __init__(self, step: Step, banks: list[Bank]) -> None:
         self.banks = banks
         self.order = reachable(step.roots)
-        self._groups = components(self.order, _same_stage_sources)
-        self._control = self._find_control(step.decisions)
+        self._groups = components(self.order, same_stage_sources)
+        self._control = find_control(step.decisions)
         self._looped = {node for group in self._groups if len(group) > 1 for node in group}
         self._refuse_slow_nodes(self._looped, "lies in a loop of state, which must close in one cycle")
         self._refuse_slow_nodes(self._control, "decides whether a stream moves, which must be known at once")
@@ -43,7 +53,7 @@ class Schedule:
         self._ready: dict[Node, Moment] = {}
 
         self._place_early()
-        if max((self._ready[node][1] for node in step.decisions), default=0) + 2 * GATE + FANOUT > STAGE:
+        if max((self._ready[node][1] for node in step.decisions), default=0) + HANDSHAKE > STAGE:
             # `fire` comes too late in the cycle to enable more than it must.
             enabled = (node for node in self.order if node.op in (Op.STATE, Op.WRITE, Op.PUSH))
             self._floor = dict.fromkeys(enabled, 1)
@@ -62,14 +72,6 @@ class Schedule:
     @property
     def longest_path(self) -> int:
         return max((time for _, time in self._ready.values()), default=0)
-
-    def _find_control(self, decisions: list[Node]) -> set[Node]:
-        control, pending = set(decisions), list(decisions)
-        for node in pending:
-            fresh = set(_same_stage_sources(node)) - control
-            control |= fresh
-            pending.extend(fresh)
-        return control
 
     def _refuse_slow_nodes(self, nodes: set[Node], reason: str) -> None:
         for node in self.order:
@@ -93,7 +95,7 @@ class Schedule:
             stage = 0
             for node in group if group[0] not in self._control else ():
                 stage = max(stage, self._floor.get(node, 0))
-                for source in _same_stage_sources(node):
+                for source in same_stage_sources(node):
                     if source in ready:
                         since, time = ready[source]
                         stage = max(stage, since + (time > 0 and time + self._tail[node] > STAGE))

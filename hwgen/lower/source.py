@@ -6,6 +6,8 @@ What kernel.h provides is respelt, on the same lines, as C that no kernel may co
     RAM(T, name, [D], gap)     register T name[D] = gap
     INT(bits)                  enum { INT = (bits) }
     EVERY_CYCLE                while (EVERY_CYCLE)
+
+Of the pragmas, only one that puts a RAM in UltraRAM is kept, as `#pragma ultra name`.
 """
 
 import re
@@ -22,6 +24,7 @@ _COMMENT_OR_STRING = re.compile(r'//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*
 _DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
 _RESERVED = frozenset({"volatile", "register", "while"})
 _STREAM = re.compile(r"\bStream\s*<(\s*\w+\s*),([^;{}]*?)>(\s*)&(\s*\w+)")
+_ULTRA = re.compile(r"HLS\s+bind_storage\b(?=.*\bimpl\s*=\s*uram\b).*\bvariable\s*=\s*(\w+).*", re.IGNORECASE)
 _PRELUDE = "".join(f"typedef int {name};" for name in TYPES if name != "int")
 
 
@@ -42,7 +45,7 @@ def parse(path: Path, include_folders: Sequence[Path]) -> c_ast.FileAST:
 def words(path: Path, include_folders: Sequence[Path]) -> list[str]:
     """The code that `parse` would see, split at white space. Comments and line numbers are gone."""
     lines = _Reader(include_folders).lines(path)
-    return [word for line in lines if not line.startswith("#") for word in line.split()]
+    return [word for line in lines if not line.startswith("# ") for word in line.split()]
 
 
 def location(syntax: c_ast.Node) -> Location:
@@ -103,6 +106,8 @@ class _Reader:
                 includes[number] = list(self._include(rest, path, where))
             elif active and rest == "once":
                 self.included_once.add(path.resolve())
+            elif active and (ultra := _ULTRA.fullmatch(rest)):
+                code[-1] = f"#pragma ultra {ultra[1]}"
         if conditions:
             raise LoweringError(conditions[-1][1], "this #ifdef has no #endif")
         self.open_files.pop()

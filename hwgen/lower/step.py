@@ -154,6 +154,12 @@ class _StepBuilder(Executor):
         self.streams[name] = Stream(name, kind, lanes, is_input)
 
     def _declare_state(self, item: c_ast.Node) -> None:
+        if isinstance(item, c_ast.Pragma):
+            ram = self.lookup(item.string.split()[-1]).variable
+            if not isinstance(ram, Ram):
+                raise RuleError(f"{ram.name} is not a RAM, so it cannot be in UltraRAM")
+            ram.is_ultra = True
+            return
         if not isinstance(item, c_ast.Decl | c_ast.StaticAssert):
             raise RuleError("only declarations may come before EVERY_CYCLE")
         if isinstance(item, c_ast.Decl) and "register" in item.storage:

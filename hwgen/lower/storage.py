@@ -39,6 +39,7 @@ class Ram(Variable):
 
     distance: int
     where: Location
+    is_ultra: bool = False
     read_address: Node | None = None
     writes: dict[Cell, Node] = field(default_factory=dict)
 

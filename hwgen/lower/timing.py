@@ -8,6 +8,8 @@ GATE = 5  # a LUT takes in about two levels of these
 MULTIPLEXER = 10
 # From a signal to the many registers or RAM cells that it enables or addresses.
 FANOUT = 20
+# From what decides whether a stream moves, through `fire`, to all that it enables.
+HANDSHAKE = 2 * GATE + FANOUT
 
 
 def delay(node: Node) -> int:

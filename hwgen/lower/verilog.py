@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gradchain.hwgen.lower.banks import Bank
 from gradchain.hwgen.lower.logic import Logic, index_width, table_width
-from gradchain.hwgen.lower.node import WIRING, Node, Op, Table
+from gradchain.hwgen.lower.node import WIRING, Node, Op, Table, comparison_name
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.signals import Names, Signal, Signals, literal
 from gradchain.hwgen.lower.step import Step, Stream
@@ -144,10 +144,11 @@ class Pipeline:
 
     def _bank(self, bank: Bank) -> dict[str, object]:
         stage, (enable, address) = bank.write.stage, bank.write.operands[:2]
+        style = "ultra" if bank.ram.is_ultra else "distributed" if bank.in_luts else None
+        attributes = [f'ram_style = "{style}"'] if style else []
         # A read and a write of one word in one cycle can matter only if they are of the same step.
-        attributes = ['ram_style = "distributed"'] * bank.in_luts + ["no_rw_check"] * (
-            stage > bank.read.stage
-        )
+        if stage > bank.read.stage:
+            attributes.append("no_rw_check")
         return {
             "name": self._memories[bank.read],
             "attributes": attributes,
@@ -233,19 +234,11 @@ def _labels(order: list[Node]) -> dict[Node, str]:
         owners.update(dict.fromkeys(node.operands, owner))  # the first user has the last word
         if not node.name:
             labels[node] = (
-                _comparison(node) or f"{owner}_{_ROLES.get(node.op, 'if' if node.is_bit else 'bits')}"
+                comparison_name(node) or f"{owner}_{_ROLES.get(node.op, 'if' if node.is_bit else 'bits')}"
             )
         elif node.name in states and node.op is not Op.STATE:
             labels[node] = f"{node.name}_next"
     return labels
-
-
-def _comparison(node: Node) -> str | None:
-    if node.op not in (Op.EQUAL, Op.LESS):
-        return None
-    a, b = (x.beneath((Op.PROMISE, Op.WRAP)) for x in node.operands)
-    other = str(b.lo).replace("-", "minus_") if b.is_constant else b.name
-    return f"{a.name}_{'is' if node.op is Op.EQUAL else 'below'}_{other}" if a.name and other else None
 
 
 def _fold(line: str) -> str:

@@ -85,9 +85,11 @@ class DesignRtl:
     def parameters(self, kernel: Kernel) -> dict[str, int]:
         """The depths of its outputs' FIFOs."""
         return {
-            port.depth_parameter: self.buses[kernel.outputs[port.name]].stream.depth
+            name: value
             for port in self.module(kernel).ports
             if port.direction == "output"
+            for stream in [self.buses[kernel.outputs[port.name]].stream]
+            for name, value in port.fifo_parameters(stream.depth, stream.ultra).items()
         }
 
     def kernel_files(self, kernels: Iterable[Kernel]) -> dict[str, str]:

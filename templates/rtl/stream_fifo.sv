@@ -5,7 +5,8 @@
 module stream_fifo #(
     parameter int WIDTH   = 8,
     parameter int DEPTH   = 2,  // the stream's planned depth: any number from 1
-    parameter int LATENCY = 0   // cycles from a step's start to its end
+    parameter int LATENCY = 0,  // cycles from a step's start to its end
+    parameter int ULTRA   = 0   // 1 puts it in UltraRAM
 ) (
     input logic clk,
     input logic rst,
@@ -52,7 +53,7 @@ module stream_fifo #(
     else if (pop) tail <= following(tail);
   end
 
-  if (DEPTH <= LUT_RAM_WORDS) begin : in_luts
+  if (DEPTH <= LUT_RAM_WORDS && ULTRA == 0) begin : in_luts
     (* ram_style = "distributed" *) logic [WIDTH-1:0] ring[SLOTS+1];
     always_ff @(posedge clk) begin
       if (push) ring[head] <= beat;
@@ -61,12 +62,21 @@ module stream_fifo #(
     assign tdata = ring[tail];
     assign pop   = tvalid && tready;
   end else begin : in_blocks
-    (* no_rw_check *) logic [WIDTH-1:0] ring[SLOTS+1];
-    always_ff @(posedge clk) begin
-      if (push) ring[head] <= beat;
-      if (pop) tdata <= ring[tail];
-      tvalid <= !rst && (pop || (tvalid && !tready));
+    // Not every tool takes an attribute's value from a parameter.
+    if (ULTRA != 0) begin : ultra
+      (* ram_style = "ultra", no_rw_check *) logic [WIDTH-1:0] ring[SLOTS+1];
+      always_ff @(posedge clk) begin
+        if (push) ring[head] <= beat;
+        if (pop) tdata <= ring[tail];
+      end
+    end else begin : any_style
+      (* no_rw_check *) logic [WIDTH-1:0] ring[SLOTS+1];
+      always_ff @(posedge clk) begin
+        if (push) ring[head] <= beat;
+        if (pop) tdata <= ring[tail];
+      end
     end
+    always_ff @(posedge clk) tvalid <= !rst && (pop || (tvalid && !tready));
     assign pop = head != tail && (!tvalid || tready);
   end
 

@@ -5,6 +5,7 @@ import random
 from gradchain.hwgen.boards import Packing
 from gradchain.hwgen.render import render
 
+DSP48E1 = Packing(17, 4)
 TYPES = ["bool", "int", *(f"{sign}int{bits}_t" for bits in (8, 16, 32, 64) for sign in ("", "u"))]
 OPERATORS = ["+", "-", "+", "-", "&", "|", "^", "^", "<", "<=", ">", ">=", "==", "!=", "&&", "||"]
 LITERALS = [
@@ -20,6 +21,19 @@ LITERALS = [
     "017",
     "-1",
 ]
+
+# State and step, with a table and arithmetic in the loop that decides whether to read.
+WINDOW = (
+    f"const uint8_t NEEDS[200] = {{{', '.join(str(row * row % 7) for row in range(200))}}};"
+    "COUNTER(200) y_at = 3; COUNTER(200) mark = 0; UINT(6) rows = 0;",
+    """int16_t in[4] = {}; int32_t out[8] = {y_at, rows};
+    bool enough = rows >= NEEDS[y_at], filling = rows < 20;
+    rows += 2 * filling - (enough ? NEEDS[y_at] : 0);
+    READ(x, in);
+    if (filling) WRITE(y, out);
+    if (enough) { if (NEXT(y_at, 200)) y_at = mark; }
+    mark = in[0] & 127;""",
+)
 
 
 def kernel(name: str, state: str, step: str, file_scope: str = "") -> str:
@@ -166,7 +180,7 @@ def random_kernel(name: str, seed: int) -> str:
     return _Writer(seed).program(name)
 
 
-def tile_kernel(name: str, m: int, n: int, k: int) -> str:
+def tile_kernel(name: str, m: int, n: int, k: int, packing: Packing = DSP48E1) -> str:
     """The product's packed tile, on a window that slides over the input."""
     sizes = f"const int TM = {m};\nconst int TN = {n};\nconst int TK = {k};\n"
     step = """
@@ -183,5 +197,5 @@ for (int n = 0; n < TN; n++)
   for (int m = 0; m < TM; m++) out[(n * TM + m) % 8] ^= sums[n][m];
 WRITE(y, out);"""
     operand = "static inline int8_t operand(int8_t value) { return value < -127 ? -127 : value; }"
-    tile = render("include/tile.h.j2", packing=Packing(17, 4))
+    tile = render("include/tile.h.j2", packing=packing)
     return kernel(name, "int8_t a[TK][TM] = {}, b[TK][TN] = {};", step, f"{sizes}{tile}\n{operand}")

@@ -27,6 +27,9 @@ REFUSALS = {
     "bad.cpp includes itself": '#include "bad.cpp" //!',
     "`GUARD` is not supported here": bad("out[0] = GUARD; //!", file_scope="#define GUARD"),
     "this is not in the kernels' subset of C": bad("out[0] = std::max(1, 2); //!"),
+    "held is not a RAM, so it cannot be in UltraRAM": bad(
+        state="int held = 0;\n#pragma HLS bind_storage variable=held impl=uram //!"
+    ),
     "this file has no kernel": "const int N = 1; //!",
     "count is at file scope, so it must be const": bad(file_scope="int count = 0; //!"),
     "a file has one kernel, so f must be `static inline`": bad(file_scope="int f() { return 1; } //!"),

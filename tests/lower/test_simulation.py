@@ -5,7 +5,7 @@ import re
 
 import pytest
 from lower.bench import Bench, Case, run_tool
-from lower.programs import kernel, random_kernel, tile_kernel
+from lower.programs import WINDOW, kernel, random_kernel, tile_kernel
 
 from gradchain.sim.tools import YOSYS, ensure_tool
 
@@ -47,6 +47,7 @@ DIRECTED = {
         "ram[at][0] = in[1] & 63; ram[127 - at][1] = in[2] * in[3] & 31;"
         "is_full |= NEXT(at, 128); WRITE(y, out);",
     ),
+    "hastened_window": WINDOW,
     "trees": (
         "int32_t total = 0; UINT(16) peak = 0;",
         f"{READ} INT(17) most = 0; int16_t least = in[0]; int8_t narrow = 0;"

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 from lower.bench import run_tool
-from lower.programs import kernel, random_kernel, tile_kernel
+from lower.programs import WINDOW, kernel, random_kernel, tile_kernel
 
 from gradchain.hwgen.lower import Memory, Port, library, lower
 from gradchain.sim.tools import YOSYS
@@ -81,6 +81,19 @@ def test_a_reduction_into_state_leaves_one_operation_in_the_loop(lowered, update
     )
     assert module.longest_path_ns <= 5.5
     assert module.depth <= 8
+
+
+def test_a_table_and_a_late_choice_leave_the_loop_that_decides_a_read(lowered):
+    module = lowered(kernel("k", *WINDOW))
+    assert module.longest_path_ns <= 7.5  # the table, two choices and a register
+
+
+def test_a_clamp_narrows_a_factor_through_a_cast(lowered):
+    body = (
+        "int64_t v = (int64_t)in[0] << (in[1] & 31);"
+        "out[0] = (v > 9999 ? 9999 : v < -9999 ? -9999 : (int32_t)v) * in[2];"
+    )
+    assert lowered(step(body)).multipliers == 1
 
 
 def test_polling_for_room_never_stalls_the_step(lowered):
