@@ -1,5 +1,6 @@
 """What each kernel costs. DSPs and RAM follow from its sizes; LUTs are fitted to Yosys."""
 
+from gradchain.hwgen.numbers import EXP_BITS
 from gradchain.hwgen.plan.link_cost import link_rams
 from gradchain.hwgen.plan.logic import logic_luts
 from gradchain.hwgen.plan.memory import fifo, ram, ultra_ram
@@ -8,7 +9,7 @@ from gradchain.hwgen.plan.rams import declared_rams
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.stages import UPDATE_DSPS
 
-_LOSS_DSPS = 3
+_LONG_FACTOR = 25  # bits; the lowering splits a wider one between two DSPs
 
 
 def kernel_cost(request: Request, kernel: Kernel) -> Resources:
@@ -29,7 +30,8 @@ def _dsps(request: Request, kernel: Kernel) -> int:
         case "update":
             return UPDATE_DSPS * kernel.outputs["bank"].lanes
         case "loss":
-            return _LOSS_DSPS
+            excess_bits = EXP_BITS + int(kernel.sizes["classes"]).bit_length() + 1
+            return 2 + (excess_bits > _LONG_FACTOR)
         case "avg_pool" if kernel.sizes["varies"]:
             return kernel.inputs["pixels"].lanes
     return 0

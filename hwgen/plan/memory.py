@@ -12,7 +12,6 @@ UPDATE_DISTANCE = 64
 _ALWAYS_IN_LUTS = 64  # words
 # A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12
-_BYTE = 9  # bits that share a write enable
 
 
 class _Cell(NamedTuple):
@@ -20,20 +19,21 @@ class _Cell(NamedTuple):
     bits: int
     cost: Resources
     price: int  # on Yosys's scale, where a bit of a two-way multiplexer costs a half
+    byte: int = 9  # bits that share a write enable
 
-    def count(self, depth: int, bits: int) -> int:
+    def needed(self, depth: int, bits: int) -> int:
         """Rows of a deep RAM lie side by side in a cell, if each has whole bytes of it."""
-        byte = min(self.bits, _BYTE)
+        byte = min(self.bits, self.byte)
         return ceil_div(ceil_div(depth, self.words) * ceil_div(bits, byte) * byte, self.bits)
 
     def price_of(self, depth: int, bits: int) -> float:
         rows = ceil_div(depth, self.words)
-        return self.count(depth, bits) * self.price + ((rows - 1) * bits + rows) / 2
+        return self.needed(depth, bits) * self.price + ((rows - 1) * bits + rows) / 2
 
     def cost_of(self, depth: int, bits: int, banks: int) -> Resources:
         rows = ceil_div(depth, self.words)
         joining = bits * ceil_div(2 * (rows - 1), 5) + rows if rows > 1 else 0
-        return self.cost * (banks * self.count(depth, bits)) + Resources(lut=banks * joining)
+        return self.cost * (banks * self.needed(depth, bits)) + Resources(lut=banks * joining)
 
 
 _LUT_CELLS = (_Cell(32, 6, Resources(lut=4), 8), _Cell(64, 3, Resources(lut=4), 8))
@@ -41,28 +41,32 @@ _BLOCK_CELLS = (
     *(_Cell(16384 >> k, bits, Resources(bram=0.5), 129) for k, bits in enumerate((1, 2, 4, 9, 18, 36))),
     *(_Cell(32768 >> k, bits, Resources(bram=1), 257) for k, bits in enumerate((1, 2, 4, 9, 18, 36, 72))),
 )
-_ULTRA_CELL = _Cell(4096, 72, Resources(uram=1), 1024)
+_ULTRA_CELLS = tuple(_Cell(4096, 72, Resources(uram=1), 1024, byte) for byte in (8, 9))
 
 
-@cache
-def _cheapest(depth: int, bits: int, banks: int, in_luts: bool) -> Resources:
-    cells = _LUT_CELLS if in_luts else _LUT_CELLS + _BLOCK_CELLS
+def _cheapest(cells: tuple[_Cell, ...], depth: int, bits: int, banks: int = 1) -> Resources:
     return min(cells, key=lambda cell: cell.price_of(depth, bits)).cost_of(depth, bits, banks)
 
 
+def _ordinary_cells(depth: int) -> tuple[_Cell, ...]:
+    return _LUT_CELLS if depth <= _ALWAYS_IN_LUTS else _LUT_CELLS + _BLOCK_CELLS
+
+
+@cache
 def ram(depth: int, bits: int, banks: int = 1) -> Resources:
     """`banks` RAMs of `depth` words, each of `bits` bits."""
-    return _cheapest(depth, bits, banks, depth <= _ALWAYS_IN_LUTS)
+    return _cheapest(_ordinary_cells(depth), depth, bits, banks)
 
 
+@cache
 def ultra_ram(depth: int, bits: int, banks: int = 1) -> Resources:
-    return _ULTRA_CELL.cost_of(depth, bits, banks)
+    return _cheapest(_ULTRA_CELLS, depth, bits, banks)
 
 
 @cache
 def _fifo(depth: int, bits: int, ultra: bool) -> Resources:
     words = depth + _IN_FLIGHT
-    ring = ultra_ram(words, bits) if ultra else _cheapest(words, bits, 1, depth <= _ALWAYS_IN_LUTS)
+    ring = _cheapest(_ULTRA_CELLS if ultra else _ordinary_cells(depth), words, bits)
     return ring + Resources(lut=7 * words.bit_length())
 
 
