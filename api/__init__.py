@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gradchain.running import train as train
     from gradchain.sim.timed import Simulation as Simulation
     from gradchain.simulating import simulate as simulate
+    from gradchain.synthesising import synth as synth
 
 # Imported on first use, so that the command line starts without NumPy or OpenCL.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "train": "running",
     "Simulation": "sim.timed",
     "simulate": "simulating",
+    "synth": "synthesising",
 }
 __all__ = list(_HOMES)
 

@@ -44,6 +44,7 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         format=manifest.FORMAT,
         network=request.network,
         precision=request.precision,
+        dsp_type=request.board.dsp_type,
         batch_size=request.batch_size,
         lag=request.lag,
         dense_lag=request.dense_lag,

@@ -13,6 +13,7 @@ FORMAT: Final = 1
 FILE_NAME = "manifest.json"
 
 LaneType = Literal["bool", "int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t"]
+DspType = Literal["DSP48E1", "DSP48E2", "DSP58"]
 Span = tuple[int, int]  # first, and one past the last
 
 
@@ -163,6 +164,7 @@ class Manifest(Record):
     format: Literal[1]
     network: Network
     precision: Precision
+    dsp_type: DspType
     batch_size: int
     lag: int
     dense_lag: int

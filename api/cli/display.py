@@ -101,6 +101,9 @@ class Bars:
         detail = f"epoch {at.epoch}/{at.epochs}, loss {at.loss:.3f}{accuracy}"
         self._show("Training", at.step, at.steps, f"{detail}, {at.images_per_second:,.0f} images/s")
 
+    def synthesising(self, done: int, total: int) -> None:
+        self._show("Synthesising", done, total, f"{done}/{total} kernels")
+
     def _show(self, title: str, done: int, total: int, detail: str) -> None:
         progress, new = self._progress, title not in self._tasks
         if new:

@@ -2,12 +2,12 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.manifest import DspType, Record
 
 _FOLDER = Path(__file__).parent
 
@@ -24,7 +24,7 @@ class Board(Record, allow_inf_nan=False):
 
     name: str
     part: str
-    dsp_type: Literal["DSP48E1", "DSP48E2", "DSP58"]
+    dsp_type: DspType
     dsp: PositiveInt
     bram: PositiveInt  # 36 Kb blocks
     uram: NonNegativeInt = 0

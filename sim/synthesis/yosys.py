@@ -1,0 +1,125 @@
+"""Counts the cells that Yosys makes of one module, and remembers them."""
+
+import json
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.manifest import Record
+from gradchain.sim.emulator.store import Store, content_key
+from gradchain.sim.tools import YOSYS, ensure_tool
+
+_HERE = Path(__file__).parent
+
+
+class Usage(Record):
+    dsp: int = 0
+    bram: float = 0  # 36 Kb blocks
+    uram: int = 0
+    lut: int = 0  # with those that serve as RAM and as shift registers
+
+    @staticmethod
+    def total(parts: Iterable["Usage"]) -> "Usage":
+        rows = [dict(part) for part in parts]
+        return Usage(**{name: sum(row[name] for row in rows) for name in Usage.model_fields})
+
+
+class _Family(NamedTuple):
+    factor_bits: int
+    ram_options: str
+
+
+_ULTRASCALE = _Family(27, "-lib +/xilinx/urams.txt")
+_FAMILIES = {
+    "DSP48E1": _Family(25, "-D HAS_CASCADE -D HAS_CONFLICT_BUG"),
+    "DSP48E2": _ULTRASCALE,
+    "DSP58": _ULTRASCALE,  # Yosys knows no Versal part
+}
+# The first pattern that matches a cell gives its cost. Flip-flops and carry chains come with the LUTs.
+_CELLS: dict[str, Usage] = {
+    "DSP48E1": Usage(dsp=1),
+    "half_block": Usage(bram=0.5),
+    "two_blocks": Usage(bram=2),
+    "$__XILINX_BLOCKRAM_*": Usage(bram=1),
+    "$__XILINX_URAM_*": Usage(uram=1),
+    "$__XILINX_LUTRAM_*": Usage(lut=4),
+    "$__XILINX_SHREG_": Usage(lut=1),
+    "$lut_8": Usage(lut=4),
+    "$lut_7": Usage(lut=2),
+    "$lut_?": Usage(lut=1),
+    "$_*DFF*": Usage(),
+    "CARRY4": Usage(),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    top: str
+    files: Mapping[str, str]
+    parameters: Mapping[str, int]
+
+
+class Yosys:
+    """For one family of parts. Threads may share it."""
+
+    def __init__(self, dsp_type: str) -> None:
+        self._family, self._tool, self._store = _FAMILIES[dsp_type], ensure_tool(YOSYS), Store("synthesis")
+        self._dsp_map = (_HERE / "dsp.sv").read_text(encoding="utf-8")
+        self._script = jinja2.Template(
+            (_HERE / "count.ys.j2").read_text(encoding="utf-8"), undefined=jinja2.StrictUndefined
+        )
+
+    def key(self, job: Job) -> str:
+        """The same for jobs that differ only in the name of their module."""
+        return self._key(self._files(job))
+
+    def count(self, job: Job) -> Usage:
+        files = self._files(job)
+        name = f"{self._key(files)}.json"
+        if not self._store.has(name):
+            with self._store.workspace() as folder:
+                self._run(job.top, files, folder)
+                self._store.add((folder / "cells.json").rename(folder / name))
+        cells = json.loads((self._store.folder / name).read_bytes())["design"]["num_cells_by_type"]
+        return Usage.total(part for cell, count in cells.items() for part in [_cost(job.top, cell)] * count)
+
+    def _key(self, files: Mapping[str, str]) -> str:
+        return content_key(self._tool.version, *files.values())
+
+    def _files(self, job: Job) -> dict[str, str]:
+        """Names steer Yosys's choices a little, so it never sees the module's own."""
+        verilog = re.sub(rf"(?m)^(module|//) {re.escape(job.top)}\b", r"\1 top", "".join(job.files.values()))
+        script = self._script.render(parameters=sorted(job.parameters.items()), family=self._family)
+        return {"top.sv": verilog, "dsp.sv": self._dsp_map, "count.ys": script}
+
+    def _run(self, name: str, files: Mapping[str, str], folder: Path) -> None:
+        for file, text in files.items():
+            (folder / file).write_text(text, encoding="utf-8")
+        done = subprocess.run(
+            [self._tool.path, "-qq", "count.ys"],
+            cwd=folder,
+            env=self._tool.environment,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode < 0:
+            raise RunError(
+                f"Yosys was killed by signal {-done.returncode} while it synthesised {name}. "
+                "If memory ran out, give --jobs a lower number."
+            )
+        if done.returncode:
+            raise RunError(f"Yosys cannot synthesise {name}: {done.stderr.strip()[-2000:]}")
+
+
+def _cost(module: str, cell: str) -> Usage:
+    for pattern, cost in _CELLS.items():
+        if fnmatchcase(cell, pattern):
+            return cost
+    raise RunError(f"Yosys left a cell of unknown cost, {cell}, in {module}. Use Yosys {YOSYS.fetched}.")
