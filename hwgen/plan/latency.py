@@ -5,14 +5,14 @@ import math
 from gradchain.hwgen.graph import Node, ReLU
 from gradchain.hwgen.plan.request import Request
 
-_WIRE_SECONDS = 0.5e-6  # AuroraFlow's reported latency
+WIRE_SECONDS = 0.5e-6  # AuroraFlow's reported latency
 # Pipeline stages: of the kernels of one layer in one direction, and of packing and framing at one hop.
 _LAYER_CYCLES = 60
 _SHIM_CYCLES = 80
 
 
 def wire_cycles(request: Request) -> int:
-    return math.ceil(_WIRE_SECONDS * request.hertz)
+    return math.ceil(WIRE_SECONDS * request.hertz)
 
 
 def _delay(node: Node, rows: int, period: int) -> float:
