@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, get_args
@@ -15,8 +16,9 @@ from gradchain.host.run import Run, check_run_folder
 from gradchain.host.settings import Schedule, Settings, limited_by
 from gradchain.hwgen.errors import InputError
 from gradchain.sim.reference import ReferenceDevice
+from gradchain.sim.verilator.wires import Wires
 
-DeviceName = Literal["emulator", "reference"]
+DeviceName = Literal["emulator", "reference", "verilator"]
 # Told what is being built, how many parts are done and how many there are.
 BuildProgress = Callable[[int, int], None]
 TrainingProgress = Callable[[training.Progress], None]
@@ -29,6 +31,7 @@ def train(
     out: AnyPath | None = None,
     device: DeviceName = "emulator",
     exact: bool = False,
+    wires: Wires | str | None = None,
     epochs: int | None = None,
     steps: int | None = None,
     lr: float = Settings.lr,
@@ -45,6 +48,7 @@ def train(
     """Train a design's network on a device. Every device gives the same bits.
 
     `exact` runs the emulator with the planned FIFO depths and checks every promise that a kernel makes.
+    `wires` gives the cables of the device "verilator" their latency, rate and faults.
     """
     design = Design.open(design)
     manifest = design.manifest
@@ -56,6 +60,11 @@ def train(
         raise InputError(
             f"Exact mode belongs to the emulator, and the device is {device}. Drop one of the two."
         )
+    if wires is not None and device != "verilator":
+        raise InputError(
+            f"Only the device verilator simulates wires, and this is {device}. Drop one of the two."
+        )
+    wires = Wires.parse(wires) if isinstance(wires, str) else wires
     batch_size, lag, dense_lag = limited_by(manifest, batch_size, lag, dense_lag)
     settings = Settings(
         epochs=epochs,
@@ -74,10 +83,13 @@ def train(
     if folder:
         check_run_folder(folder)
     dataset = load_data(data, manifest.network)
-    with closing(_open(design, device, exact, build_progress)) as opened:
-        return training.train(
-            opened, manifest.network, manifest.precision, dataset, settings, progress, out=folder
-        )
+    with closing(_open(design, device, exact, wires, build_progress)) as opened:
+        run = training.train(opened, manifest.network, manifest.precision, dataset, settings, progress)
+        if isinstance(opened, ChainDevice):
+            run = replace(run, links=opened.links.check(), arrivals=tuple(opened.arrivals))
+    if folder:
+        run.save(folder)
+    return run
 
 
 def demo(*, progress: TrainingProgress | None = None, build_progress: BuildProgress | None = None) -> Run:
@@ -94,10 +106,16 @@ def demo(*, progress: TrainingProgress | None = None, build_progress: BuildProgr
         )
 
 
-def _open(design: Design, device: DeviceName, exact: bool, progress: BuildProgress | None) -> Device:
+def _open(
+    design: Design, device: DeviceName, exact: bool, wires: Wires | None, progress: BuildProgress | None
+) -> Device:
     manifest = design.manifest
     if device == "reference":
         return ReferenceDevice(manifest.network, manifest.precision)
-    from gradchain.sim.emulator import open_emulator  # OpenCL takes a while to load
+    # OpenCL takes a while to load.
+    from gradchain.sim.emulator import open_emulator
+    from gradchain.sim.verilator.device import VerilatorDevice
 
+    if device == "verilator":
+        return VerilatorDevice(design.path, manifest, wires, progress=progress)
     return ChainDevice(manifest, open_emulator(design.path, manifest, exact=exact, progress=progress))

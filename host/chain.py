@@ -7,12 +7,12 @@ from dataclasses import fields
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.host.links import LinkControl
+from gradchain.host.links import LARGEST, LinkControl
 from gradchain.host.orders import Orders
-from gradchain.host.streams import Beats, Pending, Streams
+from gradchain.host.run import Arrival
+from gradchain.host.streams import Pending, Streams
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState
 from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, LABELS, REPORTS, SAMPLES, Operation
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.layout import from_beats, to_beats
 from gradchain.hwgen.manifest import Content, Manifest
 
@@ -23,10 +23,15 @@ class ChainDevice:
     Loading and evaluation leave the chain *parked* instead: with no spare, so that any bank can be sent.
     """
 
-    def __init__(self, manifest: Manifest, streams: Streams) -> None:
+    def __init__(self, manifest: Manifest, streams: Streams, *, patience: int = LARGEST) -> None:
         self._streams, self._orders = streams, Orders(manifest)
-        self.links = LinkControl(manifest, streams)
-        self.links.check()
+        self.links = LinkControl(manifest, streams, patience=patience)
+        try:
+            self.links.check()
+        except BaseException:
+            streams.close()
+            raise
+        self.arrivals: list[Arrival] = []  # only a simulation can count cycles
         self._shapes = manifest.network.parameters
         self._samples = next(stream for stream in manifest.streams if stream.name == SAMPLES)
         self._under_way: deque[tuple[Header | None, Pending]] = deque()
@@ -65,7 +70,7 @@ class ChainDevice:
     def result(self) -> BatchResult:
         while True:
             header, pending = self._under_way.popleft()
-            reports = self._wait(pending)
+            reports = pending.wait(self.links.watch)
             if header:
                 return self._orders.result(header, reports)
 
@@ -75,7 +80,7 @@ class ChainDevice:
             _values(*owners[address][1:]) if address in owners else 0 for address in self._orders.reporting
         ]
         self._streams.write(COMMANDS, self._orders.banks(Operation.EXPORT))
-        reports = self._wait(self._streams.read(REPORTS, sum(sizes) + len(sizes)))
+        reports = self._streams.read(REPORTS, sum(sizes) + len(sizes)).wait(self.links.watch)
         self._under_way.clear()
         state = {
             name: ParameterState(*(np.zeros(shape, np.int64) for _ in fields(ParameterState)))
@@ -93,13 +98,6 @@ class ChainDevice:
 
     def close(self) -> None:
         self._streams.close()
-
-    def _wait(self, pending: Pending) -> Beats:
-        try:
-            return pending.wait()
-        except RunError:
-            self.links.check()  # a dead link is the better explanation
-            raise
 
     def _park(self) -> None:
         if not self._parked:

@@ -8,7 +8,7 @@ stream arguments stay unset; the local size is (1,).
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
@@ -21,6 +21,7 @@ from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest, Stream
 
 _COMPLETE = cl.command_execution_status.COMPLETE  # a failure is below it, and work under way above
+_SECONDS_BETWEEN_WATCHES = 0.2
 
 
 class Supervisor(Protocol):
@@ -31,6 +32,9 @@ class Supervisor(Protocol):
 
     def failure(self) -> str:
         """Why the chain stopped, or nothing if that is not known."""
+
+    def may_be_stuck(self) -> bool:
+        """Whether a long wait could be a dead link's doing. A card cannot rule that out."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class _Transfer:
         last, first = (int(event.command_execution_status) for event in reversed(self.events))
         return first if first < _COMPLETE else last
 
-    def wait(self) -> None:
+    def wait(self, meanwhile: Callable[[], None]) -> None:
         """Wait on another thread, because Ctrl-C cannot interrupt a call to OpenCL."""
         ended = threading.Event()
 
@@ -56,7 +60,8 @@ class _Transfer:
 
         if self.status() > _COMPLETE:
             threading.Thread(target=block, name="gradchain-wait", daemon=True).start()
-            ended.wait()
+            while not ended.wait(_SECONDS_BETWEEN_WATCHES):
+                meanwhile()
 
 
 @dataclass(frozen=True)
@@ -82,9 +87,16 @@ class PendingRead:
     _transfer: _Transfer | None  # None if there are no beats
     _supervisor: Supervisor
 
-    def wait(self) -> Beats:
+    def has_come(self) -> bool:
+        return not self._transfer or self._transfer.status() == _COMPLETE
+
+    def wait(self, watch: Callable[[], None] | None = None) -> Beats:
+        def meanwhile() -> None:
+            if watch and self._supervisor.may_be_stuck():
+                watch()
+
         if self._transfer:
-            self._transfer.wait()
+            self._transfer.wait(meanwhile)
             if (status := self._transfer.status()) != _COMPLETE:
                 raise _failure(self._supervisor, self._port, f"status {status}")
         return self._beats

@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
+from gradchain.host.links import WireCounters
 from gradchain.host.settings import Settings
 from gradchain.hwgen.batch import ParameterExponents, ParameterState
 from gradchain.hwgen.errors import InputError, RunError
@@ -37,6 +38,15 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class Arrival:
+    """When a batch's result left a simulated chain."""
+
+    cycle: int  # since the reset
+    samples: int
+    training: bool  # rather than evaluation
+
+
+@dataclass(frozen=True)
 class Run:
     network: Network
     precision: Precision
@@ -48,6 +58,8 @@ class Run:
     seconds: float  # of training, without set-up and evaluation
     states: Mapping[str, ParameterState]
     exponents: Mapping[str, ParameterExponents]
+    links: Mapping[str, WireCounters] = field(default_factory=dict)  # by wire
+    arrivals: tuple[Arrival, ...] = ()  # from a device that counts cycles
 
     @property
     def test_accuracy(self) -> float:
@@ -95,6 +107,8 @@ class Run:
             "data": self.data,
             "normalisation": self.normalisation and asdict(self.normalisation),
             "epochs": [asdict(epoch) for epoch in self.epochs],
+            "links": {wire: asdict(counters) for wire, counters in self.links.items()},
+            "arrivals": [asdict(arrival) for arrival in self.arrivals],
         }
 
     def save(self, folder: Path) -> None:

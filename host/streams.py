@@ -1,5 +1,6 @@
 """What the host needs from a chain: the streams of its first board."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,8 +10,14 @@ Beats = NDArray[np.integer[Any]]  # shaped (count, lanes)
 
 
 class Pending(Protocol):
-    def wait(self) -> Beats:
-        """The beats, once they have all come. Raises RunError if they cannot."""
+    def has_come(self) -> bool:
+        """Whether `wait` would give the beats at once."""
+
+    def wait(self, watch: Callable[[], None] | None = None) -> Beats:
+        """The beats, once they have all come. Raises RunError if they cannot.
+
+        `watch` is called now and then while the chain may be stuck. It ends the wait by raising.
+        """
 
 
 class Streams(Protocol):

@@ -91,10 +91,13 @@ def train(
     design: DesignFolder,
     data: Annotated[str, Option(help="digits, a folder of IDX files, or an .npz file.", show_default=False)],
     out: Annotated[Path, Option(help="A new folder for the weights.", show_default=False)],
-    device: Annotated[str, Option(help="emulator or reference.")] = "emulator",
+    device: Annotated[str, Option(help="emulator, reference or verilator.")] = "emulator",
     exact: Annotated[
         bool, Option("--exact", help="Emulate the planned FIFO depths, with every check.")
     ] = False,
+    wires: Annotated[
+        str | None, Option(help="Verilator's cables, as in gbps=20,latency=200,loss=0.01,damage=0.01.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="1, or as many as --steps takes.")] = None,
     steps: Annotated[int | None, Option(help="Stop after this many weight updates.")] = None,
     lr: Annotated[float, Option(help="The learning rate.")] = 0.01,

@@ -1,6 +1,7 @@
 """What the commands print. Results go to standard output and progress to standard error."""
 
 import json
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +62,9 @@ def _resources(board: "BoardSummary") -> list[str]:
 
 
 def show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:
+    for wire, counters in run.links.items():
+        if counts := [f"{name} {count:,}" for name, count in vars(counters).items() if count]:
+            print(f"{wire} had errors, and recovered: {', '.join(counts)}.", file=sys.stderr)
     if as_json:
         print(json.dumps(run.summary() | {"device": device}))
         return
@@ -68,6 +72,8 @@ def show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:
         f"Test accuracy {run.test_accuracy:.2%}, training loss {run.loss:.4f}, "
         f"{run.images_per_second:,.0f} images/s (measured on the {device})."
     )
+    if run.arrivals:
+        print(f"The last result came at cycle {run.arrivals[-1].cycle:,} (simulated).")
     if out:
         print(f"Wrote {out / 'weights.safetensors'}.")
 
@@ -82,6 +88,9 @@ class Bars:
 
     def building(self, done: int, total: int) -> None:
         self._show("Building", done, total, f"{done}/{total} files")
+
+    def verifying(self, done: int, total: int) -> None:
+        self._show("Verifying", done, total, f"{done}/{total} simulations" if done else "building")
 
     def training(self, at: "training.Progress") -> None:
         accuracy = "" if at.test_accuracy is None else f", test {at.test_accuracy:.1%}"

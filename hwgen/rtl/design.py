@@ -57,6 +57,8 @@ class DesignRtl:
 
     def __init__(self, design: Path, manifest: Manifest) -> None:
         self.design, self.manifest = design, manifest
+        for board in manifest.boards:
+            self._check_untouched(board)
         self.distinct = distinct_kernels(design, manifest)
         self._by_kernel = {kernel.name: group for group in self.distinct for kernel in group.instances}
         inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
@@ -95,7 +97,6 @@ class DesignRtl:
 
     def board_files(self, board: TopLevel) -> dict[str, str]:
         """The top module has the board's name, and `clk`, `rst` and a bus for each of its ports."""
-        self._check_untouched(board)
         index = self.manifest.boards.index(board)
         kernels = [kernel for kernel in self.manifest.kernels if kernel.board == index]
         top = render(

@@ -13,7 +13,7 @@ from gradchain.sim.emulator.store import Store, content_key
 
 Progress = Callable[[int, int], None]  # files built, and files to build
 
-_COMMON = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pipe", "-w")
+COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pipe", "-w")
 # Kernels are C, where braces may narrow, and hardware, where sums wrap.
 _KERNEL = ("-DGRADCHAIN_EMULATOR", f"-I{INCLUDE_FOLDER}", "-Wno-narrowing", "-fwrapv", "-fno-exceptions")
 # The runtime jumps between stacks, and macOS offers ucontext only on request.
@@ -27,7 +27,7 @@ class Built:
 
 
 @dataclass(frozen=True)
-class _Product:
+class Product:
     name: str  # in the store
     subject: str
     arguments: tuple[str, ...]
@@ -42,23 +42,30 @@ def build(
 ) -> Built:
     compiler, store = find_compiler(), Store()
     sources = Sources(design, manifest, exact=exact)
-    tools = content_key(*compiler.command, compiler.macros, _own_texts("include"))
-
-    driver = _own_product(tools, "driver/driver.cpp", ".so", ("-O1", "-shared", "-pthread", "-ldl"))
+    tools, driver = _tools_key(compiler), driver_product(compiler)
     objects = [
         *_runtime_objects(compiler, tools),
         *_design_objects(compiler, tools, sources, manifest, exact),
     ]
     paths = [str(store.folder / item.name) for item in objects]
-    library = _Product(
-        content_key(*(item.name for item in objects)) + ".so", str(design), ("-shared", *paths)
-    )
+    library = Product(content_key(*(item.name for item in objects)) + ".so", str(design), ("-shared", *paths))
 
     stages = [[driver]] if store.has(library.name) else [[driver, *objects], [library]]
     missing = [[product for product in stage if not store.has(product.name)] for stage in stages]
     if any(missing):
-        _make(missing, compiler, store, sources, progress or (lambda done, total: None))
+        with store.workspace() as folder:
+            sources.write(folder)
+            make_products(missing, compiler, store, folder, progress or (lambda done, total: None))
     return Built(store.folder / driver.name, store.folder / library.name)
+
+
+def driver_product(compiler: Compiler) -> Product:
+    flags = ("-O1", "-shared", "-pthread", "-ldl")
+    return _own_product(_tools_key(compiler), "driver/driver.cpp", ".so", flags)
+
+
+def _tools_key(compiler: Compiler) -> str:
+    return content_key(*compiler.command, compiler.macros, _own_texts("include"))
 
 
 def _own_texts(folder: str) -> str:
@@ -66,12 +73,12 @@ def _own_texts(folder: str) -> str:
     return content_key(*(path.read_text("utf-8") for path in files))
 
 
-def _own_product(tools: str, file: str, suffix: str, flags: Sequence[str]) -> _Product:
-    key = content_key(tools, file, _own_texts(os.path.dirname(file)), *_COMMON, *flags)
-    return _Product(key + suffix, file, (*_COMMON, f"-I{HERE / 'include'}", str(HERE / file), *flags))
+def _own_product(tools: str, file: str, suffix: str, flags: Sequence[str]) -> Product:
+    key = content_key(tools, file, _own_texts(os.path.dirname(file)), *COMMON_FLAGS, *flags)
+    return Product(key + suffix, file, (*COMMON_FLAGS, f"-I{HERE / 'include'}", str(HERE / file), *flags))
 
 
-def _runtime_objects(compiler: Compiler, tools: str) -> list[_Product]:
+def _runtime_objects(compiler: Compiler, tools: str) -> list[Product]:
     # One "unique" symbol from the standard library would keep a design loaded for ever.
     flags = ("-c", *_RUNTIME, *(() if compiler.is_clang else ("-fno-gnu-unique",)))
     return [_own_product(tools, f"runtime/{name}.cpp", ".o", flags) for name in ("runtime", "sanitizer")]
@@ -79,7 +86,7 @@ def _runtime_objects(compiler: Compiler, tools: str) -> list[_Product]:
 
 def _design_objects(
     compiler: Compiler, tools: str, sources: Sources, manifest: Manifest, exact: bool
-) -> list[_Product]:
+) -> list[Product]:
     if exact:
         bounds = "array-bounds" if compiler.is_clang else "bounds"
         wiring_flags = ["-DGRADCHAIN_EXACT"]
@@ -92,34 +99,33 @@ def _design_objects(
 
     objects = []
     for file, flags in flags_by_file.items():
-        arguments = ("-c", *_COMMON, *_KERNEL, *flags, file)
+        arguments = ("-c", *COMMON_FLAGS, *_KERNEL, *flags, file)
         key = content_key(tools, *arguments, *sources.closure(file).values())
-        objects.append(_Product(f"{key}.o", file, (f"-I{HERE / 'include'}", *arguments)))
+        objects.append(Product(f"{key}.o", file, (f"-I{HERE / 'include'}", *arguments)))
     return objects
 
 
-def _make(
-    stages: Sequence[Sequence[_Product]],
+def make_products(
+    stages: Sequence[Sequence[Product]],
     compiler: Compiler,
     store: Store,
-    sources: Sources,
+    folder: Path,
     progress: Progress,
 ) -> None:
+    """Compile in `folder`, a stage at a time on every core, and add each product to the store."""
     done, total = 0, sum(map(len, stages))
     progress(done, total)
-    with store.workspace() as folder:
-        sources.write(folder)
 
-        def make(product: _Product) -> None:
-            compiler.run([*product.arguments, "-o", product.name], folder, product.subject)
-            store.add(folder / product.name)
+    def make(product: Product) -> None:
+        compiler.run([*product.arguments, "-o", product.name], folder, product.subject)
+        store.add(folder / product.name)
 
-        pool = ThreadPoolExecutor(usable_cores())
-        try:
-            for stage in stages:
-                for job in as_completed([pool.submit(make, product) for product in stage]):
-                    job.result()
-                    done += 1
-                    progress(done, total)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        for stage in stages:
+            for job in as_completed([pool.submit(make, product) for product in stage]):
+                job.result()
+                done += 1
+                progress(done, total)
+    finally:
+        pool.shutdown(cancel_futures=True)

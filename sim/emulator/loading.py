@@ -4,6 +4,7 @@ import ctypes
 import os
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 import pyopencl as cl
 
@@ -11,6 +12,14 @@ from gradchain.host.opencl import HostStreams
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
 from gradchain.sim.emulator.build import Built, Progress, build, usable_cores
+
+
+class Observer(Protocol):
+    """Knows more about a backend's model than the driver does."""
+
+    def may_be_stuck(self) -> bool: ...
+
+    def explain(self, verdict: str) -> str: ...
 
 
 def open_emulator(
@@ -21,10 +30,18 @@ def open_emulator(
     `progress(done, total)` counts files, and is not called when the cache holds the build.
     """
     built = build(design, manifest, exact=exact, progress=progress)
-    devices = platform_for(built, threads=1 if exact else usable_cores()).get_devices()
+    return open_built(built, manifest, threads=1 if exact else usable_cores())
+
+
+def open_built(
+    built: Built, manifest: Manifest, *, threads: int, observer: Observer | None = None
+) -> HostStreams:
+    """Start any backend of the driver."""
+    devices = platform_for(built, threads=threads).get_devices()
     context = cl.Context(devices)
     program = cl.Program(context, devices[:1], [devices[0].name.encode()]).build()
-    return HostStreams(context, devices[0], program, manifest, _Supervisor(_driver(built.driver), context))
+    supervisor = _Supervisor(_driver(built.driver), context, observer)
+    return HostStreams(context, devices[0], program, manifest, supervisor)
 
 
 def platform_for(built: Built, *, threads: int) -> cl.Platform:
@@ -54,13 +71,19 @@ def _driver(path: Path) -> ctypes.CDLL:
 
 
 class _Supervisor:
-    def __init__(self, driver: ctypes.CDLL, context: cl.Context) -> None:
+    def __init__(self, driver: ctypes.CDLL, context: cl.Context, observer: Observer | None) -> None:
         self._driver = driver
         self._context = context
+        self._observer = observer
 
     def halt(self) -> None:
         self._driver.gradchain_halt(self._context.int_ptr)
 
     def failure(self) -> str:
         reason: bytes = self._driver.gradchain_failure(self._context.int_ptr)
-        return reason.decode(errors="replace")
+        verdict = reason.decode(errors="replace")
+        return self._observer.explain(verdict) if self._observer else verdict
+
+    def may_be_stuck(self) -> bool:
+        """The driver's own wires are faultless."""
+        return self._observer is not None and self._observer.may_be_stuck()

@@ -13,14 +13,17 @@ class Recording:
     """Streams that give back these reports, and fail where a chain would hang."""
 
     def __init__(self, *reports: list[int]) -> None:
-        self.reports = list(reports)
+        self.reports, self.questions = list(reports), 0
 
     def write(self, port: str, beats: np.ndarray) -> None:
         assert beats[0, 0] != 0, "0 is not a run"
+        self.questions += 1
 
     def read(self, port: str, count: int) -> SimpleNamespace:
-        beats = np.array([self.reports.pop(0) for _ in range(count)], np.uint32)
-        return SimpleNamespace(wait=lambda: beats)
+        return SimpleNamespace(
+            has_come=lambda: len(self.reports) >= count,
+            wait=lambda: np.array([self.reports.pop(0) for _ in range(count)], np.uint32),
+        )
 
 
 def control(wires: int, *reports: list[int]) -> LinkControl:
@@ -37,6 +40,20 @@ def test_each_wire_gets_its_receivers_faults_and_its_senders_retries() -> None:
 def test_a_dead_link_is_named_without_waiting_for_the_boards_beyond_it() -> None:
     with pytest.raises(RunError, match=r"^link1to2 is dead: boards 1 and 2 do not hear each other\. Check"):
         control(6, [0, 0, 0, 0, 0, 0], [2, 1, 0, 0, 0, 9]).check()
+
+
+def test_watching_never_waits_and_asks_again_only_when_answered() -> None:
+    streams = Recording([0, 0, 0, 0, 0, 0])
+    links = LinkControl(SimpleNamespace(wires=range(2)), streams)
+    for _ in range(3):
+        links.watch()
+    assert streams.questions == 1
+    streams.reports.append([1, 0, 0, 0, 0, 0])
+    links.watch()
+    assert streams.questions == 2
+    streams.reports.append([0, 1, 0, 0, 0, 9])
+    with pytest.raises(RunError, match=r"^link0to1 is dead"):
+        links.watch()
 
 
 def test_one_board_has_nothing_to_ask() -> None:

@@ -9,6 +9,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -104,7 +105,10 @@ class Chain {
   // A host that waits sends nothing more, so if the chain falls quiet first, it is deadlocked.
   Outcome wait(const Outcome &outcome) {
     std::unique_lock<std::mutex> lock(mutex_);
+    const auto entry = awaited_.insert(awaited_.end(), &outcome);
+    if (backend_.keeps_time) board_ready_.notify_all();
     host_news_.wait(lock, [&] { return outcome != Outcome::PENDING || is_quiet(); });
+    awaited_.erase(entry);
     if (outcome == Outcome::PENDING) fail(backend_.deadlock(model_));
     return outcome;
   }
@@ -130,6 +134,12 @@ class Chain {
   };
 
   bool is_quiet() const { return claimed_count_ == 0; }
+
+  bool may_run() const {
+    for (const Outcome *outcome : awaited_)
+      if (*outcome == Outcome::PENDING) return true;
+    return !backend_.keeps_time;
+  }
 
   // A claimed board needs no waking: it looks at its ports, under the lock, before it is let go.
   void wake(uint32_t board) {
@@ -161,7 +171,7 @@ class Chain {
   void work() {
     std::unique_lock<std::mutex> lock(mutex_);
     for (;;) {
-      board_ready_.wait(lock, [this] { return !ready_.empty() || !failure_.empty(); });
+      board_ready_.wait(lock, [this] { return (!ready_.empty() && may_run()) || !failure_.empty(); });
       if (!failure_.empty()) return;
       const uint32_t board = ready_.front();
       ready_.pop_front();
@@ -177,7 +187,7 @@ class Chain {
   // Returns whether the board has more to do.
   bool visit(uint32_t board, std::unique_lock<std::mutex> &lock) {
     exchange(board);
-    for (int run = 0; run < RUNS_PER_VISIT; run++) {
+    for (int run = 0; run < RUNS_PER_VISIT && may_run(); run++) {
       lock.unlock();
       const gradchain_status status = backend_.run(model_, board);
       lock.lock();
@@ -248,6 +258,7 @@ class Chain {
   std::vector<Wire> wires_;  // by the port that writes them
   std::deque<uint32_t> ready_;
   size_t claimed_count_ = 0;
+  std::list<const Outcome *> awaited_;
   std::string failure_;
   std::mutex mutex_;
   std::condition_variable board_ready_, host_news_;

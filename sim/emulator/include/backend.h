@@ -44,6 +44,9 @@ typedef struct {
   const char *(*failure)(void *model, uint32_t board);
   // Which streams are stuck. Every board is quiet.
   const char *(*deadlock)(void *model);
+
+  // A model that counts cycles runs only while the host waits, so that the host's speed cannot show.
+  int32_t keeps_time;
 } gradchain_backend_t;
 
 __attribute__((visibility("default"))) const gradchain_backend_t *gradchain_backend(void);

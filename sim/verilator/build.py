@@ -1,0 +1,109 @@
+"""Builds a design's RTL into a backend for the OpenCL driver, unless the cache holds it."""
+
+import subprocess
+from pathlib import Path
+
+from gradchain import hwgen
+from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.plan.links import COMMAND_PORT, REPORT_PORT
+from gradchain.hwgen.render import TEMPLATES, render
+from gradchain.hwgen.rtl import CHAIN, DesignRtl
+from gradchain.sim.emulator.build import COMMON_FLAGS, Built, Product, Progress, driver_product, make_products
+from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.emulator.sources import HERE as EMULATOR
+from gradchain.sim.emulator.store import Store, content_key
+from gradchain.sim.tools import VERILATOR, Tool, ensure_tool
+
+_HERE = Path(__file__).parent
+_MODEL_FOLDER = "model"
+_VERILATE = (
+    *("--cc", "--prefix", "Vchain", "--top-module", f"probed_{CHAIN}", "--Mdir", _MODEL_FOLDER),
+    *("--x-assign", "unique", "--x-initial", "unique"),
+    # Every file pays for the model's header, and the compiler is slow on long functions.
+    *("--output-split", "60000", "--output-split-cfuncs", "1000"),
+)
+_RUNTIME_FILES = ("verilated.cpp", "verilated_threads.cpp")
+
+
+def build(rtl: DesignRtl, progress: Progress | None = None) -> Built:
+    """Uses the emulator's compiler, since the library must share Python's C++ runtime."""
+    progress = progress or (lambda done, total: None)
+    verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store()
+    tools = content_key(*compiler.command, compiler.macros, verilator.version, _recipe())
+    key = content_key(tools, rtl.manifest.model_dump_json(), *(kernel.key for kernel in rtl.distinct))
+    driver, library = driver_product(compiler), f"{key}.so"
+    if not (store.has(driver.name) and store.has(library)):
+        with store.workspace() as folder:
+            progress(0, 1)
+            objects = _objects(rtl, verilator, folder, tools, key)
+            paths = (str(store.folder / item.name) for item in objects)
+            linked = Product(library, str(rtl.design), ("-shared", "-pthread", *paths))
+            stages = [[item for item in (*objects, driver) if not store.has(item.name)], [linked]]
+            make_products(stages, compiler, store, folder, progress)
+    return Built(store.folder / driver.name, store.folder / library)
+
+
+def _recipe() -> str:
+    """All of gradchain that shapes the library, so that a build is found without lowering anything."""
+    generator = Path(hwgen.__file__).parent
+    folders = (generator / "lower", generator / "rtl", TEMPLATES / "rtl", EMULATOR / "include", _HERE)
+    files = (path for folder in folders for path in sorted(folder.glob("[!.]*")) if path.is_file())
+    return content_key(*(path.read_text("utf-8") for path in files))
+
+
+def _objects(rtl: DesignRtl, verilator: Tool, folder: Path, tools: str, key: str) -> list[Product]:
+    """Verilates the chain in the folder, and lists what is then to be compiled."""
+    verilog = rtl.chain_files() | {"probed.sv": _probed_chain(rtl)}
+    for name, text in (verilog | {"chain_ports.h": _port_table(rtl)}).items():
+        (folder / name).write_text(text, "utf-8")
+    (folder / "files.f").write_text(render("rtl/files.f.j2", files=verilog), "utf-8")
+    _run(verilator, folder, *_VERILATE, "-f", "files.f")
+    runtime = Path(_run(verilator, folder, "--getenv", "VERILATOR_ROOT").strip()) / "include"
+    includes = (".", _MODEL_FOLDER, runtime, runtime / "vltstd", EMULATOR / "include")
+
+    def compiled(source: Path, owner: str, level: str) -> Product:
+        arguments = ("-c", *COMMON_FLAGS, level, *(f"-I{path}" for path in includes), str(source))
+        return Product(f"{content_key(owner, source.name)}.o", source.name, arguments)
+
+    # -Og halves -O0's code for a third more time. Files called Slow run once.
+    model = sorted((folder / _MODEL_FOLDER).glob("*.cpp"), key=lambda path: -path.stat().st_size)
+    return [
+        *(compiled(source, key, "-O0" if "Slow" in source.name else "-Og") for source in model),
+        *(compiled(runtime / name, tools, "-O0") for name in _RUNTIME_FILES),
+        compiled(_HERE / "backend.cpp", key, "-O1"),
+    ]
+
+
+def _run(verilator: Tool, folder: Path, *arguments: str) -> str:
+    done = subprocess.run(
+        [verilator.path, *arguments], cwd=folder, env=verilator.environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RunError(f"Verilator could not build the chain:\n{done.stderr[:4000]}")
+    return done.stdout
+
+
+def _probed_chain(rtl: DesignRtl) -> str:
+    manifest = rtl.manifest
+    rooms = {
+        stream: f"{kernel.name}.{port}_room"
+        for kernel in manifest.kernels
+        for port, stream in kernel.outputs.items()
+    }
+    probes = []
+    for bus in rtl.buses.values():
+        board = manifest.boards[bus.stream.board].name
+        probes.append((f"{board}.{bus.inside}", f"{board}.{rooms.get(bus.name, f'{bus.name}_room')}"))
+    ports = [rtl.buses[name] for board in manifest.boards for name in board.ports]
+    return render("rtl/probed_chain.sv.j2", chain=CHAIN, ports=ports, probes=probes)
+
+
+def _port_table(rtl: DesignRtl) -> str:
+    manifest = rtl.manifest
+    return render(
+        "rtl/chain_ports.h.j2",
+        buses=rtl.buses,
+        host=[rtl.buses[name] for name in (*manifest.from_host, *manifest.to_host)],
+        status_ports=(COMMAND_PORT, REPORT_PORT),
+        wires=manifest.wires,
+    )
