@@ -39,6 +39,15 @@ class Tool:
         """For running it. conda-forge's Verilator calls the compiler, make and perl that lie beside it."""
         return {**os.environ, "PATH": os.pathsep.join([str(self.path.parent), *os.get_exec_path()])}
 
+    def run(self, folder: Path, *arguments: str) -> str:
+        """Its standard output."""
+        done = subprocess.run(
+            [self.path, *arguments], cwd=folder, env=self.environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RunError(f"{self.path.name} failed on the design:\n{done.stderr[:4000]}")
+        return done.stdout
+
 
 def find_tool(requirement: Requirement) -> Tool | None:
     """A suitable one on PATH, or else one fetched earlier. Installs nothing."""

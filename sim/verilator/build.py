@@ -1,10 +1,8 @@
 """Builds a design's RTL into a backend for the OpenCL driver, unless the cache holds it."""
 
-import subprocess
 from pathlib import Path
 
 from gradchain import hwgen
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.plan.links import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
@@ -57,8 +55,8 @@ def _objects(rtl: DesignRtl, verilator: Tool, folder: Path, tools: str, key: str
     for name, text in (verilog | {"chain_ports.h": _port_table(rtl)}).items():
         (folder / name).write_text(text, "utf-8")
     (folder / "files.f").write_text(render("rtl/files.f.j2", files=verilog), "utf-8")
-    _run(verilator, folder, *_VERILATE, "-f", "files.f")
-    runtime = Path(_run(verilator, folder, "--getenv", "VERILATOR_ROOT").strip()) / "include"
+    verilator.run(folder, *_VERILATE, "-f", "files.f")
+    runtime = Path(verilator.run(folder, "--getenv", "VERILATOR_ROOT").strip()) / "include"
     includes = (".", _MODEL_FOLDER, runtime, runtime / "vltstd", EMULATOR / "include")
 
     def compiled(source: Path, owner: str, level: str) -> Product:
@@ -72,15 +70,6 @@ def _objects(rtl: DesignRtl, verilator: Tool, folder: Path, tools: str, key: str
         *(compiled(runtime / name, tools, "-O0") for name in _RUNTIME_FILES),
         compiled(_HERE / "backend.cpp", key, "-O1"),
     ]
-
-
-def _run(verilator: Tool, folder: Path, *arguments: str) -> str:
-    done = subprocess.run(
-        [verilator.path, *arguments], cwd=folder, env=verilator.environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise RunError(f"Verilator could not build the chain:\n{done.stderr[:4000]}")
-    return done.stdout
 
 
 def _probed_chain(rtl: DesignRtl) -> str:
