@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gradchain.checking import doctor as doctor
+    from gradchain.checking import verify as verify
     from gradchain.designing import Design as Design
     from gradchain.designing import generate as generate
     from gradchain.designing import lower as lower
@@ -13,9 +15,12 @@ if TYPE_CHECKING:
     from gradchain.hwgen.errors import RunError as RunError
     from gradchain.running import demo as demo
     from gradchain.running import train as train
+    from gradchain.sim.verilator.wires import Wires as Wires
 
 # Imported on first use, so that the command line starts without NumPy or OpenCL.
 _HOMES = {
+    "doctor": "checking",
+    "verify": "checking",
     "Design": "designing",
     "generate": "designing",
     "lower": "designing",
@@ -25,6 +30,7 @@ _HOMES = {
     "RunError": "hwgen.errors",
     "demo": "running",
     "train": "running",
+    "Wires": "sim.verilator.wires",
 }
 __all__ = list(_HOMES)
 

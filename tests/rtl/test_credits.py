@@ -1,0 +1,85 @@
+"""Proves with SymbiYosys, for runs of any length, that credits never overflow a demux's buffer."""
+
+import os
+import re
+import subprocess
+import sysconfig
+from itertools import accumulate
+from pathlib import Path
+
+import jinja2
+import pytest
+
+from gradchain.hwgen.lower import lower
+from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.render import render, render_kernel
+from gradchain.sim.tools import YOSYS, ensure_tool
+
+
+def sources(regions):
+    """Flits of one lane and a tag keep the proof small. No count depends on a flit's data."""
+    flits, grants = Stream("flits", 0, "uint32_t", 2, 1), Stream("grants", 0, "uint32_t", 1, 1)
+    credits = {"grants": grants, "emptied": grants}
+    ins, outs = ({f"{way}{c}": flits for c in range(len(regions))} for way in ("in", "out"))
+    sizes = {"regions": regions, "bases": (0, *accumulate(regions))[:-1]}
+    return {
+        "mux.cpp": render_kernel(Kernel("mux", "link/mux", 0, ins | credits, {"merged": flits}, sizes)),
+        "demux.cpp": render_kernel(
+            Kernel("demux", "link/demux", 0, {"merged": flits}, outs | credits, sizes)
+        ),
+        "link.h": render("include/link.h"),
+        "arithmetic.h": render("include/arithmetic.h.j2"),
+    }
+
+
+def verdict(folder, regions, cpp, *, mode, depth, limits=None):
+    """SymbiYosys's, on "no channel's buffer ever holds more than its limit"."""
+    for name, text in cpp.items():
+        (folder / name).write_text(text)
+    files = {f"{name}.sv": lower(folder / f"{name}.cpp").verilog for name in ("mux", "demux")}
+    own = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    files["credits.sv"] = own.get_template("credits.sv.j2").render(
+        regions=regions,
+        limits=limits or regions,
+        count_bits=max(regions).bit_length(),
+        mux_latency=int(re.search(r"\.LATENCY\((\d+)\)", files["mux.sv"])[1]),
+        lemmas=mode == "prove",
+    )
+    script = own.get_template("credits.sby.j2").render(files=list(files), mode=mode, depth=depth)
+    for name, text in (files | {"credits.sby": script}).items():
+        (folder / name).write_text(text)
+    # The native Yosys starts at once, where the package's own must first be compiled from WebAssembly.
+    scripts = Path(sysconfig.get_path("scripts"))
+    command = [scripts / "yowasp-sby", f"--yosys={ensure_tool(YOSYS).path}", "credits.sby"]
+    environment = os.environ | {"PATH": os.pathsep.join([str(scripts), *os.get_exec_path()])}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    print(done.stdout[-3000:], done.stderr[-3000:])
+    return (folder / "credits" / "status").read_text().split()[0]
+
+
+@pytest.mark.parametrize("regions", [(512,), (128, 32, 32)], ids=str)
+def test_credits_never_overflow_a_buffer(tmp_path, regions):
+    assert verdict(tmp_path, regions, sources(regions), mode="prove", depth=6) == "PASS"
+
+
+def test_a_buffer_can_fill_so_the_proof_is_not_vacuous(tmp_path):
+    assert verdict(tmp_path, (4,), sources((4,)), mode="bmc", depth=16, limits=(3,)) == "FAIL"
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        ("link.h", "(granted ^ 4)", "(granted + 5) % 8"),
+        ("demux.cpp", "quarters(left[c],", "quarters(arrived[c],"),
+    ],
+    ids=["one quarter too many", "granted on arrival"],
+)
+def test_a_planted_fault_overflows_a_buffer(tmp_path, file, right, wrong):
+    cpp = sources((4,))
+    assert cpp[file].count(right) == 1
+    cpp[file] = cpp[file].replace(right, wrong)
+    assert verdict(tmp_path, (4,), cpp, mode="bmc", depth=20) == "FAIL"
