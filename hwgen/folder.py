@@ -7,6 +7,11 @@ from gradchain.hwgen.design import digest
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import FILE_NAME, read_manifest
 
+# What `verify` leaves in a design. A new design makes it stale, so it is replaced with the rest.
+RESULTS_FOLDER = "verification"
+JUNIT_FILE = "junit.xml"
+WAVEFORM_FOLDER = "waveforms"
+
 
 def replaceable_files(out: Path) -> list[Path]:
     """The files of an untouched earlier design in `out`. Anything else there is refused."""
@@ -18,6 +23,8 @@ def replaceable_files(out: Path) -> list[Path]:
     generated = read_manifest(out).files if out / FILE_NAME in present and _is_design(out) else None
     for path in present:
         name = path.relative_to(out).as_posix()
+        if generated is not None and _is_result(name):
+            continue
         if generated is None or path.is_symlink() or name not in (*generated, FILE_NAME):
             raise InputError(
                 f"{out} holds {name}, which gradchain did not generate. "
@@ -29,6 +36,12 @@ def replaceable_files(out: Path) -> list[Path]:
                 "Name another folder, or delete that file to give up the edits."
             )
     return present
+
+
+def _is_result(name: str) -> bool:
+    folder, _, file = name.rpartition("/")
+    is_waveform = folder == f"{RESULTS_FOLDER}/{WAVEFORM_FOLDER}" and file.endswith(".vcd")
+    return is_waveform or (folder, file) == (RESULTS_FOLDER, JUNIT_FILE)
 
 
 def _is_design(folder: Path) -> bool:

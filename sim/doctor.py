@@ -1,0 +1,101 @@
+"""What this machine has of the things that gradchain uses, and how to get the rest."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, metadata, requires, version
+from pathlib import Path
+
+from packaging.requirements import Requirement as Package
+
+from gradchain.hwgen.design import digest
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.manifest import Manifest
+from gradchain.sim.cache import cache_folder
+from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.tools import VERILATOR, YOSYS, Requirement, ensure_tool, find_tool
+
+_TOOLS = {VERILATOR: "verify, train --device verilator", YOSYS: "synth"}
+_BUNDLES = ("all", "dev")  # extras that only gather others, or serve gradchain's own tests
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    needed_for: str
+    found: bool
+    detail: str  # what is there, or else how to get it
+
+
+def examine(*, fetch: bool) -> Iterator[Finding]:
+    yield _compiler()
+    for requirement, use in _TOOLS.items():
+        yield _tool(requirement, use, fetch)
+    for extra in _extras():
+        yield examine_extra(extra)
+    yield _cache()
+
+
+def examine_extra(extra: str) -> Finding:
+    found, missing = [], []
+    for package in map(Package, requires("gradchain") or ()):
+        marker = package.marker
+        if marker and marker.evaluate({"extra": extra}) and not marker.evaluate({"extra": ""}):
+            installed = _version(package.name)
+            if installed and package.specifier.contains(installed, prereleases=True):
+                found.append(f"{package.name} {installed}")
+            else:
+                missing.append(f"{package.name}{package.specifier}")
+    remedy = f"It lacks {', '.join(missing)}. Run: pip install 'gradchain[{extra}]'"
+    return Finding(f"extra {extra}", extra, not missing, remedy if missing else ", ".join(found))
+
+
+def examine_design(design: Path, manifest: Manifest) -> Finding:
+    name, use = f"design {design}", "verify, synth, train"
+    if lost := [file for file in manifest.files if not (design / file).is_file()]:
+        return Finding(name, use, False, f"It lacks {', '.join(lost)}. Generate it again.")
+    edited = [
+        file for file, hashed in manifest.files.items() if digest((design / file).read_bytes()) != hashed
+    ]
+    state = f"with edits to {', '.join(edited)}" if edited else "as generated"
+    summary = manifest.summary
+    return Finding(name, use, True, f"{summary.model} on {len(summary.boards)} x {summary.board}, {state}")
+
+
+def _extras() -> list[str]:
+    return [extra for extra in metadata("gradchain").get_all("Provides-Extra", []) if extra not in _BUNDLES]
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+def _compiler() -> Finding:
+    name, use = "C++ compiler", "demo, train --device emulator"
+    try:
+        return Finding(name, use, True, " ".join(find_compiler().command))
+    except InputError as error:
+        return Finding(name, use, False, str(error))
+
+
+def _tool(requirement: Requirement, use: str, fetch: bool) -> Finding:
+    if tool := ensure_tool(requirement) if fetch else find_tool(requirement):
+        return Finding(requirement.name, use, True, f"{tool.version} at {tool.path}")
+    remedy = (
+        "It is fetched on first use. To fetch it now, run `gradchain doctor --fetch`; "
+        f"or put version {requirement.oldest} or later on PATH."
+    )
+    return Finding(requirement.name, use, False, remedy)
+
+
+def _cache() -> Finding:
+    folder, use = cache_folder(), "fetched tools, built designs"
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return Finding(
+            "cache", use, False, f"Cannot write to {folder}. Set GRADCHAIN_CACHE to another folder."
+        )
+    return Finding("cache", use, True, f"{folder} (GRADCHAIN_CACHE moves it)")

@@ -1,0 +1,34 @@
+"""What a simulator is asked to do. It crosses to the simulator's process as a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradchain.hwgen.manifest import Manifest
+from gradchain.sim.verify.benches import Run
+
+JOB_FILE = "job.pickle"
+RESULTS_FILE = "results.pickle"
+
+
+@dataclass(frozen=True)
+class Harness:
+    """A built simulator, and the names of what it holds."""
+
+    program: Path
+    streams: tuple[str, ...]  # in the order of their joints' numbers
+    wires: tuple[str, ...]
+    tiles: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    manifest: Manifest
+    harness: Harness
+    run: Run
+    seed: int
+    waveforms: Path
+
+    @property
+    def patience(self) -> int:
+        """The cycles without progress that make a stall: several samples, and several time-outs of a link."""
+        return 4 * self.manifest.summary.period + 12_000

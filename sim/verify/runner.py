@@ -1,0 +1,72 @@
+"""Builds the benches, runs them on every core, and writes what they found."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.folder import JUNIT_FILE, WAVEFORM_FOLDER
+from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.rtl import open_rtl
+from gradchain.sim.emulator.build import usable_cores
+from gradchain.sim.verify.benches import CHAIN, Run
+from gradchain.sim.verify.harness import build_harness
+from gradchain.sim.verify.job import Job
+from gradchain.sim.verify.results import Verification
+from gradchain.sim.verify.simulation import simulate
+from gradchain.sim.verify.suite import make_runs
+
+# With a stream this long, an optimised simulator wins back the time that it takes to compile.
+_BEATS_WORTH_OPTIMISING = 10_000
+
+
+def run_benches(
+    design: Path,
+    manifest: Manifest,
+    *,
+    out: Path,
+    seed: int,
+    only: Sequence[str],
+    trace: bool,
+    progress: Callable[[int, int], None],
+) -> Verification:
+    runs, rtl = make_runs(manifest, seed, only), open_rtl(design, manifest)
+    benches = [bench for run in runs for bench in run.benches]
+    if any(bench.name == CHAIN for bench in benches):
+        rtl.chain_files()  # refuses a board's top level that no longer follows the manifest
+    waveforms = _cleared(out.absolute())
+    progress(0, len(runs))
+    names = {kernel.name for bench in benches for kernel in bench.kernels}
+    kernels = [kernel for kernel in manifest.kernels if kernel.name in names]
+    harness = build_harness(rtl, kernels, optimise=_is_long(runs), trace=trace)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        jobs = [
+            pool.submit(simulate, Job(manifest, harness, run, seed, waveforms), trace=trace) for run in runs
+        ]
+        try:
+            for done, job in enumerate(as_completed(jobs), start=1):
+                job.result()
+                progress(done, len(runs))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    results = tuple(result for job in jobs for result in job.result())
+    verification = Verification(seed, results, out / JUNIT_FILE)
+    verification.write_junit()
+    return verification
+
+
+def _is_long(runs: Sequence[Run]) -> bool:
+    feeds = (words for run in runs for bench in run.benches for words in bench.feeds.values())
+    return any(len(words.beats) > _BEATS_WORTH_OPTIMISING for words in feeds)
+
+
+def _cleared(out: Path) -> Path:
+    """The folder for waveforms. An earlier verdict goes first, so that it cannot pass for this one."""
+    waveforms = out / WAVEFORM_FOLDER
+    try:
+        waveforms.mkdir(parents=True, exist_ok=True)
+        for path in (out / JUNIT_FILE, *waveforms.glob("*.vcd")):
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Give --out another folder.") from None
+    return waveforms

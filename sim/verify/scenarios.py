@@ -1,0 +1,186 @@
+"""Short training runs on the reference, with a record of what the host would send to a chain."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradchain.host.chain import ChainDevice
+from gradchain.host.data import Samples
+from gradchain.host.scales import ScalePolicy
+from gradchain.host.settings import Settings
+from gradchain.host.streams import Beats
+from gradchain.host.weights import he_normal
+from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
+from gradchain.hwgen.commands import COMMANDS, LABELS, REPORT_LANES
+from gradchain.hwgen.graph.network import INPUT
+from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.numbers import MASTER_BITS, largest, operand_bits
+from gradchain.hwgen.reference import Reference, Trace
+from gradchain.hwgen.reference.step import bank_bits
+
+# Batches are cut down to about this many cycles, so that any design stays tractable.
+_TRAINING_CYCLES = 6_000
+_EXTREME_CYCLES = 50_000
+_FEWEST_SAMPLES = 4
+
+State = Mapping[str, ParameterState]
+
+
+@dataclass(frozen=True)
+class Round:
+    """Commands that ask each kernel for one answer. Only a batch's own round has a trace and a result."""
+
+    commands: Beats
+    before: State
+    header: Header | None = None
+    trace: Trace = field(default_factory=dict)
+    result: BatchResult | None = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    sent: Mapping[str, Beats]  # by the host's port
+    rounds: tuple[Round, ...]
+    loading: int  # so many of the first commands load the parameters
+
+
+def training(manifest: Manifest, seed: int, *, export: bool = True) -> Scenario:
+    """Five updates, with new exponents from the fourth, a short batch, an evaluation and an export."""
+    size = _batch_size(manifest, _TRAINING_CYCLES)
+    # The design's lags, in proportion.
+    lag, dense_lag = (-(-lag * size // manifest.batch_size) for lag in (manifest.lag, manifest.dense_lag))
+    script = _Script(manifest, seed, size, lag, dense_lag)
+    script.load(script.policy.initial_state)
+    # Larger than the samples that seeded the exponents, so values saturate until those follow.
+    for count in (size, size, max(lag - 1, 1), size):
+        script.train(script.samples(count, scale=3))
+    script.evaluate(script.samples(size, scale=3))
+    script.train(script.samples(size, scale=3))
+    return script.finish(export=export)
+
+
+def without_lag(manifest: Manifest, seed: int) -> Scenario:
+    size = min(2, manifest.batch_size)
+    script = _Script(manifest, seed, size, 0, 0)
+    script.load(script.policy.initial_state)
+    for _ in range(2):
+        script.train(script.samples(size))
+    return script.finish()
+
+
+def extremes(manifest: Manifest, seed: int) -> Scenario:
+    """One batch, with no bank swap inside it, in which every sample and parameter is at its limit."""
+    size = _batch_size(manifest, _EXTREME_CYCLES)
+    script = _Script(manifest, seed, size, 0, 0)
+    widths = bank_bits(manifest.network, manifest.precision)
+    script.load(
+        {
+            name: ParameterState(
+                *(script.signs(shape) * largest(bits) for bits in (MASTER_BITS,) * 2 + (widths[name],) * 2)
+            )
+            for name, shape in manifest.network.parameters.items()
+        }
+    )
+    batch = script.samples(size)
+    script.train(Samples(script.signs(batch.images.shape) * 64.0, batch.labels))
+    return script.finish()
+
+
+def _batch_size(manifest: Manifest, cycles: int) -> int:
+    return min(manifest.batch_size, max(_FEWEST_SAMPLES, cycles // manifest.summary.period))
+
+
+@dataclass(frozen=True)
+class _Blank:
+    count: int
+
+    def has_come(self) -> bool:
+        return True
+
+    def wait(self, watch: Callable[[], None] | None = None) -> Beats:
+        return np.zeros((self.count, REPORT_LANES), np.uint32)
+
+
+class _Recorder:
+    """Takes the place of a chain's streams. Its answers are blank: the reference gives the real ones."""
+
+    def __init__(self) -> None:
+        self.sent: dict[str, list[Beats]] = {}
+        self.rounds: list[Beats] = []
+
+    def write(self, port: str, beats: Beats) -> None:
+        self.sent.setdefault(port, []).append(beats.copy())
+
+    def read(self, port: str, count: int) -> _Blank:
+        self.rounds.append(self.sent[COMMANDS][-1])
+        return _Blank(count)
+
+    def close(self) -> None:
+        self.rounds.clear()
+
+
+class _Script:
+    """Steps the host and the reference together."""
+
+    _reference: Reference
+
+    def __init__(self, manifest: Manifest, seed: int, size: int, lag: int, dense_lag: int) -> None:
+        self._network, self._precision = manifest.network, manifest.precision
+        self._random = np.random.default_rng(seed)
+        self._settings = Settings(seed=seed, batch_size=size, lag=lag, dense_lag=dense_lag, weight_decay=0.01)
+        # Biases are mostly positive, so that few ReLUs are dead.
+        weights = {
+            name: self._random.normal(0.3, 0.2, values.shape) if values.ndim == 1 else values
+            for name, values in he_normal(self._network, seed).items()
+        }
+        self.policy = ScalePolicy(self._network, self._precision, self._settings, weights, self.samples(size))
+        self._recorder = _Recorder()
+        # Without wires, the host leaves the links for the bench to open.
+        self._host = ChainDevice(manifest.model_copy(update={"wires": ()}), self._recorder)
+        self._rounds: list[Round] = []
+
+    def samples(self, count: int, scale: float = 1) -> Samples:
+        channels, height, width = self._network.input_shape
+        images = scale * self._random.uniform(-1, 1, (count, height, width, channels))
+        return Samples(images, self._random.integers(self._network.classes, size=count))
+
+    def signs(self, shape: tuple[int, ...]) -> Integers:
+        """The first sample or channel is all plus and the second all minus, so sums reach their bounds."""
+        signs: Integers = self._random.choice([-1, 1], shape)
+        signs[:1], signs[1:2] = 1, -1
+        return signs
+
+    def load(self, state: State) -> None:
+        self._reference = Reference(self._network, self._precision, state)
+        self._host.load(state)
+        self._loading = sum(map(len, self._recorder.sent[COMMANDS]))
+        self._note_rounds()
+
+    def train(self, batch: Samples) -> None:
+        header = self.policy.training_header(len(batch), self._settings.lr, batch.peak())
+        self.policy.observe(self._run(header, batch))
+
+    def evaluate(self, batch: Samples) -> None:
+        self._run(self.policy.evaluation_header(len(batch)), batch)
+
+    def finish(self, *, export: bool = False) -> Scenario:
+        if export:
+            self._host.export()
+            self._note_rounds()
+        sent = {port: np.concatenate(parts) for port, parts in self._recorder.sent.items()}
+        return Scenario(sent, tuple(self._rounds), self._loading)
+
+    def _run(self, header: Header, batch: Samples) -> BatchResult:
+        samples = batch.quantised(header.exponents[INPUT], operand_bits(self._precision))
+        self._host.submit(header, samples, batch.labels)
+        self._note_rounds(header)
+        own = self._rounds.pop()
+        trace: Trace = {LABELS: batch.labels.reshape(-1, 1, 1, 1)}
+        result = self._reference.run(header, samples, batch.labels, trace)
+        self._rounds.append(Round(own.commands, own.before, header, trace, result))
+        return result
+
+    def _note_rounds(self, header: Header | None = None) -> None:
+        new = self._recorder.rounds[len(self._rounds) :]
+        self._rounds += [Round(commands, dict(self._reference.state), header) for commands in new]

@@ -1,0 +1,145 @@
+"""Which benches a design gets, and under which conditions each runs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from gradchain.host.links import LARGEST
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.plan.latency import WIRE_SECONDS
+from gradchain.hwgen.plan.links import REPORT_PORT
+from gradchain.sim.verify import scenarios
+from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
+from gradchain.sim.verify.expected import expected_words, preloaded_words
+from gradchain.sim.verify.scenarios import Scenario
+from gradchain.sim.verify.shims import monitor_benches, shim_benches, status_words
+from gradchain.sim.verify.topology import Topology
+
+_GAPS = (Pauses(2, 2), Pauses(10, 2), Pauses(30, 10), Pauses(150, 60))
+# Long enough for a pipeline to run dry, or for an output's FIFO to fill.
+_STARVED = (Pauses(1.5, 6), Pauses(20, 60), Pauses(60, 200))
+# The chance of each fault in a frame. The shims' own run is short, so it needs more.
+_FAULT_CHANCE = 0.02
+_SHIMS_FAULT_CHANCE = 0.06
+# Python takes tens of microseconds a cycle for each stream, so it gets the benches that end soon.
+_MOST_BEATS_BY_COCOTB = 400
+# A link takes some 20 cycles for each value that is loaded or exported through it.
+_MOST_PARAMETERS_FROM_HOST = 5_000
+_MOST_BEATS_OVER_LINKS = 1_000
+_MOST_PARAMETERS = 2_000_000
+
+
+def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[Run]:
+    """The longest first. `only` holds patterns for kernels' and boards' names, LINKS or CHAIN."""
+    picked = _picked(manifest, only)
+    parameters = sum(map(math.prod, manifest.network.parameters.values()))
+    if parameters > _MOST_PARAMETERS:
+        raise InputError(
+            f"{manifest.network.name} has {parameters:,} parameters, and the benches can hold the words of "
+            f"{_MOST_PARAMETERS:,}. Verify a narrower network with the same layers, or use `train --exact`."
+        )
+    topology, random = Topology(manifest), np.random.default_rng(seed)
+    run_number, next_run_number = map(int, 1 + random.choice(LARGEST, 2, replace=False))
+    status = status_words(topology, run_number)
+    clean = WireFaults(math.ceil(WIRE_SECONDS * manifest.summary.clock_mhz * 1e6))
+    latency = int(random.integers(1, 2 * clean.latency))
+    faulty, hostile = (
+        WireFaults(latency, loss=chance, duplication=chance, damage=chance)
+        for chance in (_FAULT_CHANCE, _SHIMS_FAULT_CHANCE)
+    )
+    training, without_lag = scenarios.training(manifest, seed), scenarios.without_lag(manifest, seed)
+
+    def apart(scenario: Scenario) -> tuple[Bench, ...]:
+        words = expected_words(topology, scenario) | status
+        benches = wanted(_bench(_name(group), group, words) for group in topology.groups(words))
+        return tuple(_shortened(bench, topology) for bench in benches)
+
+    def together(scenario: Scenario, *, preloaded: bool) -> tuple[Bench, ...]:
+        if only and CHAIN not in only:
+            return ()
+        words, loads = (
+            preloaded_words(topology, scenario) if preloaded else (expected_words(topology, scenario), {})
+        )
+        chain = _bench(CHAIN, manifest.kernels, words | status)
+        return (replace(chain, feeds={**chain.feeds, **loads}, by_cocotb=True),)
+
+    def wanted(benches: Iterable[Bench]) -> tuple[Bench, ...]:
+        return tuple(bench for bench in benches if any(kernel.name in picked for kernel in bench.kernels))
+
+    def shims(number: int, *, clean: bool = False) -> tuple[Bench, ...]:
+        return wanted(shim_benches(topology, random, number, clean=clean))
+
+    large = parameters > _MOST_PARAMETERS_FROM_HOST
+    chain_training = scenarios.training(manifest, seed, export=False) if large else training
+    interrupted = Run("interrupted", shims(run_number), clean)
+    runs = [
+        Run("training_on_faulty_wires", together(chain_training, preloaded=large), faulty, _GAPS),
+        Run("training", apart(training), faulty, _GAPS),
+        Run("lag_0", together(without_lag, preloaded=True), clean),
+        Run("starved", tuple(map(_by_cocotb_if_short, apart(without_lag))), clean, _STARVED),
+        Run("extreme_operands", apart(scenarios.extremes(manifest, seed)), clean, times_tiles=True),
+        Run("faulty_wire", shims(run_number), hostile),
+        Run("reset_in_mid_frame", shims(next_run_number), clean, interrupts=interrupted),
+        Run("clean_wire", shims(run_number, clean=True) + wanted(monitor_benches(topology, random)), clean),
+    ]
+    return [run for run in runs if run.benches]
+
+
+def _bench(name: str, kernels: tuple[Kernel, ...], words: Mapping[str, Words]) -> Bench:
+    bare = Bench(name, kernels, {}, {})
+    return replace(
+        bare,
+        feeds={stream: words[stream] for stream in sorted(bare.inputs - bare.outputs) if stream in words},
+        expected={stream: words[stream] for stream in sorted(bare.outputs) if stream in words},
+    )
+
+
+def _shortened(bench: Bench, topology: Topology) -> Bench:
+    """Where links only carry streams, the start of each will do."""
+    sources = set(map(topology.original, bench.feeds)) | {REPORT_PORT}
+    if bench.name != LINKS or not sources.issuperset(map(topology.original, bench.expected)):
+        return bench
+
+    def start(streams: Mapping[str, Words]) -> dict[str, Words]:
+        return {name: words.first(_MOST_BEATS_OVER_LINKS) for name, words in streams.items()}
+
+    return replace(bench, feeds=start(bench.feeds), expected=start(bench.expected))
+
+
+def _name(group: tuple[Kernel, ...]) -> str:
+    if any(map(_is_link, group)):
+        return LINKS
+    return group[0].name if len(group) == 1 else f"{group[0].name}_and_{len(group) - 1}_more"
+
+
+def _is_link(kernel: Kernel) -> bool:
+    return kernel.template.startswith("link/")
+
+
+def _by_cocotb_if_short(bench: Bench) -> Bench:
+    beats = sum(len(words.beats) for words in (*bench.feeds.values(), *bench.expected.values()))
+    return replace(bench, by_cocotb=beats <= _MOST_BEATS_BY_COCOTB)
+
+
+def _picked(manifest: Manifest, only: Sequence[str]) -> set[str]:
+    members: dict[str, set[str]] = {CHAIN: set()}
+    for kernel in manifest.kernels:
+        members[kernel.name] = {kernel.name}
+        members.setdefault(manifest.boards[kernel.board].name, set()).add(kernel.name)
+        if _is_link(kernel):
+            members.setdefault(LINKS, set()).add(kernel.name)
+    picked: set[str] = set()
+    for pattern in only or ["*"]:
+        if not (matches := [name for name in members if fnmatchcase(name, pattern)]):
+            nearest = get_close_matches(pattern, members, n=1, cutoff=0)[0]
+            raise InputError(
+                f"Nothing in the design matches {pattern!r} (the nearest is {nearest}). "
+                f"Give --only a kernel, a board, a pattern such as 'conv1_*', {LINKS} or {CHAIN}."
+            )
+        picked.update(*(members[name] for name in matches))
+    return picked

@@ -1,0 +1,70 @@
+"""Who writes and reads each of a design's streams, and which streams only repeat another."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from gradchain.hwgen.manifest import Kernel, Manifest
+
+
+@dataclass(frozen=True)
+class Copy:
+    """What a stream must repeat word for word, and the kernels that answer for that."""
+
+    source: str
+    kernels: tuple[Kernel, ...]
+    carrier: str | None = None  # brings the words to the last of them, and is itself a copy
+
+
+class Topology:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.streams = {stream.name: stream for stream in manifest.streams}
+        self.writers = {name: kernel for kernel in manifest.kernels for name in kernel.outputs.values()}
+        self.readers = {name: kernel for kernel in manifest.kernels for name in kernel.inputs.values()}
+        self._wire_sources = {wire.sink: wire.source for wire in manifest.wires}
+
+    def port(self, stream: str) -> str:
+        """The writer's name for it."""
+        return next(port for port, name in self.writers[stream].outputs.items() if name == stream)
+
+    def copy(self, stream: str) -> Copy | None:
+        if not (writer := self.writers.get(stream)):
+            return None
+        port = self.port(stream)
+        match writer.template:
+            case "kernels/fork":
+                return Copy(writer.inputs["in"], (writer,))
+            case "link/receive" if port == "words":
+                send = self.writers[self._wire_sources[writer.inputs["wire"]]]
+                return Copy(send.inputs["words"], (send, writer))
+            case "link/demux" if port.startswith("out"):
+                carrier, entry = writer.inputs["merged"], port.replace("out", "in")
+            case "link/unpack" | "link/join":
+                carrier, entry = writer.inputs["flits"], "beats"
+            case _:
+                return None
+        partner = self.writers[self.original(carrier)]
+        return Copy(partner.inputs[entry], (partner, writer), carrier)
+
+    def original(self, stream: str) -> str:
+        """Back through forks and links."""
+        while copy := self.copy(stream):
+            stream = copy.source
+        return stream
+
+    def groups(self, known: Container[str]) -> list[tuple[Kernel, ...]]:
+        """The smallest sets of kernels between which only `known` streams run."""
+        neighbours: dict[str, set[str]] = {kernel.name: set() for kernel in self.manifest.kernels}
+        for stream, reader in self.readers.items():
+            writer = self.writers.get(self._wire_sources.get(stream, stream))
+            if writer and stream not in known:
+                neighbours[writer.name].add(reader.name)
+                neighbours[reader.name].add(writer.name)
+        groups = []
+        while neighbours:
+            members, frontier = set(), {next(iter(neighbours))}
+            while frontier:
+                members |= frontier
+                frontier = set().union(*map(neighbours.pop, frontier)) - members
+            groups.append(tuple(kernel for kernel in self.manifest.kernels if kernel.name in members))
+        return groups

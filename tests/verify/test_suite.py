@@ -1,0 +1,89 @@
+"""What the benches cover, and what `verify` refuses. Nothing here is simulated."""
+
+import numpy as np
+import pytest
+from verify.small import generate
+
+import gradchain
+from gradchain.sim import doctor
+from gradchain.sim.verify import scenarios
+from gradchain.sim.verify.suite import make_runs
+
+
+@pytest.fixture(scope="module")
+def design(tmp_path_factory):
+    return generate(tmp_path_factory.mktemp("design"))
+
+
+def benches(manifest, *only):
+    return {bench.name: bench for run in make_runs(manifest, 1, only) for bench in run.benches}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_training_has_five_updates_new_exponents_a_short_batch_and_an_evaluation(design, seed):
+    batches = [round_ for round_ in scenarios.training(design.manifest, seed).rounds if round_.result]
+    trained = [batch for batch in batches if batch.header.training]
+    assert (len(trained), len(batches)) == (5, 6)
+    assert trained[0].header.exponents["input"] < trained[-1].header.exponents["input"]
+    assert any(batch.header.count < batch.header.lag for batch in trained)
+    assert any(batch.header.count > batch.header.lag > 0 for batch in trained)
+    for name in design.manifest.network.parameters:
+        assert any(np.any(batch.trace[f"{name}.gradient"]) for batch in trained)
+
+
+def test_every_kernel_has_a_bench_apart_from_the_chain(design):
+    apart = [bench for name, bench in benches(design.manifest).items() if name != "chain"]
+    assert {kernel.name for bench in apart for kernel in bench.kernels} == {
+        kernel.name for kernel in design.manifest.kernels
+    }
+    assert all(bench.feeds and bench.expected for bench in apart)
+
+
+def test_a_stream_that_the_reference_cannot_name_joins_its_kernels_in_one_bench(design):
+    manifest = design.manifest
+    sums = next(kernel for kernel in manifest.kernels if kernel.name == "conv_forward_0").outputs["sums"]
+    streams = [it.model_copy(update={"content": None}) if it.name == sums else it for it in manifest.streams]
+    (bench,) = benches(manifest.model_copy(update={"streams": tuple(streams)}), "conv_forward_0").values()
+    assert [kernel.name for kernel in bench.kernels] == ["conv_forward_0", "conv_forward_0_round"]
+    assert sums not in bench.feeds | bench.expected
+
+
+def test_only_picks_kernels_boards_links_or_the_chain(design):
+    manifest = design.manifest
+    assert benches(manifest, "relu_b*d", "chain").keys() == {"relu_backward", "chain"}
+    assert benches(manifest, "links").keys() == {
+        "links",
+        "link0to1_shims",
+        "link0to1_monitor",
+        "link1to0_monitor",
+    }
+    second = benches(manifest, "board1")
+    assert all(any(kernel.board == 1 for kernel in bench.kernels) for bench in second.values())
+    assert "board1_dispatch" in second and "chain" not in second
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"only": "relu_backwards"}, r"matches 'relu_backwards' \(the nearest is relu_backward\)"),
+        ({"seed": -1}, "The seed is -1. Give a whole number from 0"),
+        ({"out": __file__, "only": "relu_backward"}, "Give --out another folder"),
+    ],
+)
+def test_refusals(design, options, message):
+    with pytest.raises(gradchain.InputError, match=message):
+        gradchain.verify(design, **options)
+
+
+def test_without_cocotb_it_gives_the_install_command(design, monkeypatch):
+    monkeypatch.setattr(doctor, "_version", lambda package: None if package == "cocotb" else "99")
+    with pytest.raises(gradchain.InputError, match=r"lacks cocotb>=.*pip install 'gradchain\[verify\]'"):
+        gradchain.verify(design)
+
+
+def test_a_users_file_among_the_results_is_not_replaced(tmp_path):
+    generate(tmp_path)
+    (tmp_path / "verification").mkdir()
+    (tmp_path / "verification" / "notes.txt").touch()
+    with pytest.raises(gradchain.InputError, match=r"holds verification/notes\.txt"):
+        generate(tmp_path)
