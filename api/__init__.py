@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gradchain.checking import doctor as doctor
+    from gradchain.checking import verify as verify
     from gradchain.designing import Design as Design
     from gradchain.designing import generate as generate
     from gradchain.designing import lower as lower
@@ -15,9 +17,12 @@ if TYPE_CHECKING:
     from gradchain.running import train as train
     from gradchain.sim.timed import Simulation as Simulation
     from gradchain.simulating import simulate as simulate
+    from gradchain.sim.verilator.wires import Wires as Wires
 
 # Imported on first use, so that the command line starts without NumPy or OpenCL.
 _HOMES = {
+    "doctor": "checking",
+    "verify": "checking",
     "Design": "designing",
     "generate": "designing",
     "lower": "designing",
@@ -29,6 +34,7 @@ _HOMES = {
     "train": "running",
     "Simulation": "sim.timed",
     "simulate": "simulating",
+    "Wires": "sim.verilator.wires",
 }
 __all__ = list(_HOMES)
 
