@@ -4,21 +4,25 @@ A kernel that polls ends its step with `if (!(filling || computing)) IDLE();`, w
 A kernel that blocks has only one.
 """
 
-from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pycparser import c_ast  # type: ignore[import-untyped]
+from pycparser.c_parser import ParseError  # type: ignore[import-untyped]
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower.balance import balance
 from gradchain.hwgen.lower.banks import make_banks
+from gradchain.hwgen.lower.errors import LoweringError
 from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.source import parse, walk
 from gradchain.hwgen.lower.step import Step, Stream, build_step
+from gradchain.sim.timed.pieces import parse_piece, parse_shared, split
 from gradchain.sim.timed.slicing import drop_data
+
+_REMEMBERED_BODIES = 256
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,17 @@ class GatedStep:
 
 def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedStep:
     """Finding the stages means lowering all the arithmetic, so there are none unless it is `pipelined`."""
-    tree = parse(source, [include_folder])
-    stages = _stages(build_step(tree, str(source))) if pipelined else {}
-    kernel = next(
-        item for item in tree.ext if isinstance(item, c_ast.FuncDef) and "static" not in item.decl.storage
-    )
-    step = kernel.body.block_items[-1].stmt
-    drop_data(step)
-    statements = step.block_items
-    names = _activities(statements)
-    for name in names:
-        _add_gate(kernel, statements, name, source)
-    streams = build_step(tree, str(source)).streams
+    stages = _stages(build_step(parse(source, [include_folder]), str(source))) if pipelined else {}
+    try:
+        *outer, (signature, body) = split(source, include_folder)
+        block, names = _gated_body(body)
+        kernel = c_ast.FuncDef(parse_piece(f"{signature};"), None, block, block.coord)
+        kernel.decl.type.args.params += [_gate(name).decl.type.args.params[0] for name in names]
+        items = [parse_shared(head + rest) for head, rest in outer]
+        streams = build_step(c_ast.FileAST([*items, kernel]), str(source)).streams
+    except (ParseError, LoweringError, LookupError, ValueError, AttributeError):
+        build_step(parse(source, [include_folder]), str(source))  # which names the line of any fault
+        raise _unnamed_activities(source) from None
     own = len(streams) - len(names)
     if not names and any(stream.is_polled for stream in streams):
         raise _unnamed_activities(source)
@@ -67,23 +70,29 @@ def _activities(statements: list[c_ast.Node]) -> list[str]:
     return []
 
 
-def _add_gate(kernel: c_ast.FuncDef, statements: list[c_ast.Node], name: str, source: Path) -> None:
-    declared = next((item for item in statements if isinstance(item, c_ast.Decl) and item.name == name), None)
-    if declared is None or declared.init is None:
-        raise _unnamed_activities(source)
-    gate, names = deepcopy(_gate()), {"GATE": f"{name}_gate", "ACTIVITY": name}
-    for part in walk(gate):
-        if isinstance(part, c_ast.ID | c_ast.Decl):
-            part.name = names.get(part.name, part.name)
-    has_room, tell = gate.body.block_items
-    kernel.decl.type.args.params += gate.decl.type.args.params
-    declared.init = c_ast.BinaryOp("&&", has_room, declared.init, declared.coord)
-    statements.insert(statements.index(declared) + 1, tell)
+@lru_cache(maxsize=_REMEMBERED_BODIES)
+def _gated_body(text: str) -> tuple[c_ast.Compound, list[str]]:
+    """Kernels of one template mostly share it: their sizes are constants at file scope."""
+    body = parse_piece(f"void kernel() {text}").body
+    step = body.block_items[-1].stmt
+    drop_data(step)
+    statements, names = step.block_items, _activities(step.block_items)
+    declared = {item.name: item for item in statements if isinstance(item, c_ast.Decl) and item.init}
+    for name in names:
+        has_room, tell = _gate(name).body.block_items
+        declared[name].init = c_ast.BinaryOp("&&", has_room, declared[name].init, has_room.coord)
+        statements.insert(statements.index(declared[name]) + 1, tell)
+    return body, names
 
 
 @cache
-def _gate() -> c_ast.FuncDef:
-    return parse(Path(__file__).with_name("gate.h"), []).ext[0]
+def _gate(activity: str) -> c_ast.FuncDef:
+    gate = parse(Path(__file__).with_name("gate.h"), []).ext[0]
+    names = {"GATE": f"{activity}_gate", "ACTIVITY": activity}
+    for part in walk(gate):
+        if isinstance(part, c_ast.ID | c_ast.Decl):
+            part.name = names.get(part.name, part.name)
+    return gate
 
 
 def _unnamed_activities(source: Path) -> InputError:

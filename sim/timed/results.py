@@ -41,7 +41,7 @@ class Simulation(Record):
     cycles_per_batch: float
     predicted_images_per_second: float  # by the plan, for comparison
     grain: int  # cycles in a tick
-    arrivals: tuple[int, ...]  # the cycle of each batch's result
+    arrivals: tuple[int, ...]  # the cycle of each batch's result, counted from the first
     timed_batches: int  # the last so many
     critical_path: tuple[Stretch, ...]  # longest first
     links: dict[str, float]  # the share of each wire's rate in use

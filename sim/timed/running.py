@@ -22,6 +22,7 @@ Progress = Callable[[str, int, int], None]  # what is under way, how much of it 
 _FEWEST_BATCHES = 3
 _LONG_BATCH = 128  # samples: from here on, the chain settles within the first batch
 _TICKS_IN_A_SAMPLE = 128  # at least
+_WARMING_UP = 8  # times the grain, for loading the weights and for the first batch
 _CHEAP_WORK = 10**8  # ticks times kernels: about a second
 _PIPELINED_GRAIN = 64  # cycles: in a longer tick, the kernels' few stages do not show
 _WORK_BETWEEN_CALLS = 10**7  # so that an interrupt is heard
@@ -52,9 +53,12 @@ def simulate(
         _add_kernels(model, host, design, grain <= _PIPELINED_GRAIN, progress)
         numbers = {owner: number for number, owner in enumerate(model.owners)}
         owners = [numbers[owner] for owner in model.owners]
+        progress("Replaying", 0, batches)
+        engine.start_replay(_WARMING_UP * grain, owners, model.bounds, model.resources.values())
+        _await_result(model, host, 1)
         engine.start_replay(grain, owners, model.bounds, model.resources.values())
-        arrivals = []
-        for done in range(batches):
+        arrivals = [0]
+        for done in range(1, batches):
             progress("Replaying", done, batches)
             if done == batches - timed:
                 engine.open_accounts()

@@ -44,7 +44,7 @@ class Accounts {
     if (std::exchange(followed[process], replay.tick) == replay.tick) return;
     std::shared_ptr<Stretch> &path = paths[process];
     int cause = replay.cause[process];
-    if (int source = cause >= 0 ? replay.bound(cause).source : process; source != process) {
+    if (int source = cause >= 0 ? replay.source(cause) : process; source != process) {
       follow(source);
       if (path != paths[source]) path = paths[source];
     } else if (!path || path->process != process || path->cause != cause) {
@@ -57,7 +57,7 @@ class Accounts {
     int64_t idle = replay.grain - (replay.steps[process] - replay.before[process]);
     int cause = replay.cause[process];
     for (int hops = 0; cause >= 0 && hops < MOST_ACTIVITIES; hops++) {
-      int source = replay.bound(cause).source;
+      int source = replay.source(cause);
       if (kernels[source] != kernels[process]) {
         for (auto &[bound, cycles] : waits[process])
           if (bound == cause) return void(cycles += idle);

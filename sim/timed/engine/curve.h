@@ -1,5 +1,6 @@
 // How far one count has come just before another passes a given value: a staircase of nested repeats.
 #pragma once
+#include <cstdlib>
 #include <map>
 #include <optional>
 #include <utility>
@@ -8,12 +9,6 @@
 
 // Curves are numbered from 0. These two need no table.
 constexpr int IDENTITY = -1, FLAT = -2;
-
-// The straight stretch of a curve that was last looked at.
-struct Cursor {
-  int64_t first = 0, end = 0, y = 0;
-  bool rising = false;
-};
 
 class Curves {
  public:
@@ -24,6 +19,20 @@ class Curves {
   struct Path {
     std::vector<Piece> pieces;
     int64_t width = 0, height = 0;
+  };
+
+  // A piece where it lies in the whole curve.
+  struct Placed {
+    int64_t left = 0, right = 0, y = 0;
+    const Piece *piece = nullptr;
+
+    bool holds(int64_t x) const { return left <= x && x < right; }
+  };
+  // The straight stretch that was last looked at, and a piece that should hold the next few.
+  struct Cursor {
+    int64_t left = 0, right = 0, y = 0;
+    bool rising = false;
+    Placed around;
   };
 
   // x grows by `width`, and then y by `height`.
@@ -92,12 +101,13 @@ class Curves {
 
   int64_t at(int curve, int64_t x, Cursor &cursor) const {
     if (curve == IDENTITY) return x;
-    if (x < cursor.first || x >= cursor.end) cursor = find(paths[curve], x);
-    return cursor.y + (cursor.rising ? x - cursor.first : 0);
+    if (x < cursor.left || x >= cursor.right) find(paths[curve], x, cursor);
+    return cursor.y + (cursor.rising ? x - cursor.left : 0);
   }
 
  private:
   static constexpr size_t MOST_INLINED = 16;
+  static constexpr int64_t JUMPS = 4;
 
   std::vector<Path> paths;
   std::map<Integers, int> known;
@@ -113,23 +123,26 @@ class Curves {
     path.height += height * times;
   }
 
-  Cursor find(const Path &whole, int64_t x) const {
-    if (x >= whole.width) return {whole.width, UNBOUNDED, whole.height, false};
-    int64_t left = 0, y = 0;
-    for (const Path *path = &whole;;) {
-      const Piece *piece = path->pieces.data(), *end = piece + path->pieces.size();
-      for (size_t count = end - piece; count > 1; count -= count / 2)
-        piece += piece[count / 2].x <= x - left ? count / 2 : 0;
-      int64_t right = left + (piece + 1 < end ? piece[1].x : path->width);
-      left += piece->x;
-      y += piece->y;
-      if (piece->shape == IDENTITY || (piece->shape == FLAT && piece->height == 0))
-        return {left, right, y, piece->shape == IDENTITY};
-      int64_t copies = (x - left) / piece->width;
-      left += copies * piece->width;
-      y += copies * piece->height;
-      if (piece->shape == FLAT) return {left, left + piece->width, y, false};
-      path = &paths[piece->shape];
+  static Placed place(const Path &path, int64_t left, int64_t y, int64_t x) {
+    const Piece *piece = path.pieces.data(), *end = piece + path.pieces.size();
+    for (size_t count = end - piece; count > 1; count -= count / 2)
+      piece += piece[count / 2].x <= x - left ? count / 2 : 0;
+    return {left + piece->x, left + (piece + 1 < end ? piece[1].x : path.width), y + piece->y, piece};
+  }
+
+  void find(const Path &whole, int64_t x, Cursor &cursor) const {
+    if (x >= whole.width) return void(cursor = {whole.width, UNBOUNDED, whole.height, false, {}});
+    int64_t reach = JUMPS * std::abs(x - cursor.left);
+    if (!cursor.around.holds(x)) cursor.around = place(whole, 0, 0, x);
+    for (Placed at = cursor.around;;) {
+      const Piece &piece = *at.piece;
+      if (piece.shape == IDENTITY || (piece.shape == FLAT && piece.height == 0))
+        return void(cursor = {at.left, at.right, at.y, piece.shape == IDENTITY, cursor.around});
+      int64_t copies = (x - at.left) / piece.width;
+      int64_t left = at.left + copies * piece.width, y = at.y + copies * piece.height;
+      if (piece.shape == FLAT) return void(cursor = {left, left + piece.width, y, false, cursor.around});
+      at = place(paths[piece.shape], left, y, x);
+      if (at.right - x > reach) cursor.around = at;
     }
   }
 };

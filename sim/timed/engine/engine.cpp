@@ -86,10 +86,11 @@ const int64_t *build_curve(Engine *engine, const int64_t *values) {
 }
 
 const int64_t *read_curve(Engine *engine, const int64_t *values) {
-  Cursor cursor;
+  Curves::Cursor cursor;
   return reply(engine, {engine->curves.at(values[0], values[1], cursor)});
 }
 
+// A second replay goes on from where the first stopped.
 const int64_t *start_replay(Engine *engine, const int64_t *values) {
   Request request{values};
   int64_t grain = request.one();
@@ -106,7 +107,8 @@ const int64_t *start_replay(Engine *engine, const int64_t *values) {
     for (size_t n = 1; n < fields.size(); n += 2) resource.users.emplace_back(fields[n], fields[n + 1] * UNIT);
   }
   engine->accounts.reset();
-  engine->replay.emplace(engine->curves, engine->owners.size(), bounds, resources, grain);
+  Integers start = engine->replay ? engine->replay->steps : Integers(engine->owners.size());
+  engine->replay.emplace(engine->curves, start, bounds, resources, grain);
   return reply(engine, {});
 }
 

@@ -3,8 +3,6 @@
 // A process takes at most one step a cycle. Each tick starts from that hope and lowers it until every
 // bound holds, so a beat can cross any number of short FIFOs in one tick, and a coarse grain adds no stall.
 #pragma once
-#include <cmath>
-
 #include "curve.h"
 
 // `target` has taken no more steps than allows(gives(the steps of `source`, `latency` cycles ago) + slack).
@@ -31,22 +29,23 @@ class Replay {
   Integers steps, before;  // at the end of this tick, and at its start
   std::vector<int> cause;
 
-  Replay(const Curves &curves, int processes, const std::vector<Bound> &bounds, std::vector<Resource> resources,
-         int64_t grain)
-      : grain(grain), steps(processes), before(processes), cause(processes, OWN_PACE), curves(curves),
-        resources(std::move(resources)), incoming(processes), followers(processes), guessed(processes),
-        queued(processes) {
+  Replay(const Curves &curves, const Integers &start, const std::vector<Bound> &bounds,
+         std::vector<Resource> resources, int64_t grain)
+      : grain(grain), steps(start), cause(start.size(), OWN_PACE), curves(curves),
+        resources(std::move(resources)), incoming(start.size()), followers(start.size()),
+        guessed(start.size()), queued(start.size()) {
     for (const Bound &bound : bounds) {
-      Edge edge{bound, int(bound.latency / grain), int(bound.latency % grain * WHOLE / grain)};
+      Edge edge{bound.source, bound.target, int(bound.latency / grain), int(bound.latency % grain * WHOLE / grain)};
       incoming[bound.target].push_back(edges.size());
       if (edge.ticks == 0) followers[bound.source].push_back(edges.size());
       while (remembered < edge.ticks + 2) remembered *= 2;
       edges.push_back(edge);
+      details.push_back({bound});
     }
     history.assign(remembered, steps);
   }
 
-  const Bound &bound(int index) const { return edges[index]; }
+  int source(int bound) const { return edges[bound].source; }
 
   // False once nothing can ever move again.
   bool advance() {
@@ -70,15 +69,19 @@ class Replay {
   static constexpr int WHOLE = 256;  // a latency is rounded down to this part of a tick
   static constexpr int TURN = 32;    // cycles for which a user of a resource comes first
 
-  struct Edge : Bound {
-    int ticks, part;
+  // What every tick reads of a bound, kept small.
+  struct Edge {
+    int source, target, ticks, part;
     int64_t seen = UNBOUNDED, limit = 0;
-    Cursor given{}, allowed{};
+  };
+  struct Detail : Bound {
+    Curves::Cursor given{}, allowed{};
   };
 
   const Curves &curves;
   std::vector<Resource> resources;
   std::vector<Edge> edges;
+  std::vector<Detail> details;
   std::vector<std::vector<int>> incoming, followers;
   std::vector<Integers> history;
   int64_t remembered = 2, last_move = 0;
@@ -88,8 +91,10 @@ class Replay {
   std::vector<double> wants;
 
   int64_t seen(const Edge &edge) const {
-    if (edge.source == edge.target && edge.ticks == 0)  // credits: `slack` steps in each `latency`
-      return before[edge.source] + edge.slack * grain / edge.latency - edge.slack;
+    if (edge.source == edge.target && edge.ticks == 0) {  // credits: `slack` steps in each `latency`
+      const Bound &bound = details[&edge - edges.data()];
+      return before[edge.source] + bound.slack * grain / bound.latency - bound.slack;
+    }
     auto past = [&](int ticks) { return history[(tick - ticks) & (remembered - 1)][edge.source]; };
     int64_t late = edge.ticks ? past(edge.ticks) : steps[edge.source];
     return edge.part ? late - (late - past(edge.ticks + 1)) * edge.part / WHOLE : late;
@@ -98,7 +103,9 @@ class Replay {
   int64_t limit(Edge &edge, int64_t source) {
     if (source != edge.seen) {
       edge.seen = source;
-      edge.limit = curves.at(edge.allows, curves.at(edge.gives, source, edge.given) + edge.slack, edge.allowed);
+      Detail &bound = details[&edge - edges.data()];
+      int64_t beats = curves.at(bound.gives, source, bound.given);
+      edge.limit = curves.at(bound.allows, beats + bound.slack, bound.allowed);
     }
     return edge.limit;
   }
