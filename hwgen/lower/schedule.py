@@ -14,7 +14,7 @@ from gradchain.hwgen.lower.banks import Bank
 from gradchain.hwgen.lower.errors import LoweringError
 from gradchain.hwgen.lower.node import WIRING, Node, Op, components, reachable
 from gradchain.hwgen.lower.step import Step
-from gradchain.hwgen.lower.timing import HANDSHAKE, STAGE, adds_product, delay
+from gradchain.hwgen.lower.timing import HANDSHAKE, STAGE, adds_product, delay, is_large_table
 
 Moment = tuple[int, int]  # a stage, and a time within it
 
@@ -49,6 +49,7 @@ class Schedule:
         self._tail = self._find_tails()
         # A block RAM's output is slow, so it gets a register of its own.
         self._latency = {bank.read: 1 if bank.in_luts else 2 for bank in banks}
+        self._latency |= {node: 2 for node in self.order if is_large_table(node) and node not in tight}
         self._floor: dict[Node, int] = {}
         self._ready: dict[Node, Moment] = {}
 

@@ -10,6 +10,7 @@ MULTIPLEXER = 10
 FANOUT = 20
 # From what decides whether a stream moves, through `fire`, to all that it enables.
 HANDSHAKE = 2 * GATE + FANOUT
+_BLOCK_TABLE_BITS = 2048
 
 
 def delay(node: Node) -> int:
@@ -44,6 +45,11 @@ def _low_zeros(node: Node) -> int:
     if node.is_constant:
         return max(0, (node.lo & -node.lo).bit_length() - 1)
     return max(0, node.number) if node.op is Op.SHIFT else 0
+
+
+def is_large_table(node: Node) -> bool:
+    """Whether synthesis may put it in block RAM."""
+    return node.table is not None and len(node.table.entries) * node.width >= _BLOCK_TABLE_BITS
 
 
 def adds_product(node: Node) -> bool:

@@ -206,9 +206,14 @@ class Pipeline:
 
 def _table(name: str, table: Table) -> dict[str, object]:
     width, index_bits = table_width(table), index_width(len(table.entries))
-    labels = [*(literal(index, index_bits) for index in range(len(table.entries) - 1)), "default"]
-    entries = [literal(entry, width) for entry in table.entries]
-    cases = list(zip(labels, entries, strict=True))
+    # With few cases it stays logic. Yosys would move a ROM ahead of its address's register, into a slow loop.
+    ((usual, _),) = Counter(table.entries).most_common(1)
+    cases = [
+        (literal(index, index_bits), literal(entry, width))
+        for index, entry in enumerate(table.entries)
+        if entry != usual
+    ]
+    cases.append(("default", literal(usual, width)))
     return {"name": name, "width": width, "index_width": index_bits, "cases": cases}
 
 
