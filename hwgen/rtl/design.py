@@ -4,41 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from gradchain.hwgen.design import digest
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import Module, library
-from gradchain.hwgen.manifest import Kernel, Manifest, Stream, TopLevel
+from gradchain.hwgen.manifest import Kernel, Manifest, TopLevel
 from gradchain.hwgen.render import render
+from gradchain.hwgen.rtl.buses import Bus, DramPort
 from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
 
+__all__ = ["CHAIN", "Bus", "DesignRtl"]
+
 CHAIN = "chain"  # the module that holds every board
-
-
-def lane_bits(stream: Stream) -> int:
-    return 1 if stream.type == "bool" else 8 * np.dtype(stream.type.removesuffix("_t")).itemsize
-
-
-@dataclass(frozen=True)
-class Bus:
-    """A stream's signals: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
-
-    stream: Stream
-    is_input: bool  # it enters its board from the host or from a wire
-
-    @property
-    def name(self) -> str:
-        return self.stream.name
-
-    @property
-    def bits(self) -> int:
-        return self.stream.lanes * lane_bits(self.stream)
-
-    @property
-    def inside(self) -> str:
-        """The signals that kernels use. An input has no kernel to hold its FIFO, so its board holds one."""
-        return f"{self.name}_queued" if self.is_input else self.name
 
 
 @dataclass(frozen=True)
@@ -47,6 +23,7 @@ class _Instance:
     module: str
     parameters: dict[str, int]
     connections: dict[str, str]  # the signals of each port
+    dram: DramPort | None
 
 
 class DesignRtl:
@@ -63,6 +40,11 @@ class DesignRtl:
         self._by_kernel = {kernel.name: group for group in self.distinct for kernel in group.instances}
         inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
         self.buses = {stream.name: Bus(stream, stream.name in inputs) for stream in manifest.streams}
+        self.drams = {  # by mover
+            kernel.name: DramPort(kernel.name, self.buses[kernel.inputs["written"]].stream, kernel.dram.words)
+            for kernel in manifest.kernels
+            if kernel.dram
+        }
 
     def distinct_of(self, kernel: Kernel) -> DistinctKernel:
         return self._by_kernel[kernel.name]
@@ -98,7 +80,7 @@ class DesignRtl:
         return library() | {f"{module.name}.sv": module.verilog for module in map(self.module, kernels)}
 
     def board_files(self, board: TopLevel) -> dict[str, str]:
-        """The top module has the board's name, and `clk`, `rst` and a bus for each of its ports."""
+        """The top module has the board's name, and `clk`, `rst`, a bus for each port and its movers' DRAM."""
         index = self.manifest.boards.index(board)
         kernels = [kernel for kernel in self.manifest.kernels if kernel.board == index]
         top = render(
@@ -111,12 +93,13 @@ class DesignRtl:
                 for name in kernel.outputs.values()
                 if name not in board.ports
             ],
+            drams=[self.drams[kernel.name] for kernel in kernels if kernel.dram],
             instances=list(map(self._instance, kernels)),
         )
         return self.kernel_files(kernels) | {f"{board.name}.sv": top}
 
     def chain_files(self) -> dict[str, str]:
-        """The top module, CHAIN, has every board's ports: the host's, and both ends of each wire.
+        """The top module, CHAIN, has every board's ports: the host's, the DRAM's and both ends of each wire.
 
         Whoever drives it joins each wire's `source` to its `sink`, through a model of their own.
         """
@@ -124,11 +107,13 @@ class DesignRtl:
         for board in self.manifest.boards:
             files |= self.board_files(board)
         boards = {board.name: [self.buses[name] for name in board.ports] for board in self.manifest.boards}
-        return files | {f"{CHAIN}.sv": render("rtl/chain.sv.j2", name=CHAIN, boards=boards)}
+        top = render("rtl/chain.sv.j2", name=CHAIN, boards=boards, drams=self.drams.values())
+        return files | {f"{CHAIN}.sv": top}
 
     def _instance(self, kernel: Kernel) -> _Instance:
         signals = {port: self.buses[name].inside for port, name in (kernel.inputs | kernel.outputs).items()}
-        return _Instance(kernel.name, self.module(kernel).name, self.parameters(kernel), signals)
+        module, dram = self.module(kernel).name, self.drams.get(kernel.name)
+        return _Instance(kernel.name, module, self.parameters(kernel), signals, dram)
 
     def _check_untouched(self, board: TopLevel) -> None:
         path = self.design / board.file

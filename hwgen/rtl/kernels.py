@@ -11,6 +11,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import Module, lower
 from gradchain.hwgen.lower.source import words
 from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.rtl.mover import mover_module
 
 INCLUDE_FOLDER = "include"
 
@@ -20,6 +21,7 @@ class DistinctKernel:
     """One module, which is named after its first instance."""
 
     design: Path
+    manifest: Manifest
     key: str  # a hash of the code with its includes, but without the name and the comments
     instances: tuple[Kernel, ...]  # in the manifest's order
 
@@ -34,6 +36,8 @@ class DistinctKernel:
     @cached_property
     def module(self) -> Module:
         """Lowered on first use."""
+        if self.instances[0].dram:
+            return mover_module(self.source, self.instances[0], self.manifest)
         module = lower(self.source, [self.design / INCLUDE_FOLDER])
         if module.name != self.name:
             raise InputError(f"{self.source} defines {module.name}. Name its kernel {self.name} again.")
@@ -47,4 +51,4 @@ def distinct_kernels(design: Path, manifest: Manifest) -> tuple[DistinctKernel, 
         code = " ".join(words(design / kernel.file, [design / INCLUDE_FOLDER]))
         nameless = re.sub(rf"\bvoid {re.escape(kernel.name)} ?\(", "void (", code)
         groups[digest(nameless.encode())].append(kernel)
-    return tuple(DistinctKernel(design, key, tuple(kernels)) for key, kernels in groups.items())
+    return tuple(DistinctKernel(design, manifest, key, tuple(kernels)) for key, kernels in groups.items())

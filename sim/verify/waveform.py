@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from vcd.writer import Variable, VCDWriter
 
-from gradchain.hwgen.rtl.design import lane_bits
+from gradchain.hwgen.rtl.buses import lane_bits
 from gradchain.sim.verify.judge import Problem
 from gradchain.sim.verify.logs import NEVER, Log
 from gradchain.sim.verify.topology import Topology

@@ -1,12 +1,15 @@
 // Shows the OpenCL driver a Verilated chain as one board, whose every run is one clock cycle.
 #include <backend.h>
 
+#include <algorithm>
 #include <iterator>
+#include <list>
 
 #include "Vchain.h"
+#include "dram.h"
 #include "wire.h"
 
-// HOST_PORTS, STREAM_COUNT, host_pins() and wire_pins()
+// HOST_PORTS, STREAM_COUNT, the DRAM's figures, host_pins(), wire_pins() and dram_pins()
 #include "chain_ports.h"
 
 namespace gradchain {
@@ -33,6 +36,8 @@ class Model {
       source.ready = sink.valid = 0;
       wires_.emplace_back(source, sink, session.wires[wires_.size()], session.seed << 32 | wires_.size());
     }
+    for (const DramPins &pins : dram_pins(chain_))
+      drams_.emplace_back(pins, DRAM_LATENCY, session.seed << 32 | drams_.size());
     set_clock(0);
     set_clock(1);
     chain_.rst = 0;
@@ -48,6 +53,14 @@ class Model {
       }
     }
     for (Wire &wire : wires_) wire.drive(cycle);
+    for (double &bytes : dram_allowance_) bytes = std::min(bytes, 0.0) + DRAM_BYTES_PER_CYCLE;
+    // Whoever is served goes to the back of the queue for its board's bandwidth.
+    std::list<Dram> served;
+    for (auto next = drams_.begin(); next != drams_.end();) {
+      const auto dram = next++;
+      if (dram->step(cycle, dram_allowance_[dram->board()])) served.splice(served.end(), drams_, dram);
+    }
+    drams_.splice(drams_.end(), served);
     set_clock(0);
 
     for (size_t p = 0; p < host_.size(); p++)
@@ -98,6 +111,8 @@ class Model {
   std::vector<Pins> host_;
   Beat waiting_[std::size(HOST_PORTS)];  // between each of those ports and the driver
   std::vector<Wire> wires_;
+  std::list<Dram> drams_;
+  double dram_allowance_[BOARD_COUNT] = {};  // bytes
   uint64_t last_moved_ = 0, last_heard_ = 0;
 };
 

@@ -84,15 +84,19 @@ def _probed_chain(rtl: DesignRtl) -> str:
         board = manifest.boards[bus.stream.board].name
         probes.append((f"{board}.{bus.inside}", f"{board}.{rooms.get(bus.name, f'{bus.name}_room')}"))
     ports = [rtl.buses[name] for board in manifest.boards for name in board.ports]
-    return render("rtl/probed_chain.sv.j2", chain=CHAIN, ports=ports, probes=probes)
+    return render("rtl/probed_chain.sv.j2", chain=CHAIN, ports=ports, drams=rtl.drams.values(), probes=probes)
 
 
 def _port_table(rtl: DesignRtl) -> str:
-    manifest = rtl.manifest
+    manifest, summary = rtl.manifest, rtl.manifest.summary
     return render(
         "rtl/chain_ports.h.j2",
         buses=rtl.buses,
         host=[rtl.buses[name] for name in (*manifest.from_host, *manifest.to_host)],
         status_ports=(COMMAND_PORT, REPORT_PORT),
         wires=manifest.wires,
+        drams=rtl.drams.values(),
+        board_count=len(manifest.boards),
+        dram_latency=manifest.surroundings.read_cycles,
+        dram_bytes_per_cycle=summary.budget.dram_gbps * 1e3 / 8 / summary.clock_mhz,
     )

@@ -1,0 +1,50 @@
+"""The signals that join modules: a stream's, and those between a mover and its DRAM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradchain.hwgen.manifest import Stream
+
+
+def lane_bits(stream: Stream) -> int:
+    return 1 if stream.type == "bool" else 8 * np.dtype(stream.type.removesuffix("_t")).itemsize
+
+
+@dataclass(frozen=True)
+class Bus:
+    """A stream's signals: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
+
+    stream: Stream
+    is_input: bool  # it enters its board from the host or from a wire
+
+    @property
+    def name(self) -> str:
+        return self.stream.name
+
+    @property
+    def bits(self) -> int:
+        return self.stream.lanes * lane_bits(self.stream)
+
+    @property
+    def inside(self) -> str:
+        """The signals that kernels use. An input has no kernel to hold its FIFO, so its board holds one."""
+        return f"{self.name}_queued" if self.is_input else self.name
+
+
+@dataclass(frozen=True)
+class DramPort:
+    """An AXI4 master, `<name>_awaddr` and so on, with `<name>_base` and `<name>_failed`."""
+
+    name: str
+    word: Stream
+    words: int
+
+    @property
+    def bits(self) -> int:
+        """Of its data: a word, padded to a width that AXI4 has."""
+        return max(8, 1 << (self.word.lanes * lane_bits(self.word) - 1).bit_length())
+
+    @property
+    def bytes(self) -> int:
+        return self.words * self.bits // 8

@@ -1,0 +1,54 @@
+"""The DRAM mover: the one kernel whose Verilog is written by hand, and not lowered from its C++."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.lower import Module, Port
+from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
+from gradchain.hwgen.render import render
+from gradchain.hwgen.rtl.buses import DramPort, lane_bits
+
+
+@dataclass(frozen=True)
+class _Described:
+    """What the C++ template asks of a kernel."""
+
+    name: str
+    board: int
+    dram: Dram
+    inputs: dict[str, Stream]
+    outputs: dict[str, Stream]
+
+
+def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
+    """Refuses any C++ but gradchain's own, for which alone the Verilog stands."""
+    assert kernel.dram
+    streams = {stream.name: stream for stream in manifest.streams}
+    inputs, outputs = (
+        {port: streams[name] for port, name in ports.items()} for ports in (kernel.inputs, kernel.outputs)
+    )
+    described = _Described(kernel.name, kernel.board, kernel.dram, inputs, outputs)
+    if source.read_text("utf-8").split() != render("stores/mover.cpp.j2", kernel=described).split():
+        raise InputError(
+            f"{source} is not gradchain's own mover, and the Verilog would not follow it: a mover is "
+            "written for each target. Restore that file, or generate the design again without your template."
+        )
+    word = inputs["written"]
+    dram = DramPort("dram", word, kernel.dram.words)
+    return Module(
+        name=kernel.name,
+        verilog=render(
+            "rtl/mover.sv.j2", name=kernel.name, word_bits=word.lanes * lane_bits(word), dram=dram
+        ),
+        ports=(
+            *(Port(port, "input", it.type, it.lanes, lane_bits(it)) for port, it in inputs.items()),
+            *(Port(port, "output", it.type, it.lanes, lane_bits(it)) for port, it in outputs.items()),
+        ),
+        # These describe a lowered pipeline, and a mover has none.
+        depth=0,
+        memories=(),
+        multipliers=0,
+        flip_flops=0,
+        longest_path_ns=0,
+    )
