@@ -18,6 +18,7 @@ from gradchain.hwgen.plan.ultra import in_blocks
 _STEEPNESS, _AT_TARGET = 8, 0.02
 _STORE = 0.002  # its controller, mover and regrouping, which every slice repeats
 _USE = 0.02  # any use of memory makes the packing harder
+_LEAN_TARGET = 0.8
 _DRAM_TARGET = 0.75
 _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
 _SITE_BYTES = 72  # of DRAM traffic in a cycle: about what the movers of one die's few slices can carry
@@ -26,6 +27,7 @@ _SLOWER = 1.15
 _MARGIN = 3  # samples of the lag that are kept for what the estimate misses
 _JOLTS, _GOOD_ENOUGH = 16, 0.12
 _QUEUES = ("masters", "stash", "notes")
+_CHOICES = ("forward", "backward", "sums", *_QUEUES, "window")
 
 
 @dataclass(frozen=True)
@@ -76,21 +78,24 @@ class Balancer:
         parts = [part for pair in self.demands(storage) for part in pair]
         return self.shares(Demand(*map(sum, zip(*parts, strict=True))))
 
+    def lean(self) -> StorageByLayer:
+        """As little RAM as DRAM's bandwidth allows at this period."""
+        return self._settle(self._start(_LEAN_TARGET), _LEAN_TARGET, self.layers)[0]
+
+    def _start(self, ram_target: float) -> StorageByLayer:
+        if self.total_shares(self.all_local())[0] <= ram_target:
+            return self.all_local()
+        # Starting with much in DRAM lets the descent find the many small returns to RAM.
+        start = {}
+        for layer in self.layers:
+            start[name := layer.node.name] = self._all_in(layer.node, "dram")
+            if self.shares(layer.backward(Storage(), 0))[0] < 4 * layer.share + 0.5 / len(self.layers):
+                start[name] = start[name]._replace(forward=Store(), backward=Store(), sums=Store())
+        return start
+
     def balanced(self, ram_target: float) -> "tuple[Balancer, StorageByLayer]":
         """With a longer period, if memory cannot keep up with this one."""
-        start = self.all_local()
-        if self.total_shares(start)[0] > ram_target:
-            # Starting with much in DRAM lets the descent find the many small returns to RAM.
-            away = {layer.node.name: self._all_in(layer.node, "dram") for layer in self.layers}
-            light = {
-                layer.node.name: away[layer.node.name]._replace(
-                    forward=Store(), backward=Store(), sums=Store()
-                )
-                for layer in self.layers
-                if self.shares(layer.backward(Storage(), 0))[0] < 4 * layer.share + 0.5 / len(self.layers)
-            }
-            start = away | light
-        best = (self, *self._descend(start, ram_target))
+        best = (self, *self._descend(self._start(ram_target), ram_target))
         while best[2] > _SLOWER - 1:
             slower = replace(self, period=math.ceil(best[0].period * _SLOWER))
             storage, price = slower._descend(best[1], ram_target)
@@ -128,7 +133,7 @@ class Balancer:
         price, improved = self._price(storage, ram_target), True
         while improved:
             improved = False
-            for node, field in product((layer.node for layer in layers), Storage._fields):
+            for node, field in product((layer.node for layer in layers), _CHOICES):
                 for changed in self._changes(node, storage[node.name], field):
                     trial = {**storage, node.name: changed}
                     if (trial_price := self._price(trial, ram_target)) < price - 1e-5:

@@ -73,7 +73,7 @@ def convolve(
     groups = ceil_div(count, tile.m)
 
     def cycles(lanes: int) -> int:
-        return groups * sweep.cycles(pixels.words, least=tile.n * tile.m // lanes + 1)
+        return groups * sweep.cycles(pixels.words, least=tile.n * tile.m // lanes)
 
     # Rounding is dear, so drain as few lanes at once as keeps the tile from waiting.
     lanes = next(
@@ -124,7 +124,7 @@ def _from_store(
     lag = request.lag_of(job.node)
     passes = sum(ceil_div(run * job.rows, job.store.rows) for run in (lag, request.batch_size - lag))
     traffic = passes * taps * count * job.summed * request.bits / (request.batch_size * pace.period)
-    bits, burst = memory_word(traffic)
+    bits, burst = memory_word(traffic, job.store.place)
     if job.backward:
         # The bank comes input by input, which is how a backward tile takes it.
         ordered = replace(bank, content=bank.carries.model_copy(update={"private": True}))

@@ -51,12 +51,14 @@ def last_pass(node: Node, period: int, storage: Storage) -> float:
 
 
 def stash_samples(request: Request, period: int, storage: StorageByLayer) -> dict[str, int]:
-    """A sample also waits for the rest of its group, which a shorter stash would lock out."""
-    trips, samples, group = round_trips(request, period, storage), {}, 1
+    """A sample also waits for the rest of each group that it joins, which a shorter stash would lock out."""
+    trips, samples = round_trips(request, period, storage), {}
+    group = needed = 1
+    owners = {node.name: stage[0].name for stage in request.network.stages for node in stage}
     for node in reversed(request.network.nodes):
         stores = storage.get(node.name, _LOCAL)
-        group = max(
-            group, stores.forward.rows // node.output.height, stores.backward.rows // node.input.height
-        )
-        samples[node.name] = math.ceil(trips[node.name] / period) + group + 1
+        for size in (stores.forward.rows // node.output.height, stores.backward.rows // node.input.height):
+            group, needed = max(group, size), needed + max(size - 1, 0)
+        cover = storage[owners[node.name]].cover if node.name in owners else 1
+        samples[node.name] = max(math.ceil(cover * (trips[node.name] / period + group + 1)), needed)
     return samples

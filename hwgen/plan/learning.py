@@ -73,7 +73,7 @@ def train_weights(
         wide = next((w for w in widths if 1.4 * tile.n * tile.m / w < store.rows * columns), tile.m)
         totals = private(f"{name}.totals", passes, sums.beats * lanes, per_batch=True)
         drained = signal(name, signed_type(max(pass_bits, 32)), wide, totals)
-    sweeps = max(store.rows * columns, tile.n * tile.m // drained.lanes + 1 if streamed else 0) / store.rows
+    sweeps = max(store.rows * columns, tile.n * tile.m // drained.lanes if streamed else 0) / store.rows
     circuit.add(
         name,
         "gradient_passes" if streamed else "gradient",

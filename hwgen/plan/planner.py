@@ -1,7 +1,10 @@
 """Makes the plan: tries the stores' places in the order of preference, and keeps the fastest."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from itertools import product
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan.assembly import Kind
@@ -15,7 +18,8 @@ from gradchain.hwgen.plan.timing import transport_bounds
 
 # Shares of the chain's RAM that the estimate may fill. The rest goes to ports, FIFOs and links.
 _RAM_TARGETS = (0.65, 0.75, 0.55, 0.4)
-_POOLED_RAM_TARGET = 0.85
+_HOPELESS = 1.2  # the estimate is generous
+_SLOWDOWNS, _COVERS = (1, 1.3, 1.8, 2.4, 3, 4), (1, 0.7, 0.55, 0.4)
 _USUAL_EFFICIENCY, _GOOD_EFFICIENCY = 0.88, 0.84
 _DEALT_DENSITY = 0.9  # shares of the memory for each share of the DSPs
 _WORTH_A_CHANGE = 1.01
@@ -59,17 +63,31 @@ def _storages(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
         yield first, local
         if request.boards > 1:
             yield first, first.lending(local)
-    # Where convolutions may spill to DRAM and do, no neighbour has RAM to spare.
-    pooled = request.on_chip or not request.budget.dram
-    for target in (_POOLED_RAM_TARGET,) if pooled else _RAM_TARGETS:
-        balancer, storage = first.balanced(target)
-        if balancer.total_shares(storage)[0] > 1.3:
-            continue
-        if pooled and request.boards > 1:
-            yield balancer, balancer.lending(storage)
-            yield balancer, balancer.lending(storage, tiles_too=True)
-        else:
-            yield balancer, storage
+    if request.on_chip or not request.budget.dram:
+        yield from _pooled(first)
+        return
+    # Where convolutions spill to DRAM, no neighbour has RAM to spare.
+    for target in _RAM_TARGETS:
+        yield first.balanced(target)
+
+
+def _pooled(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
+    """With all boards' RAM as one pool. Slower tiles and shorter stashes both save some, at a cost in rate."""
+    lends = first.request.boards > 1
+
+    @cache
+    def slowed(factor: float) -> tuple[Balancer, StorageByLayer]:
+        balancer = replace(first, period=round(first.period * factor))
+        return balancer, balancer.lean()
+
+    for factor, cover in sorted(product(_SLOWDOWNS, _COVERS), key=lambda pair: pair[0] / pair[1]):
+        balancer, storage = slowed(factor)
+        storage = {name: stores._replace(cover=cover) for name, stores in storage.items()}
+        if balancer.total_shares(storage)[0] < _HOPELESS:
+            yield balancer, balancer.lending(storage) if lends else storage
+    balancer, storage = slowed(_SLOWDOWNS[-1])
+    if lends and balancer.total_shares(storage)[0] < 1:
+        yield balancer, balancer.lending(storage, tiles_too=True)
 
 
 def _loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
@@ -92,8 +110,11 @@ def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Pla
             continue
         tried.append(storage)
         search = Search(request, storage, _loads(balancer, storage), dies)
-        slowest = best.bound.cycles / request.batch_size if best else float("inf")
-        plan = search.plan(_ideal_period(request, dies) * (balancer.period / first.period) ** 0.5, slowest)
+        slowest = best.bound.cycles / request.batch_size if best else math.inf
+        fastest = _ideal_period(request, dies) * (balancer.period / first.period) ** 0.5
+        if any("neighbour" in stores.places for stores in storage.values()) and request.on_chip:
+            fastest, slowest = 0.95 * balancer.period, 1.1 * balancer.period
+        plan = search.plan(fastest, slowest)
         if plan and (best is None or plan.images_per_second > _WORTH_A_CHANGE * best.images_per_second):
             best = _within_links(search, plan)
         if best and _is_settled(best):
@@ -104,8 +125,8 @@ def _best_plan(request: Request, dies: int, fixed: StorageByLayer | None) -> Pla
 def _is_settled(plan: Plan) -> bool:
     """Whether other places for the stores have little left to gain."""
     request = plan.request
-    if any(kernel.lent for kernel in plan.netlist.kernels) and plan.bound.kind == "link":
-        return False
+    if any(kernel.lent for kernel in plan.netlist.kernels):
+        return plan.bound.kind != "link" or request.on_chip
     if plan.scarce in (None, "link", "host") or not any(kernel.dram for kernel in plan.netlist.kernels):
         return plan.scarce != "bram"
     return _ideal_period(request, plan.dies) * request.batch_size > _GOOD_EFFICIENCY * plan.bound.cycles
@@ -144,7 +165,8 @@ def _check_dram(plan: Plan) -> None:
 def _refusal(request: Request) -> InputError:
     """Prices the leanest design that there is, on as many boards as it takes."""
     network, board, dies = request.network.name, request.board.name, request.board.dies
-    balancer, storage = _balancer(request, dies).balanced(_POOLED_RAM_TARGET)
+    balancer = _balancer(request, dies)
+    storage = balancer.lean()
     storage = balancer.lending(storage) if request.boards > 1 else storage
     search = Search(request, storage, {}, dies)
     budget = search.site_budget

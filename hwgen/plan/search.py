@@ -27,7 +27,7 @@ _ATTEMPTS = 12
 # Dealt work should run out a little before the chain does. Its load is an estimate, so that takes trials.
 _LEAST_HASTE, _MOST_HASTE = 1.08, 2
 # What links, merges and control usually take of a board in a long chain: the first attempt's guess.
-_USUAL_OVERHEAD = 0.14
+_USUAL_BLOCKS, _USUAL_LUTS = 70, 45_000
 
 RESOURCE_NAMES = {
     "dsp": "DSPs",
@@ -72,6 +72,11 @@ def _least(works: Callable[[int], bool], failing: int, working: int) -> int:
     return working
 
 
+def _ram_share(placement: Placement, budgets: list[Resources]) -> float:
+    used = Resources.total(placement.used)
+    return (used.bram + 1.02 * used.lent) / sum(budget.bram for budget in budgets)
+
+
 def tightest(used: Resources, budget: Resources) -> str:
     """The key in RESOURCE_NAMES of what takes the largest share."""
     return max(RESOURCE_NAMES, key=lambda key: getattr(used, key) / max(getattr(budget, key), 0.1))
@@ -95,7 +100,7 @@ class Search:
     def plan(self, fastest: float, slowest: float = math.inf, *, spread: bool = True) -> Plan | None:
         """Links, merges and control depend on the cuts, so each attempt leaves room for the last one's."""
         request, whole = self._request, self.site_budget
-        guess = Resources(bram=whole.bram, lut=whole.lut) * (_USUAL_OVERHEAD * (request.boards > 8))
+        guess = Resources(bram=_USUAL_BLOCKS, lut=_USUAL_LUTS) * (request.boards > 8)
         reserves = [guess * (site % self._dies == 0) for site in range(request.boards * self._dies)]
         step: int | None = _step_of(fastest)
         for attempt in range(_ATTEMPTS):
@@ -173,22 +178,23 @@ class Search:
     def _fill(self, pricer: Pricer, budgets: list[Resources], *, in_order: bool = False) -> Placement:
         return fill(pricer, budgets, self._loads, self._haste, in_order=in_order)
 
-    def _works(self, placement: Placement, budgets: list[Resources]) -> bool:
-        used = Resources.total(placement.used)
-        return not placement.left and used.bram + 1.05 * used.lent <= sum(budget.bram for budget in budgets)
-
     def _shortest(self, fastest: int, slowest: int, budgets: list[Resources], *, again: bool) -> int | None:
+        needs: list[float] = []  # of RAM, where there was too little
+
         def works(step: int) -> bool:
             placement = self._fill(self._pricer(step), budgets)
             while placement.left and placement.overhang > 1 and self._haste < _MOST_HASTE:
                 self._haste *= 1.12
                 placement = self._fill(self._pricer(step), budgets)
             self._hastes[step] = self._haste
-            return self._works(placement, budgets)
+            if not placement.left:
+                needs.append(_ram_share(placement, budgets))
+            return not placement.left and needs[-1] <= 1
 
         failing, stride = fastest - 1, 1 if again else 8
         while not works(failing + stride):
-            if failing > slowest:
+            # Slower tiles save ports but not capacity, so RAM that has stopped shrinking will never fit.
+            if failing + stride > slowest or (len(needs) > 1 and needs[-1] - 1 > 3 * (needs[-2] - needs[-1])):
                 return None
             failing, stride = failing + stride, min(2 * stride, _DOUBLING)
         step = _least(works, failing, failing + stride)
@@ -198,14 +204,18 @@ class Search:
     def _spread(self, pricer: Pricer, budgets: list[Resources]) -> Placement:
         """An evenly filled chain is easier to route than full boards and empty ones."""
         packed = self._fill(pricer, budgets)
-        if len(packed.used) > max(len(budgets) - 2, 8) or Resources.total(packed.used).lent:
+        if len(packed.used) > max(len(budgets) - 2, 8):
             return packed
         # Keeping the order takes the fewest slices and links.
         in_order = not self._fill(pricer, budgets, in_order=True).left
+        # Where RAM is lent, what matters is that every site has neighbours with some to spare.
+        lends = Resources.total(packed.used).lent > 0
 
         @cache
         def within(shares: int) -> Placement:
             scaled = [budget * (shares / _SHARES) for budget in budgets]
+            if lends:
+                scaled = [replace(budget, dsp=less.dsp) for budget, less in zip(budgets, scaled, strict=True)]
             return self._fill(pricer, scaled, in_order=in_order)
 
         return within(_least(lambda shares: not within(shares).left, 0, _SHARES))

@@ -23,6 +23,8 @@ class Storage(NamedTuple):
     notes: Place = "local"  # the masks and winners of the layers that follow
     # Samples over which an update is spread while the gradient falls behind. At 0 the chain waits for it.
     window: int = 0
+    # Of the round trip, how much the stashes cover. Below 1, samples wait for room and the rate falls.
+    cover: float = 1
 
     @property
     def places(self) -> tuple[Place, ...]:

@@ -14,7 +14,8 @@ DRAM_LATENCY = 40
 WRITE_CYCLES = 2
 # Two of the shortest fit a FIFO in LUT RAM.
 _BURSTS = (24, 64)
-_NARROWEST_WORD = 64
+# Block RAM has bytes of nine bits, which only a wide word fills.
+_NARROWEST_WORD = {"dram": 64, "neighbour": 256}
 _LOCAL_BITS = 2**20
 _MOVER_LOAD = 0.5  # words are as narrow and bursts as short as keeps a mover this idle
 
@@ -30,10 +31,12 @@ def private(tensor: str, positions: int, channels: int, *, per_batch: bool) -> C
     )
 
 
-def memory_word(bits_per_cycle: float, least_bits: int = _NARROWEST_WORD) -> tuple[int, int]:
+def memory_word(bits_per_cycle: float, place: Place) -> tuple[int, int]:
     """(bits in a word, words in a burst) for a store with this much traffic."""
     for burst in _BURSTS:
-        bits = power_of_two(max(bits_per_cycle * (1 + DRAM_LATENCY / burst) / _MOVER_LOAD, least_bits))
+        bits = power_of_two(
+            max(bits_per_cycle * (1 + DRAM_LATENCY / burst) / _MOVER_LOAD, _NARROWEST_WORD[place])
+        )
         if bits <= MAX_LINK_BITS:
             return bits, burst
     return MAX_LINK_BITS, _BURSTS[-1]
@@ -54,7 +57,7 @@ def hold(
     if place == "local":
         return deepen(circuit, name, source, record * records)
     content = source.carries
-    bits, burst = memory_word(2 * source.beats * source.bits / cycles)
+    bits, burst = memory_word(2 * source.beats * source.bits / cycles, place)
     flat = private(content.tensor, source.beats // record, record * source.lanes, per_batch=content.per_batch)
     words = regroup(circuit, f"{name}_words", replace(source, content=flat), bits // lane_bits(source.type))
     kept = signal(name, words.type, words.lanes, flat if words.lanes != source.lanes else content)

@@ -71,6 +71,8 @@ def _limit(plan: Plan) -> str:
         return f"link: {link} is full at {request.board.link_gbps:g} Gb/s. A faster link would lift it"
     if "host" in (kind, plan.scarce):
         return f"host: samples arrive at {request.board.host_gbps:g} Gb/s. A faster host port would lift it"
+    if kind == "stash":
+        return f"RAM blocks: the stash of {where} is shorter than its round trip. More boards would lift it"
     if kind == "lag" and waiting > 0.05:
         return (
             f"lag: {where} waits for its new weights for {waiting:.0%} of each batch. "

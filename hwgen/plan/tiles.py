@@ -59,7 +59,7 @@ def _group_cycles(
     words = -(-summed // lanes)
     cycles = [
         # An output cannot finish until the one before has drained, which takes a cycle for each strip.
-        sum(count * np.maximum(taps * words, n + 1) for taps, count in sweep.taps.items())
+        sum(count * np.maximum(taps * words, n) for taps, count in sweep.taps.items())
         for n in strips.tolist()
         for sweep in [make_sweep(window, n, backward=backward)]
     ]

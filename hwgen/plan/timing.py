@@ -16,7 +16,7 @@ class Bound(NamedTuple):
     """The fewest cycles in which something lets a batch pass."""
 
     cycles: float
-    kind: Literal["kernel", "update", "lag", "link", "host"]
+    kind: Literal["kernel", "update", "lag", "stash", "link", "host"]
     where: str
 
 
@@ -73,4 +73,8 @@ def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
         early = batch - request.lag_of(node) - 1
         late = trips[node.name] + max(overlap, period) + update
         yield Bound(early * period + late, "lag", node.name)
+        if stage.storage.cover < 1:
+            yield Bound(
+                batch * (trips[node.name] + period / 2) / pace.stash_samples[node.name], "stash", node.name
+            )
     yield from transport_bounds(request, netlist)

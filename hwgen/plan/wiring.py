@@ -11,6 +11,8 @@ from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.unweighted import LABEL_STREAM
 
+_LENT_UPDATE_SAMPLES = 8
+
 
 @dataclass(frozen=True)
 class Netlist:
@@ -97,4 +99,6 @@ def _haste(stream: Stream, pace: Pace) -> float:
     if kind not in ("state", "bank") or not layer:
         return 1
     node = next(stage.node for stage in pace.stages if stage.node.name == layer)
-    return pace.request.batch_size * pace.period / pace.update_cycles(node)
+    # Masters may be many hops away, and a quick channel takes RAM at every one.
+    cycles = max(pace.update_cycles(node), _LENT_UPDATE_SAMPLES * pace.period * (kind == "state"))
+    return max(pace.request.batch_size * pace.period / cycles, 1)
