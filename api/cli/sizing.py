@@ -42,9 +42,4 @@ def _show_synthesis(synthesis: "Synthesis") -> None:
         ):
             table.add_row(number, label, f"{use.dsp:,}", f"{use.bram:,.1f}", f"{use.uram:,}", f"{use.lut:,}")
     Console(highlight=False).print(table)
-    print("\nSynthesised by Yosys, kernel by kernel, and without the vendor's shell.")
-    if movers := sum(len(board.left_out) for board in synthesis.boards):
-        print(
-            f"Left out: {movers} DRAM movers, which have no Verilog. "
-            "The predicted figures include them and their FIFOs."
-        )
+    print("\nSynthesised by Yosys, kernel by kernel, and without the vendor's shell or DRAM interconnect.")

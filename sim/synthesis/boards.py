@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
-from gradchain.hwgen.lower import LoweringError, library
+from gradchain.hwgen.lower import library
 from gradchain.hwgen.manifest import Kernel, Record
 from gradchain.hwgen.rtl import DesignRtl
-from gradchain.hwgen.rtl.design import Bus
+from gradchain.hwgen.rtl.buses import Bus
 from gradchain.sim.synthesis.yosys import Job, Usage, Yosys
 
 
@@ -20,7 +20,6 @@ class BoardSynthesis(Usage):
     board: int
     planned: Usage
     kernels: tuple[KernelSynthesis, ...]
-    left_out: tuple[str, ...]  # DRAM movers that have no Verilog; the plan's figures include them
 
 
 class Synthesis(Record):
@@ -36,22 +35,22 @@ def synthesise(
     planned = rtl.manifest.summary.boards
     yosys = Yosys(rtl.manifest.dsp_type)
     started: dict[str, Future[Usage]] = {}
-    parts: dict[int, dict[str, Future[Usage] | None]] = {board: {} for board in boards}
+    parts: dict[int, dict[str, Future[Usage]]] = {board: {} for board in boards}
     entries = [(board, name, source) for board in boards for name, source in _parts(rtl, board)]
 
     def report() -> None:
         futures = (future for own in parts.values() for future in own.values())
-        progress(sum(future is None or future.done() for future in futures), len(entries))
+        progress(sum(future.done() for future in futures), len(entries))
 
     pool = ThreadPoolExecutor(jobs)
     try:
         # Yosys is at work on the first modules while the later ones are lowered.
         for board, name, source in entries:
             job = _job(rtl, source)
-            if job and (key := yosys.key(job)) not in started:
+            if (key := yosys.key(job)) not in started:
                 started[key] = pool.submit(yosys.count, job)
                 report()
-            parts[board][name] = started[key] if job else None
+            parts[board][name] = started[key]
         for future in as_completed(started.values()):
             future.result()
             report()
@@ -59,13 +58,12 @@ def synthesise(
         pool.shutdown(cancel_futures=True)
 
     def total(board: int) -> BoardSynthesis:
-        counted = {name: future.result() for name, future in parts[board].items() if future}
+        counted = {name: future.result() for name, future in parts[board].items()}
         return BoardSynthesis(
             **dict(Usage.total(counted.values())),
             board=board,
             planned=Usage(**planned[board].model_dump(include=set(Usage.model_fields))),
             kernels=tuple(KernelSynthesis(**dict(usage), name=name) for name, usage in counted.items()),
-            left_out=tuple(name for name in parts[board] if name not in counted),
         )
 
     return Synthesis(boards=tuple(map(total, parts)))
@@ -78,12 +76,7 @@ def _parts(rtl: DesignRtl, board: int) -> Iterator[tuple[str, Kernel | Bus]]:
             yield f"{bus.name}_fifo", bus
 
 
-def _job(rtl: DesignRtl, part: Kernel | Bus) -> Job | None:
+def _job(rtl: DesignRtl, part: Kernel | Bus) -> Job:
     if isinstance(part, Bus):
         return Job("stream_fifo", library(), {"WIDTH": part.bits, "DEPTH": part.stream.depth})
-    try:
-        return Job(rtl.module(part).name, rtl.kernel_files([part]), rtl.parameters(part))
-    except LoweringError:
-        if part.dram:  # its C++ is no step, so it has a module only if one was written for it
-            return None
-        raise
+    return Job(rtl.module(part).name, rtl.kernel_files([part]), rtl.parameters(part))

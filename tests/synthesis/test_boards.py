@@ -50,7 +50,7 @@ def test_the_plan_predicts_a_network_that_it_was_not_fitted_to(design):
     assert 0.8 * planned.bram <= board["bram"] <= 1.1 * planned.bram
     assert board["lut"] == pytest.approx(planned.lut, rel=0.25)
     assert min(board["dsp"], board["bram"]) > 10
-    assert (board["uram"], board["left_out"], board["planned"]["lut"]) == (0, [], planned.lut)
+    assert (board["uram"], board["planned"]["lut"]) == (0, planned.lut)
     assert "Synthesising" in done.stderr
 
     # A second run finds every result in the cache.
@@ -68,11 +68,14 @@ def test_each_kernel_and_each_entering_stream_counts_on_its_own_board(tmp_path, 
     assert (board.board, board.lut) == (1, len(kernels) + 1)
 
 
-def test_movers_without_verilog_are_named(tmp_path, one_lut_each):
+def test_a_dram_mover_is_synthesised_too(tmp_path):
     design = generate_with(HELD_OUT, {"conv": Storage(stash="dram"), "fc": Storage()}, tmp_path, max_dsp=48)
     (mover,) = (kernel.name for kernel in design.manifest.kernels if kernel.dram)
-    (board,) = gradchain.synth(design).boards
-    assert (mover in board.left_out) != (mover in [part.name for part in board.kernels])
+    count = Yosys.count
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Yosys, "count", lambda self, job: count(self, job) if job.top == mover else Usage())
+        (board,) = gradchain.synth(design).boards
+    assert board.lut > 100
 
 
 def test_a_kernel_that_cannot_be_lowered_is_refused(design, tmp_path, one_lut_each):
