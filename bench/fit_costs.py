@@ -1,0 +1,106 @@
+"""Fits the planner's LUT weights to Yosys: python bench/fit_costs.py WORK_FOLDER [MODEL...]"""
+
+import argparse
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from samples import Sample, planned_kernels
+from scipy.optimize import nnls
+
+from gradchain.hwgen.lower import library
+from gradchain.hwgen.plan.costs import kernel_cost, storage_cost
+from gradchain.hwgen.plan.logic import WEIGHTS_FILE, Terms, logic_terms
+from gradchain.sim.synthesis import Job, Usage, Yosys
+
+LARGE = {"boards": 15, "batch_size": 256, "link_gbps": 125}
+PLANS = {
+    "vgg16": ("vgg16", LARGE),
+    "alexnet": ("alexnet", LARGE),
+    "u55c": ("vgg16", {"board": "u55c", "boards": 4, "batch_size": 256}),
+    "on_chip": ("alexnet", {"boards": 20, "on_chip": True}),
+    "tiny": ("tiny", {"boards": 2, "max_dsp": 64}),
+}
+# Kernels of each template. The rest get one more than their model has terms.
+SAMPLES = {"regroup": 24, "round": 8, "update": 4, "queue": 4, "banks": 3, "fork": 4, "pack": 6, "unpack": 6}
+SAMPLES |= dict.fromkeys(("convolve", "gradient", "gradient_passes"), 5) | {"convolve_blocks": 7}
+
+
+def model_of(sample: Sample) -> tuple[str, Terms]:
+    return logic_terms(sample.kernel, sample.request)
+
+
+def choose(samples: list[Sample], most_dsps: int) -> Iterator[Sample]:
+    """For each template, kernels of different shapes from the narrowest to the widest."""
+    by_kind: dict[str, dict[tuple[int, ...], Sample]] = defaultdict(dict)
+    for sample in samples:
+        kernel = sample.kernel
+        widths = [stream.bits for stream in (*kernel.inputs.values(), *kernel.outputs.values())]
+        shape = (kernel_cost(sample.request, kernel).dsp, sum(widths), *widths)
+        by_kind[sample.kind].setdefault(shape, sample)
+    for kind, shapes in by_kind.items():
+        ordered = sorted(shapes)
+        count = SAMPLES.get(kind, len(model_of(shapes[ordered[0]])[1]) + 1)
+        for index in sorted({int((place + 0.5) * len(ordered) / count) for place in range(count)}):
+            if ordered[index][0] <= most_dsps:
+                yield shapes[ordered[index]]
+
+
+def measure(sample: Sample) -> Usage:
+    module, parameters = sample.lowered()
+    job = Job(module.name, library() | {f"{module.name}.sv": module.verilog}, parameters)
+    return Yosys(sample.request.board.dsp_type).count(job)
+
+
+def fit(measured: list[tuple[Sample, Usage]]) -> tuple[Terms, list[float]]:
+    """Weights, none negative, and the LUTs that they give each sample."""
+    names = list(model_of(measured[0][0])[1])
+    terms = np.array([list(model_of(sample)[1].values()) for sample, _ in measured], float)
+    storage = np.array([storage_cost(sample.kernel).lut for sample, _ in measured])
+    luts = np.array([usage.lut for _, usage in measured])
+    # Between absolute error, which would ignore the small kernels, and relative, which would bias totals.
+    trust = 1 / np.sqrt(luts)
+    weights, _ = nnls(terms * trust[:, None], (luts - storage) * trust)
+    return dict(zip(names, weights, strict=True)), list(terms @ weights + storage)
+
+
+def row(model: str, weights: Terms) -> str:
+    listed = ", ".join(f"{name} = {round(weight, 3):g}" for name, weight in weights.items())
+    return f"{model} = {{ {listed} }}\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("models", nargs="*", help="rows of lut_weights.toml; all of them by default")
+    parser.add_argument("--most-dsps", type=int, default=600, help="leave out larger tiles, to save time")
+    options = parser.parse_args()
+    by_model: dict[str, list[Sample]] = defaultdict(list)
+    candidates = [
+        sample
+        for name, (network, chosen) in PLANS.items()
+        for sample in planned_kernels(options.work / name, network, **chosen)
+    ]
+    for sample in choose(candidates, options.most_dsps):
+        by_model[model_of(sample)[0]].append(sample)
+    weights = tomllib.loads(WEIGHTS_FILE.read_text())
+    for model in options.models or sorted(by_model):
+        measured = [(sample, measure(sample)) for sample in by_model[model]]
+        weights[model], fitted = fit(measured)
+        print(f"{row(model, weights[model])}  synthesised / predicted:")
+        for (sample, usage), luts in zip(measured, fitted, strict=True):
+            cost = kernel_cost(sample.request, sample.kernel)
+            print(
+                f"  {sample.folder.name:8}{sample.kernel.name:46} DSP {usage.dsp}/{cost.dsp}  "
+                f"BRAM {usage.bram:g}/{cost.bram:g}  URAM {usage.uram}/{cost.uram}  "
+                f"LUT {usage.lut}/{luts:.0f}",
+                flush=True,
+            )
+    heading = "# LUTs for each of the terms in logic.py. Written by bench/fit_costs.py.\n"
+    WEIGHTS_FILE.write_text(heading + "".join(row(*entry) for entry in sorted(weights.items())))
+
+
+if __name__ == "__main__":
+    main()
