@@ -10,15 +10,16 @@ if TYPE_CHECKING:
     from gradchain.designing import generate as generate
     from gradchain.designing import lower as lower
     from gradchain.designing import plan as plan
+    from gradchain.designing import sweep as sweep
     from gradchain.host.run import Run as Run
     from gradchain.hwgen.errors import InputError as InputError
     from gradchain.hwgen.errors import RunError as RunError
     from gradchain.running import demo as demo
     from gradchain.running import train as train
     from gradchain.sim.timed import Simulation as Simulation
+    from gradchain.sim.verilator.wires import Wires as Wires
     from gradchain.simulating import simulate as simulate
     from gradchain.synthesising import synth as synth
-    from gradchain.sim.verilator.wires import Wires as Wires
 
 # Imported on first use, so that the command line starts without NumPy or OpenCL.
 _HOMES = {
@@ -28,6 +29,7 @@ _HOMES = {
     "generate": "designing",
     "lower": "designing",
     "plan": "designing",
+    "sweep": "designing",
     "Run": "host.run",
     "InputError": "hwgen.errors",
     "RunError": "hwgen.errors",

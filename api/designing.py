@@ -1,5 +1,6 @@
-"""`plan`, `generate` and `lower`."""
+"""`plan`, `sweep`, `generate` and `lower`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,8 +13,8 @@ from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Manifest, Summary, read_manifest
 from gradchain.hwgen.plan.planner import make_plan
-from gradchain.hwgen.plan.request import PlanOptions, make_request
-from gradchain.hwgen.plan.search import Plan
+from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
+from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.render import BUILT_IN, Templates
 from gradchain.hwgen.rtl import VERILOG_FOLDER, rewrite_verilog, with_verilog
@@ -57,7 +58,20 @@ def plan(
 ) -> Summary:
     """Map a network to a chain of boards, and predict its rate. It takes `generate`'s options."""
     checked_templates(target, templates)
-    return summarise(_plan(model, options))
+    return summarise(make_plan(_request(model, options)))
+
+
+def sweep(
+    model: Model,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+    target: Target = "vitis",
+    templates: AnyPath | None = None,
+    **options: Unpack[PlanOptions],
+) -> list[SweepPoint]:
+    """The predicted rate on shorter and longer chains than `plan`'s, and on slower and faster links."""
+    checked_templates(target, templates)
+    return sweep_around(_request(model, options), progress)
 
 
 def generate(
@@ -76,7 +90,7 @@ def generate(
     folder = Path(out).expanduser()
     replaceable_files(folder)
     chosen = checked_templates(target, templates)
-    files = design_files(_plan(model, options), chosen)
+    files = design_files(make_plan(_request(model, options)), chosen)
     write_design(with_verilog(files) if target == "verilog" else files, folder)
     return Design.open(folder)
 
@@ -97,5 +111,5 @@ def checked_templates(target: Target, templates: AnyPath | None) -> Templates:
     return BUILT_IN if templates is None else Templates(Path(templates).expanduser())
 
 
-def _plan(model: Model, options: PlanOptions) -> Plan:
-    return make_plan(make_request(model if isinstance(model, Network) else builtin(model), **options))
+def _request(model: Model, options: PlanOptions) -> Request:
+    return make_request(model if isinstance(model, Network) else builtin(model), **options)

@@ -67,9 +67,21 @@ def demo(json: Json = False) -> None:
 
 @app.command()
 @_with_plan_options
-def plan(model: Model, json: Json = False, **options: Any) -> None:
+def plan(
+    model: Model,
+    sweep: Annotated[
+        bool, Option("--sweep", help="Show the rate for other board counts and link rates.")
+    ] = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
     """Map a network to boards and predict its rate."""
-    display.show_plan(gradchain.plan(model, **options), json)
+    if not sweep:
+        display.show_plan(gradchain.plan(model, **options), json)
+        return
+    with display.progress_bars() as bars:
+        points = gradchain.sweep(model, progress=bars.planning, **options)
+    display.show_sweep(points, json)
 
 
 @app.command()

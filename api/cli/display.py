@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gradchain.host import training
     from gradchain.host.run import Run
     from gradchain.hwgen.manifest import BoardSummary, Summary
+    from gradchain.hwgen.plan.scaling import SweepPoint
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -60,6 +62,22 @@ def show_plan(summary: "Summary", as_json: bool, written: Path | None = None) ->
         print(f"Wrote {written}. Next: gradchain train {written} --data DATA --out RUN")
 
 
+def show_sweep(points: "list[SweepPoint]", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"sweep": [point.model_dump() for point in points]}))
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, leading=1)
+    for heading in ("Boards", *(f"{gbps:g} Gb/s" for gbps in sorted({point.link_gbps for point in points}))):
+        table.add_column(heading, justify="right")
+    for boards, row in groupby(points, key=lambda point: point.boards):
+        cells = (
+            f"{p.images_per_second:,.0f}\n{p.gops_per_board:,.0f}\n{p.limit.partition(':')[0]}" for p in row
+        )
+        table.add_row(str(boards), *cells)
+    print("Predicted images/s, GOPS per board and limit, by link rate in each direction\n")
+    _console().print(table)
+
+
 def show_written(path: Path, as_json: bool) -> None:
     print(json.dumps({"path": str(path)}) if as_json else f"Wrote {path}.")
 
@@ -98,6 +116,9 @@ class Bars:
         self._progress = progress
         self._tasks: dict[str, TaskID] = {}
         self._last_line = time.monotonic()
+
+    def planning(self, done: int, total: int) -> None:
+        self._show("Planning", done, total, f"{done}/{total} chains")
 
     def building(self, done: int, total: int) -> None:
         self._show("Building", done, total, f"{done}/{total} files")

@@ -27,6 +27,14 @@ _WORTH_A_CHANGE = 1.01
 
 def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
     """`storage` fixes the stores' places, in place of the planner's choice."""
+    plan = find_plan(request, storage)
+    if plan is None:
+        raise _refusal(request)
+    _check_dram(plan)
+    return plan
+
+
+def find_plan(request: Request, storage: StorageByLayer | None = None) -> Plan | None:
     plan = None
     # A design that one die can hold at its best rate needs no crossings.
     for dies in sorted({1, request.board.dies}):
@@ -35,9 +43,6 @@ def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
             capped = request.die_budget(dies).dsp == request.budget.dsp
             if plan and (plan.scarce is None or (plan.scarce == "dsp" and capped)):
                 break
-    if plan is None:
-        raise _refusal(request)
-    _check_dram(plan)
     return plan
 
 
@@ -72,7 +77,7 @@ def _storages(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
 
 
 def _pooled(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
-    """With all boards' RAM as one pool. Slower tiles and shorter stashes both save some, at a cost in rate."""
+    """With all boards' RAM as one pool. Slower tiles and shorter stashes save some, at a cost in rate."""
     lends = first.request.boards > 1
 
     @cache

@@ -30,7 +30,7 @@ def summarise(plan: Plan) -> Summary:
         gops_per_board=plan.gops_per_board,
         gops_per_watt=plan.gops_per_board / request.board.watts,
         stores={name: _stores(stores) for name, stores in plan.storage.items() if stores != Storage()},
-        limit=_limit(plan),
+        limit=describe_limit(plan),
         period=plan.period,
         fewest_boards=plan.fewest_boards,
         budget=_board(plan, request.budget, []),
@@ -63,7 +63,7 @@ def _board(plan: Plan, cost: Resources, slices: list[str]) -> BoardSummary:
     )
 
 
-def _limit(plan: Plan) -> str:
+def describe_limit(plan: Plan) -> str:
     request, (cycles, kind, where) = plan.request, plan.bound
     waiting = 1 - request.batch_size * plan.period / cycles
     if "link" in (kind, plan.scarce):

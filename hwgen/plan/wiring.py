@@ -12,6 +12,7 @@ from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.unweighted import LABEL_STREAM
 
 _LENT_UPDATE_SAMPLES = 8
+_MANY_WEIGHTS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,11 @@ def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:
 
 def _haste(stream: Stream, pace: Pace) -> float:
     """What an update moves comes within its own short time, not over the whole batch."""
-    layer, _, kind = stream.content.tensor.rpartition(".weight.") if stream.content else ("", "", "")
+    if stream.content is None:
+        # Commands and reports also load and export every parameter, one in each beat.
+        weights = sum(stage.node.weight_count for stage in pace.stages)
+        return pace.request.batch_size * pace.period / 1000 if weights > _MANY_WEIGHTS else 1
+    layer, _, kind = stream.content.tensor.rpartition(".weight.")
     if kind not in ("state", "bank") or not layer:
         return 1
     node = next(stage.node for stage in pace.stages if stage.node.name == layer)

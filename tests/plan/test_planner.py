@@ -9,6 +9,7 @@ import gradchain
 from gradchain.hwgen.boards import board_names, load_board
 from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, ReLU
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.plan.costs import kernel_cost
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 
@@ -33,8 +34,7 @@ def check_sound(plan):
     assert all(total.fits(request.budget) for total in plan.resources)
     assert len(plan.resources) <= request.boards
     # Slices own every channel once.
-    weighted = [node for node in request.network.nodes if node.weighted]
-    for stage, node in enumerate(weighted):
+    for stage, node in enumerate(plan.nodes):
         backward = node.input.channels if stage else node.output.channels
         for kind, count in (("forward", node.output.channels), ("backward", backward)):
             spans = [piece.channels for piece in plan.pieces if (piece.stage, piece.kind) == (stage, kind)]
@@ -154,3 +154,33 @@ def test_a_refusal_says_how_many_boards_would_do():
 def test_refusals(options, message):
     with pytest.raises(gradchain.InputError, match=message):
         gradchain.plan("tiny", **options)
+
+
+def test_a_sweep_gives_the_plans_own_figures():
+    points = gradchain.sweep("lenet5", boards=4, max_dsp=100, link_gbps=0.4)
+    assert {point.boards for point in points} == {1, 2, 4, 8, 16}
+    slow, *_, fast = (point for point in points if point.boards == 4)
+    assert slow.limit.startswith("link")
+    assert slow.images_per_second < fast.images_per_second
+    alone = gradchain.plan("lenet5", boards=4, max_dsp=100, link_gbps=fast.link_gbps)
+    assert fast.images_per_second == pytest.approx(alone.images_per_second, rel=0.02)
+
+
+@pytest.mark.parametrize(("model", "gop"), [("alexnet", 4.145), ("vgg16", 92.648), ("vgg19", 117.619)])
+def test_operations_are_counted_as_pytorch_counts_them(model, gop):
+    assert round(builtin(model).operations / 1e9, 3) == gop
+
+
+@pytest.mark.parametrize(("board", "boards"), [("vc709", 15), ("u55c", 3)])
+def test_vgg16_fits_and_keeps_the_multipliers_busy(board, boards):
+    plan = make_plan(
+        make_request(builtin("vgg16"), board=board, boards=boards, batch_size=256, link_gbps=125)
+    )
+    check_sound(plan)
+    request = plan.request
+    assert plan.gops_per_board > 0.8 * 4 * request.budget.dsp * request.hertz / 1e9
+    dies = Counter()
+    for kernel in plan.netlist.kernels:
+        dies[kernel.board, kernel.die] += kernel_cost(request, kernel).dsp
+    assert max(dies.values()) <= request.budget.dsp / request.board.dies
+    assert any(total.uram for total in plan.resources) == (board == "u55c")

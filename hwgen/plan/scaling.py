@@ -1,0 +1,55 @@
+"""How the predicted rate changes with the length of the chain and the rate of its links."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.plan.planner import find_plan
+from gradchain.hwgen.plan.request import MAX_BOARDS, Request
+from gradchain.hwgen.plan.search import Plan
+from gradchain.hwgen.plan.summary import describe_limit
+
+_FACTORS = (0.25, 0.5, 1, 2, 4)
+
+
+class SweepPoint(Record):
+    """All figures are predicted. They are 0 where the network does not fit."""
+
+    boards: int
+    link_gbps: float
+    images_per_second: float
+    gops_per_board: float
+    limit: str
+
+
+def _held_back(plan: Plan) -> bool:
+    """By its links: they bind, or it leaves boards idle rather than cross them."""
+    return "link" in (plan.bound.kind, plan.scarce) or len(plan.resources) < plan.request.boards
+
+
+def sweep_around(request: Request, progress: Callable[[int, int], None] | None = None) -> list[SweepPoint]:
+    """From a quarter to four times the chain's length, and the same of its link rate."""
+    counts = sorted({min(max(round(request.boards * factor), 1), MAX_BOARDS) for factor in _FACTORS})
+    points = []
+    for boards in counts:
+        plan: Plan | None = None
+        for factor in _FACTORS:
+            gbps = request.board.link_gbps * factor
+            if factor == _FACTORS[0] or (plan and _held_back(plan)):
+                plan = find_plan(
+                    replace(
+                        request, boards=boards, board=request.board.model_copy(update={"link_gbps": gbps})
+                    )
+                )
+            points.append(
+                SweepPoint(
+                    boards=boards,
+                    link_gbps=gbps,
+                    images_per_second=plan.images_per_second if plan else 0,
+                    gops_per_board=plan.gops_per_board if plan else 0,
+                    limit=describe_limit(plan) if plan else "does not fit",
+                )
+            )
+            if progress:
+                progress(len(points), len(counts) * len(_FACTORS))
+    return points
