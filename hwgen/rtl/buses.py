@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradchain.hwgen.manifest import Stream
+from gradchain.hwgen.manifest import Manifest, Stream
+
+PAGE_BYTES = 4096  # no AXI4 burst may cross from one page to the next
 
 
 def lane_bits(stream: Stream) -> int:
@@ -48,3 +50,13 @@ class DramPort:
     @property
     def bytes(self) -> int:
         return self.words * self.bits // 8
+
+
+def dram_ports(manifest: Manifest) -> dict[str, DramPort]:
+    """By mover, whose name each bears."""
+    streams = {stream.name: stream for stream in manifest.streams}
+    return {
+        kernel.name: DramPort(kernel.name, streams[kernel.inputs["written"]], kernel.dram.words)
+        for kernel in manifest.kernels
+        if kernel.dram
+    }

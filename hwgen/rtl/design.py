@@ -9,7 +9,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import Module, library
 from gradchain.hwgen.manifest import Kernel, Manifest, TopLevel
 from gradchain.hwgen.render import render
-from gradchain.hwgen.rtl.buses import Bus, DramPort
+from gradchain.hwgen.rtl.buses import Bus, DramPort, dram_ports
 from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
 
 __all__ = ["CHAIN", "Bus", "DesignRtl"]
@@ -40,11 +40,7 @@ class DesignRtl:
         self._by_kernel = {kernel.name: group for group in self.distinct for kernel in group.instances}
         inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
         self.buses = {stream.name: Bus(stream, stream.name in inputs) for stream in manifest.streams}
-        self.drams = {  # by mover
-            kernel.name: DramPort(kernel.name, self.buses[kernel.inputs["written"]].stream, kernel.dram.words)
-            for kernel in manifest.kernels
-            if kernel.dram
-        }
+        self.drams = dram_ports(manifest)
 
     def distinct_of(self, kernel: Kernel) -> DistinctKernel:
         return self._by_kernel[kernel.name]

@@ -7,10 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.streams import Beats
-from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.manifest import Kernel, Manifest
 
 CHAIN = "chain"
 LINKS = "links"
+
+
+def pass_samples(manifest: Manifest) -> int:
+    """The most samples that any kernel takes together."""
+    passes = (kernel.endpoint.passes for kernel in manifest.kernels if kernel.endpoint)
+    return max((-(-pass_rows // rows) for rows, pass_rows in filter(None, passes)), default=1)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Bench:
     expected: Mapping[str, Words]  # for any stream that its kernels write
     by_cocotb: bool = False  # cocotbext-axi, and not the harness, moves the words of its cut streams
     least_payload: float = 0  # the share of cycles in which each of its wires must deliver payload
+    refused: bool = False  # its mover meets an error response, and must say so
 
     @property
     def inputs(self) -> set[str]:

@@ -16,6 +16,7 @@ from cocotb.triggers import FallingEdge, Timer
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource  # type: ignore[import-untyped]
 
 from gradchain.sim.verify.benches import Bench, Run, Words
+from gradchain.sim.verify.dram import attach_ram
 from gradchain.sim.verify.job import JOB_FILE, RESULTS_FILE, Job
 from gradchain.sim.verify.judge import Judge
 from gradchain.sim.verify.logs import Log, read_log, to_bytes, write_feed
@@ -30,6 +31,8 @@ _CYCLES_BEFORE_INTERRUPTION = 1000
 _CERTAIN = 0xFFFF
 # Streams that are longer than this pause less often, so that pauses add a bounded time to a run.
 _FULLY_PAUSED_BEATS = 1000
+# Of stopping and of resuming, for each AXI4 channel: a pause lets a short burst on another overtake.
+_DRAM_CHANCES = (_CERTAIN // 40, _CERTAIN // 12)
 
 
 @cocotb.test()
@@ -63,6 +66,7 @@ class _Session:
         self._wire_ends = {end for wire in job.manifest.wires for end in (wire.source, wire.sink)}
         self._sinks: dict[str, AxiStreamSink] = {}
         self._tile_use: dict[str, float] = {}
+        self._failed_movers: set[str] = set()
         self._cycles = 0
 
     async def start(self) -> None:
@@ -77,6 +81,8 @@ class _Session:
             wire.latency.value, wire.dice.value = faults.latency, int(self._random(name).integers(2**63))
             for fault in ("loss", "duplication", "damage"):
                 wire[fault].value = round(getattr(faults, fault) * _CERTAIN)
+        for name in self._job.harness.movers:
+            self._set_dram(name)
         dut.opening.value = 1
         await _cycles(dut, 1)
         dut.opening.value = 0
@@ -94,13 +100,16 @@ class _Session:
         for name in self._job.harness.tiles if self._run.times_tiles else ():
             probe = dut[f"{name}_probe"]
             self._tile_use[name] = int(probe.firings.value) / max(int(probe.span.value), 1)
+        self._failed_movers = {
+            name for name in self._job.harness.movers if dut[f"{name}_dram"].axi_failed.value
+        }
         dut.reset.value = dut.closing.value = 1
         await _cycles(dut, 2)
         _flush_files()
 
     def judge(self, bench: Bench) -> Result:
         logs = {name: self._log(name, bench) for name in bench.inputs | bench.outputs}
-        judge = Judge(self._topology, bench, logs)
+        judge = Judge(self._topology, bench, logs, self._failed_movers)
         problems = judge.problems()
         result = Result(bench.name, self._run.name, self._cycles, tuple(it.message for it in problems))
         if problems:
@@ -145,6 +154,14 @@ class _Session:
             write_feed(Path(f"{self._numbers[name]}.feed"), feed.beats, stream)
         if sink_by_cocotb:
             self._sinks[name] = self._attach(AxiStreamSink, joint, "sink")
+
+    def _set_dram(self, mover: str) -> None:
+        joint, dram, random = self._dut[f"{mover}_dram"], self._topology.drams[mover], self._random(mover)
+        joint.attached.value = attached = dram.word.name in self._reading
+        joint.dice.value = int(random.integers(2**63))
+        joint.stops.value, joint.resumes.value = _DRAM_CHANCES if self._run.pauses else (0, _CERTAIN)
+        if attached:
+            attach_ram(joint, self._dut.clk, dram.bytes, random)
 
     def _attach(self, kind: Any, joint: Any, prefix: str) -> Any:
         logging.getLogger(f"cocotb.{joint._name}").setLevel(logging.WARNING)  # it would log every frame

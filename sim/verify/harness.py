@@ -33,9 +33,13 @@ def build_harness(rtl: DesignRtl, kernels: Sequence[Kernel], *, optimise: bool, 
         computing=_COMPUTING,
     )
     parts = {path.name: path.read_text("utf-8") for path in sorted(_PARTS.glob("*.sv"))}
+    drams = [rtl.drams[kernel.name] for kernel in kernels if kernel.dram]
+    parts |= {f"dram_joint_{it.bits}.sv": render("rtl/bench/dram_joint.sv.j2", dram=it) for it in drams}
     files = rtl.kernel_files(kernels) | parts | {f"{TOP}.sv": top}
     program = build_simulator(files, optimise=optimise, trace=trace)
-    return Harness(program, streams, tuple(wire.name for wire in wires), tiles)
+    return Harness(
+        program, streams, tuple(wire.name for wire in wires), tiles, tuple(it.name for it in drams)
+    )
 
 
 def _connections(kernel: Kernel) -> list[tuple[str, str]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradchain.hwgen.manifest import Manifest
-from gradchain.sim.verify.benches import Run
+from gradchain.sim.verify.benches import Run, pass_samples
 
 JOB_FILE = "job.pickle"
 RESULTS_FILE = "results.pickle"
@@ -18,6 +18,7 @@ class Harness:
     streams: tuple[str, ...]  # in the order of their joints' numbers
     wires: tuple[str, ...]
     tiles: tuple[str, ...]
+    movers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -30,5 +31,5 @@ class Job:
 
     @property
     def patience(self) -> int:
-        """The cycles without progress that make a stall: several samples, and several time-outs of a link."""
-        return 4 * self.manifest.summary.period + 12_000
+        """The cycles without progress that make a stall: several passes, and several time-outs of a link."""
+        return 4 * self.manifest.summary.period * pass_samples(self.manifest) + 12_000

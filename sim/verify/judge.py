@@ -1,14 +1,19 @@
 """Holds what a bench's streams carried to what they should have, and says which kernel is to blame."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
 
+from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Kernel
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.logs import Log, from_bytes
-from gradchain.sim.verify.topology import Topology
+from gradchain.sim.verify.memories import fetched_words
+from gradchain.sim.verify.topology import Topology, is_link
+
+_MEMORIES = ("stores/mover", "stores/ram")
+_QUEUE = "stores/queue"
 
 
 @dataclass(frozen=True)
@@ -19,19 +24,21 @@ class Problem:
 
 
 class Judge:
-    def __init__(self, topology: Topology, bench: Bench, logs: Mapping[str, Log]) -> None:
+    def __init__(
+        self, topology: Topology, bench: Bench, logs: Mapping[str, Log], failed_movers: Set[str]
+    ) -> None:
         """`logs` has every stream that the bench's kernels write or read."""
         self._topology, self._bench, self._logs = topology, bench, logs
-        owed = {**bench.feeds, **bench.expected}
+        self._failed_movers = failed_movers
+        self._owed = owed = {**bench.feeds, **bench.expected}
         self._short = {name: words for name, words in owed.items() if logs[name].moved < len(words.beats)}
 
     def problems(self) -> list[Problem]:
         """Causes and not their consequences: within a bench, one wrong word spoils all that follow it."""
-        if broken := sorted(self._broken_copies(), key=lambda problem: problem.cycle):
-            return broken
+        if broken := [*self._broken_copies(), *self._broken_stores()]:
+            return sorted(broken, key=lambda problem: problem.cycle)
         wrong = (
-            self._difference(name, words, (self._topology.writers[name],))
-            for name, words in self._bench.expected.items()
+            self._difference(name, words, self._makers(name)) for name, words in self._bench.expected.items()
         )
         if first := min(filter(None, wrong), key=lambda problem: problem.cycle, default=None):
             return [first]
@@ -66,6 +73,56 @@ class Judge:
                 continue
             if problem := self._miscopied(stream, copy.source, copy.kernels):
                 yield problem
+
+    def _broken_stores(self) -> Iterator[Problem]:
+        """A memory answers to its requests. A queue is a copy, as long as its memory keeps its words."""
+        for kernel in self._bench.kernels:
+            ports, problem = kernel.inputs | kernel.outputs, None
+            if kernel.template in _MEMORIES:
+                owed = fetched_words(self._offered(ports["requests"]), self._offered(ports["written"]))
+                problem = self._difference(ports["fetched"], owed, (kernel,)) or self._wrong_alarm(kernel)
+            elif kernel.template == _QUEUE:
+                owed = fetched_words(self._offered(ports["requests"]), self._offered(ports["to_memory"]))
+                if not self._difference(ports["from_memory"], owed, (kernel,)):
+                    problem = self._difference(ports["out"], Words(self._offered(ports["in"])), (kernel,))
+            if problem:
+                yield problem
+
+    def _wrong_alarm(self, memory: Kernel) -> Problem | None:
+        failed, requests = memory.name in self._failed_movers, self._logs[memory.inputs["requests"]]
+        if failed == self._bench.refused:
+            return None
+        fault = "is raised: a burst lay outside its DRAM" if failed else "stayed low after an error response"
+        # A mover that strays cannot be told from a controller that sends it astray.
+        asker = self._topology.writers[self._topology.original(memory.inputs["requests"])]
+        kernels = (asker, memory) if asker in self._bench.kernels else (memory,)
+        cycle = int(requests.offered.max(initial=0))
+        return Problem(kernels, cycle, f"{self._where('dram_failed', kernels)} {fault}")
+
+    def _offered(self, stream: str) -> Integers:
+        return from_bytes(self._logs[stream].data, self._topology.streams[stream])
+
+    def _makers(self, stream: str) -> tuple[Kernel, ...]:
+        """Its writer, last, and those before it that no check of their own clears."""
+        writer = self._topology.writers[stream]
+        if is_link(writer):
+            return (writer,)
+        *others, _ = self._reached(writer, lambda kernel: self._unchecked(kernel.inputs.values()))
+        return (*(kernel for kernel in others if kernel.template not in (*_MEMORIES, _QUEUE)), writer)
+
+    def _unchecked(self, streams: Iterable[str]) -> Iterator[Kernel]:
+        """The writers of those that have no expected words, from before any fork or link."""
+        for name in streams:
+            source = self._topology.original(name)
+            if not {name, source} & self._owed.keys() and source in self._bench.outputs:
+                yield self._topology.writers[source]
+
+    def _reached(self, start: Kernel, leads_to: Callable[[Kernel], Iterable[Kernel]]) -> tuple[Kernel, ...]:
+        """The farthest first, and `start` last."""
+        found = [start]
+        for kernel in found:
+            found += [other for other in leads_to(kernel) if other not in found]
+        return tuple({kernel.name: kernel for kernel in reversed(found)}.values())
 
     def _miscopied(self, stream: str, source: str, kernels: tuple[Kernel, ...]) -> Problem | None:
         given, log = self._logs[source], self._logs[stream]
@@ -117,12 +174,22 @@ class Judge:
             excused = full(kernel) or any(kernel.inputs[port] in self._short for port in empty(kernel))
             return bool(excused), stream not in self._bench.expected, last_move(stream)
 
+        def awaited(kernel: Kernel) -> Iterator[Kernel]:
+            """Those that it waits for, where no words are due that could say which has stopped."""
+            yield from self._unchecked(kernel.inputs[port] for port in empty(kernel))
+            held = {kernel.outputs[port] for port in full(kernel)} - self._owed.keys()
+            for name in sorted(self._bench.inputs):
+                reader = topology.readers[name]
+                if topology.original(name) in held and not is_link(reader):
+                    yield reader
+
         stream = min(self._short, key=innocence)
         kernel = owner(stream)
+        kernels = (kernel,) if is_link(kernel) else self._reached(kernel, awaited)
         return Problem(
-            (kernel,),
+            kernels,
             last_move(stream),
-            f"{self._where(stream, (kernel,))} stalled after {logs[stream].moved:,} of "
+            f"{self._where(stream, kernels)} stalled after {logs[stream].moved:,} of "
             f"{len(self._short[stream].beats):,} words, in cycle {last_move(stream)} "
             f"(empty inputs: {', '.join(empty(kernel)) or 'none'}; "
             f"full outputs: {', '.join(full(kernel)) or 'none'})",

@@ -18,6 +18,7 @@ from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import MASTER_BITS, largest, operand_bits
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.step import bank_bits
+from gradchain.sim.verify.benches import pass_samples
 
 # Batches are cut down to about this many cycles, so that any design stays tractable.
 _TRAINING_CYCLES = 6_000
@@ -88,7 +89,8 @@ def extremes(manifest: Manifest, seed: int) -> Scenario:
 
 
 def _batch_size(manifest: Manifest, cycles: int) -> int:
-    return min(manifest.batch_size, max(_FEWEST_SAMPLES, cycles // manifest.summary.period))
+    wanted = max(_FEWEST_SAMPLES, pass_samples(manifest), cycles // manifest.summary.period)
+    return min(manifest.batch_size, wanted)
 
 
 @dataclass(frozen=True)

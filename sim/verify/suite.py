@@ -16,9 +16,10 @@ from gradchain.hwgen.plan.links import REPORT_PORT
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
 from gradchain.sim.verify.expected import expected_words, preloaded_words
+from gradchain.sim.verify.memories import mover_benches
 from gradchain.sim.verify.scenarios import Scenario
 from gradchain.sim.verify.shims import monitor_benches, shim_benches, status_words
-from gradchain.sim.verify.topology import Topology
+from gradchain.sim.verify.topology import Topology, is_link
 
 _GAPS = (Pauses(2, 2), Pauses(10, 2), Pauses(30, 10), Pauses(150, 60))
 # Long enough for a pipeline to run dry, or for an output's FIFO to fill.
@@ -74,6 +75,9 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
     def shims(number: int, *, clean: bool = False) -> tuple[Bench, ...]:
         return wanted(shim_benches(topology, random, number, clean=clean))
 
+    def movers(*, refuse_write: bool) -> tuple[Bench, ...]:
+        return wanted(mover_benches(topology, random, refuse_write=refuse_write))
+
     large = parameters > _MOST_PARAMETERS_FROM_HOST
     chain_training = scenarios.training(manifest, seed, export=False) if large else training
     interrupted = Run("interrupted", shims(run_number), clean)
@@ -86,6 +90,8 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
         Run("faulty_wire", shims(run_number), hostile),
         Run("reset_in_mid_frame", shims(next_run_number), clean, interrupts=interrupted),
         Run("clean_wire", shims(run_number, clean=True) + wanted(monitor_benches(topology, random)), clean),
+        Run("bursts_until_a_refused_read", movers(refuse_write=False), clean, _GAPS),
+        Run("bursts_until_a_refused_write", movers(refuse_write=True), clean, _GAPS),
     ]
     return [run for run in runs if run.benches]
 
@@ -112,13 +118,9 @@ def _shortened(bench: Bench, topology: Topology) -> Bench:
 
 
 def _name(group: tuple[Kernel, ...]) -> str:
-    if any(map(_is_link, group)):
+    if any(map(is_link, group)):
         return LINKS
     return group[0].name if len(group) == 1 else f"{group[0].name}_and_{len(group) - 1}_more"
-
-
-def _is_link(kernel: Kernel) -> bool:
-    return kernel.template.startswith("link/")
 
 
 def _by_cocotb_if_short(bench: Bench) -> Bench:
@@ -131,7 +133,7 @@ def _picked(manifest: Manifest, only: Sequence[str]) -> set[str]:
     for kernel in manifest.kernels:
         members[kernel.name] = {kernel.name}
         members.setdefault(manifest.boards[kernel.board].name, set()).add(kernel.name)
-        if _is_link(kernel):
+        if is_link(kernel):
             members.setdefault(LINKS, set()).add(kernel.name)
     picked: set[str] = set()
     for pattern in only or ["*"]:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.rtl.buses import dram_ports
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,17 @@ class Copy:
     carrier: str | None = None  # brings the words to the last of them, and is itself a copy
 
 
+def is_link(kernel: Kernel) -> bool:
+    return kernel.template.startswith("link/")
+
+
 class Topology:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
         self.streams = {stream.name: stream for stream in manifest.streams}
         self.writers = {name: kernel for kernel in manifest.kernels for name in kernel.outputs.values()}
         self.readers = {name: kernel for kernel in manifest.kernels for name in kernel.inputs.values()}
+        self.drams = dram_ports(manifest)
         self._wire_sources = {wire.sink: wire.source for wire in manifest.wires}
 
     def port(self, stream: str) -> str:
