@@ -43,6 +43,11 @@ def find_plan(request: Request, storage: StorageByLayer | None = None) -> Plan |
             capped = request.die_budget(dies).dsp == request.budget.dsp
             if plan and (plan.scarce is None or (plan.scarce == "dsp" and capped)):
                 break
+    if plan and plan.scarce == "link" and request.boards > 1:
+        # A longer chain has more to send across each link, so half of it may be faster.
+        half = find_plan(replace(request, boards=request.boards // 2), storage)
+        if half and half.images_per_second > plan.images_per_second:
+            return replace(half, request=request, scarce="link", fewest_boards=len(half.resources))
     return plan
 
 
@@ -148,9 +153,7 @@ def _within_links(search: Search, plan: Plan) -> Plan:
     if transport.cycles > 1.15 * plan.period * batch:
         relaxed = search.plan(0.85 * transport.cycles / batch, spread=False)
         if relaxed and relaxed.images_per_second > 0.99 * plan.images_per_second:
-            return (
-                relaxed if relaxed.bound.kind == transport.kind else replace(relaxed, scarce=transport.kind)
-            )
+            return replace(relaxed, scarce=transport.kind)
     return plan
 
 
