@@ -129,7 +129,7 @@ class _Oracle:
         for stream in kernel.outputs.values():
             content = self._topology.streams[stream].content
             if content and (values := round_.trace.get(f"{content.tensor}.unsaturated")) is not None:
-                return _report(peak(values[..., slice(*content.channels)]))
+                return _report(peak(to_beats(values, content, 1)))
         return _report()
 
     def _update_answer(self, address: int, round_: Round) -> Integers:
