@@ -12,8 +12,6 @@ from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.buses import Bus, DramPort, dram_ports
 from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
 
-__all__ = ["CHAIN", "Bus", "DesignRtl"]
-
 CHAIN = "chain"  # the module that holds every board
 
 
