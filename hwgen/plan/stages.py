@@ -128,7 +128,7 @@ class Pace:
         source = replace(self.samples, name="0.input")
         if self.head:
             source = self.image("0.input", self.head[-1].output_tensor, self.head[-1].output, operand)
-        stages = []
+        stages: list[Stage] = []
         for index, group in enumerate(groups):
             node, tail, last = group[0], _with_kernels(group[1:]), group[-1]
             if stages and self.storage[node.name].window and isinstance(node.layer, Dense):

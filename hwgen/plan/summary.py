@@ -6,7 +6,7 @@ from functools import partial
 from gradchain.hwgen.manifest import BoardSummary, Summary
 from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.search import RESOURCE_NAMES, Plan
-from gradchain.hwgen.plan.storage import Place, Storage
+from gradchain.hwgen.plan.storage import Place, Storage, Store
 
 
 def summarise(plan: Plan) -> Summary:
@@ -41,11 +41,8 @@ def summarise(plan: Plan) -> Summary:
 def _stores(storage: Storage) -> str:
     names = ("forward weights", "backward weights", "sums", "masters", "stash", "masks")
     places = defaultdict(list)
-    for name, store in zip(names, storage[: len(names)], strict=True):
-        if isinstance(store, str):
-            places[store].append(name)
-        else:
-            places[store.place].append(f"{name} ({store.rows} rows a pass)")
+    for name, store, place in zip(names, storage, storage.places, strict=False):
+        places[place].append(f"{name} (passes of {store.rows})" if isinstance(store, Store) else name)
     titles: dict[Place, str] = {"neighbour": "other boards' RAM", "dram": "DRAM"}
     return "; ".join(
         f"{title}: {', '.join(places[place])}" for place, title in titles.items() if places[place]

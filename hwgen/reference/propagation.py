@@ -80,7 +80,7 @@ class Propagation:
                 outputs, winners = pooling.max_forward(node, inputs)
                 self._stash[node.name] = self._record(f"{node.name}.winners", winners)
                 if node.absorbs_relu:
-                    self._stash[node.mask_tensor] = live = outputs > 0
+                    self._stash[node.mask_tensor] = live = (outputs > 0) * 1
                     if self._trace is not None:
                         self._record(f"{node.name}.live_winners", np.where(live, winners, node.window.taps))
                 return outputs
