@@ -8,7 +8,7 @@ from gradchain.hwgen import manifest
 from gradchain.hwgen.plan.latency import wire_cycles
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.search import Plan
-from gradchain.hwgen.plan.stores import DRAM_LATENCY, WRITE_CYCLES
+from gradchain.hwgen.plan.stores import DRAM_LATENCY
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES, Templates
 
@@ -54,7 +54,6 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
             host_gbps=request.board.host_gbps,
             wire_cycles=wire_cycles(request),
             read_cycles=DRAM_LATENCY,
-            write_cycles=WRITE_CYCLES,
         ),
         boards=tuple(tops),
         kernels=tuple(map(_kernel, netlist.kernels)),

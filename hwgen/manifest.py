@@ -130,8 +130,7 @@ class Surroundings(Record):
     link_gbps: float  # each way
     host_gbps: float
     wire_cycles: int  # of latency
-    read_cycles: int  # that a mover spends on a burst, besides one for each word
-    write_cycles: int
+    read_cycles: int  # from a DRAM request to its answer
 
 
 class BoardSummary(Record):

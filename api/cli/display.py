@@ -134,6 +134,9 @@ class Bars:
     def synthesising(self, done: int, total: int) -> None:
         self._show("Synthesising", done, total, f"{done}/{total} kernels")
 
+    def simulating(self, title: str, done: int, total: int) -> None:
+        self._show(title, done, total, f"{done}/{total}")
+
     def _show(self, title: str, done: int, total: int, detail: str) -> None:
         progress, new = self._progress, title not in self._tasks
         if new:

@@ -33,13 +33,7 @@ def simulate(
     sources = {name: context.get_parameter_source(name) for name in options}
     given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
     with display.progress_bars() as bars:
-        result = gradchain.simulate(
-            subject,
-            grain=grain,
-            batches=batches,
-            progress=lambda title, done, total: bars._show(title, done, total, f"{done}/{total}"),
-            **given,
-        )
+        result = gradchain.simulate(subject, grain=grain, batches=batches, progress=bars.simulating, **given)
     if json:
         print(result.model_dump_json())
     else:

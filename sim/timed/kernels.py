@@ -13,7 +13,7 @@ from gradchain.sim.timed.program import Commands, Overheads, Program
 
 MEMORIES = ("stores/mover", "stores/ram")
 _MEMORY_STAGES = 2
-_MANY_WORDS = 1 << 20  # over which a memory's mean burst is taken
+_ISSUE_CYCLES = 4  # from a request to its address on the bus, in templates/rtl/mover.sv.j2
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def _add_writer(model: Model, stream: str, end: End) -> None:
     model.writers[stream] = replace(end, latency=end.latency + in_blocks)
 
 
-def overheads_of(model: Model, memory: Kernel) -> Overheads:
-    around = model.manifest.surroundings
-    return (around.read_cycles, around.write_cycles) if memory.dram else (1, 1)
+def overheads_of(memory: Kernel) -> Overheads:
+    """A mover takes its next request while it moves words. A lent RAM spends a step on it."""
+    return (0, 0) if memory.dram else (1, 1)
 
 
 def add_memory(model: Model, memory: Kernel, pattern: Pattern, controller: int, latency: int) -> None:
@@ -105,16 +105,22 @@ def add_memory(model: Model, memory: Kernel, pattern: Pattern, controller: int, 
     fetched, written = memory.outputs["fetched"], memory.inputs["written"]
     _add_writer(model, fetched, _staged(replace(pattern.reads.words, process=reading), _MEMORY_STAGES))
     model.readers[written] = replace(pattern.writes.words, process=writing)
-    model.bound(Bound(writing, reading, pattern.reads_after_writes), Reason("order"))
-    for process, service in ((reading, pattern.reads), (writing, pattern.writes)):
-        asked = Bound(controller + service.asker, process, service.asked, latency=latency + _MEMORY_STAGES)
+    issue, answer = (_ISSUE_CYCLES, model.manifest.surroundings.read_cycles) if memory.dram else (0, 0)
+    # A read of what was just written is issued only when the write has been answered.
+    ordered = Bound(writing, reading, pattern.reads_after_writes, latency=1 + issue + 2 * answer)
+    model.bound(ordered, Reason("order"))
+    for process, service, wait in (
+        (reading, pattern.reads, issue + answer),
+        (writing, pattern.writes, issue),
+    ):
+        delay = latency + _MEMORY_STAGES + wait
+        asked = Bound(controller + service.asker, process, service.asked, latency=delay)
         model.bound(asked, Reason("empty", memory.inputs["requests"]))
-        model.share(memory.name, 1, process, 1)
         if memory.dram:
-            cycles = max(model.engine.at(service.words.steps, _MANY_WORDS), 1)
-            bits = model.beat_bits(fetched) * model.engine.at(service.words.beats, cycles) / cycles
             rate = model.bits_per_cycle(model.manifest.summary.budget.dram_gbps)
-            model.share(dram_name(memory.board), rate, process, bits)
+            model.share(dram_name(memory.board), rate, process, model.beat_bits(fetched))
+        else:
+            model.share(memory.name, 1, process, 1)
 
 
 def dram_name(board: int) -> str:

@@ -95,9 +95,6 @@ class Engine:
     def curve(self, stairs: Sequence[Stairs]) -> Curve:
         return self._ask("build_curve", stairs)[0]
 
-    def at(self, curve: Curve, x: int) -> int:
-        return self._ask("read_curve", curve, x)[0]
-
     def start_replay(
         self,
         grain: int,

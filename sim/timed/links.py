@@ -11,6 +11,7 @@ from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 _PACK_CYCLES = PAUSE + 4
 _UNPACK_CYCLES = 2
 _TRUNK_CYCLES = 30  # from a mux to the far demux's output, without the wire
+_FRAME_WORDS = 3  # a word arrives only with its trailer, and a trailer may be ahead of it
 _BUNDLE_CYCLES = _PACK_CYCLES + _UNPACK_CYCLES + 10
 # Credits come back by quarters of a region, so on average an eighth of it is empty but not granted.
 _USABLE = 7 / 8
@@ -108,7 +109,7 @@ class Links:
             wire = self._wires[below.inputs["wire"]]
             mux, _ = model.producers[model.producers[wire.source][0].inputs["words"]]
             words = min(model.bits_per_cycle(around.link_gbps) / model.beat_bits(wire.source), 1)
-            name, cycles = wire.name, around.wire_cycles + _TRUNK_CYCLES
+            name, cycles = wire.name, around.wire_cycles + _TRUNK_CYCLES + round(_FRAME_WORDS / words)
             shares = {name: (words, (FRAME + 1) / FRAME)}
         else:
             trunk = self._crossing(below.inputs["flits"])

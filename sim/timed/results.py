@@ -5,7 +5,7 @@ from itertools import groupby
 
 from gradchain.hwgen.manifest import Record
 from gradchain.sim.timed.host import COLLECT, DISPATCH, HOST
-from gradchain.sim.timed.kernels import MEMORIES, dram_name
+from gradchain.sim.timed.kernels import dram_name
 from gradchain.sim.timed.library import OWN_PACE
 from gradchain.sim.timed.model import Model
 
@@ -114,7 +114,7 @@ def _kernel_times(model: Model, paces: list[float], cycles: int) -> dict[str, Ke
     for kernel in model.manifest.kernels:
         if not (own := processes.get(kernel.name)):
             continue
-        if kernel.template in MEMORIES:  # its reads and writes take turns, and it has room for both
+        if kernel.name in model.resources:  # a lent RAM, whose reads and writes take turns
             idle = max(1 - sum(paces[process] for process in own), 0)
             kinds, streams = {"empty": idle}, {kernel.inputs["requests"]: idle}
         else:

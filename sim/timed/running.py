@@ -103,7 +103,7 @@ def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progre
         patterns: dict[tuple[Commands, Overheads | None], Pattern] = {}
         for kernel in group.instances:
             memory, latency = memories.get(kernel.name, (None, 0))
-            setting = host.commands(kernel), overheads_of(model, memory) if memory else None
+            setting = host.commands(kernel), overheads_of(memory) if memory else None
             if setting not in patterns:
                 patterns[setting] = trace(model.engine, step, *setting)
             first = add_kernel(model, kernel, patterns[setting])

@@ -85,11 +85,6 @@ const int64_t *build_curve(Engine *engine, const int64_t *values) {
   return reply(engine, {engine->curves.add(path)});
 }
 
-const int64_t *read_curve(Engine *engine, const int64_t *values) {
-  Curves::Cursor cursor;
-  return reply(engine, {engine->curves.at(values[0], values[1], cursor)});
-}
-
 // A second replay goes on from where the first stopped.
 const int64_t *start_replay(Engine *engine, const int64_t *values) {
   Request request{values};
