@@ -143,6 +143,7 @@ def _from_store(
             tile=tile,
             groups=groups,
             words=words,
+            beats=own.words,
             inputs_count=job.summed,
         )
     stored = regroup(circuit, f"{name}_words", ordered, bits // request.bits)

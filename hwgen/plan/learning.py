@@ -111,6 +111,7 @@ def train_weights(
         tile=tile,
         groups=errors.words,
         words=pixels.words,
+        beats=ordered.words,
         inputs_count=length(inputs),
     )
     return ordered

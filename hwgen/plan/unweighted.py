@@ -62,6 +62,7 @@ def _drop(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, *
         endpoint=Endpoint(role="undropout" if backward else "dropout", layer=node.name, fields=fields),
         channels=source.carries.channels,
         shape=node.input,
+        words=source.words,
         dropout=numbers,
     )
     bits = signed_bits(largest(pace.request.bits) * max(numbers.gain, 1 << numbers.bits))

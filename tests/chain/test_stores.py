@@ -57,6 +57,8 @@ def test_an_update_spread_over_samples_and_pooled_errors_on_a_slow_link(tmp_path
         MaxPool("pool", 2),
         Flatten("flatten"),
         Dense("fc1", 256),
+        ReLU("relu1"),
+        Dropout("drop"),
         Dense("fc2", 9),
     )
     network, group = Network("spread", (1, 4, 4), layers), Store("dram", 2)
