@@ -42,19 +42,17 @@ def simulate(
 
 def _show(result: "Simulation") -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column("Kernel", overflow="fold")
+    table.add_column("Kernel or limit", no_wrap=True)
     for heading in ("Critical", "Busy", "Starved", "Blocked"):
-        table.add_column(heading, justify="right")
-    table.add_column("Waits most for", overflow="fold")
-    critical = {stretch.name: stretch.share for stretch in result.critical_path[:_ROWS]}
+        table.add_column(heading, justify="right", min_width=len(heading))
+    critical = {stretch.name: stretch for stretch in result.critical_path[:_ROWS]}
     busiest = sorted(result.kernels, key=lambda name: -result.kernels[name].busy)[:_ROWS]
     for name in dict.fromkeys([*critical, *busiest]):
-        share = f"{critical[name]:.1%}" if name in critical else ""
+        share = f"{critical[name].share:.1%}" if name in critical else ""
         if time := result.kernels.get(name):
-            shares = (f"{part:.1%}" for part in (time.busy, time.starved, time.blocked))
-            table.add_row(name, share, *shares, next(iter(time.waits), ""))
+            table.add_row(name, share, *(f"{part:.0%}" for part in (time.busy, time.starved, time.blocked)))
         else:
-            table.add_row(name, share)
+            table.add_row(f"{critical[name].kind}: {name}", share)
     display._console().print(table)
     print()
     for title, loads in (("Fullest links", result.links), ("Fullest DRAM", result.dram)):

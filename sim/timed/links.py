@@ -21,7 +21,6 @@ _USABLE = 7 / 8
 class _Crossing:
     """One channel of one link."""
 
-    wire: str
     entry: str  # the stream into its mux
     cycles: int
     credits: float  # flits
@@ -87,7 +86,7 @@ class Links:
     def _channel(self, stream: str, beats_per_flit: float) -> End:
         if stream not in self._channels:
             model, crossing = self._model, self._crossing(stream)
-            process = model.process(f"{stream} on {crossing.wire}")
+            process = model.process(stream)
             model.connect(crossing.entry, self._flits(crossing.entry, beats_per_flit), End(process))
             credits, round_trip = int(crossing.credits * beats_per_flit), 2 * crossing.cycles
             if credits < round_trip:
@@ -109,14 +108,14 @@ class Links:
             wire = self._wires[below.inputs["wire"]]
             mux, _ = model.producers[model.producers[wire.source][0].inputs["words"]]
             words = min(model.bits_per_cycle(around.link_gbps) / model.beat_bits(wire.source), 1)
-            name, cycles = wire.name, around.wire_cycles + _TRUNK_CYCLES + round(_FRAME_WORDS / words)
-            shares = {name: (words, (FRAME + 1) / FRAME)}
+            cycles = around.wire_cycles + _TRUNK_CYCLES + round(_FRAME_WORDS / words)
+            shares = {wire.name: (words, (FRAME + 1) / FRAME)}
         else:
             trunk = self._crossing(below.inputs["flits"])
             mux, _ = model.producers[model.producers[trunk.entry][0].inputs["beats"]]
-            name, cycles = trunk.wire, trunk.cycles + _BUNDLE_CYCLES
+            cycles = trunk.cycles + _BUNDLE_CYCLES
             shares = {wire: (rate, cost / NARROW_PER_WORD) for wire, (rate, cost) in trunk.shares.items()}
             flits = min(trunk.credits * NARROW_PER_WORD / (2 * trunk.cycles), 1)
             shares[mux.name] = (flits, 1)
         channel = int(port.removeprefix("out"))
-        return _Crossing(name, mux.inputs[f"in{channel}"], cycles, _USABLE * mux.regions[channel], shares)
+        return _Crossing(mux.inputs[f"in{channel}"], cycles, _USABLE * mux.regions[channel], shares)

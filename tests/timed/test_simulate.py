@@ -93,6 +93,13 @@ def test_it_times_the_code_on_disk(copy):
     assert result.limit.startswith(f"kernel: {name} sets the pace for 100%")
 
 
+def test_overlapping_pools_are_traced_although_no_two_columns_are_alike():
+    layers = (Conv("conv", 8, 1), MaxPool("pool", 3, 2), MaxPool("rest", 39), Flatten("flat"), Dense("fc", 2))
+    network = Network("pooled", (1, 79, 79), layers)
+    result = gradchain.simulate(network, max_dsp=60, grain=100, batches=3)
+    assert result.images_per_second == pytest.approx(result.predicted_images_per_second, rel=0.05)
+
+
 def test_a_deadlock_names_the_full_stream(design):
     streams = tuple(
         stream.model_copy(update={"depth": min(stream.depth, 2)}) for stream in design.manifest.streams

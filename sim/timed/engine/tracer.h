@@ -21,7 +21,7 @@ class Tracer {
       for (int known : starting_with[first])
         if (trace[known].steps > trace[longest].steps && trace[known].suits(state)) longest = known;
       take(trace[longest]);
-      taken.push_back(longest);
+      push(longest);
       while (fold()) continue;
     }
     trace.push_back(taken.empty() ? Segment{} : sequence(taken));
@@ -29,15 +29,15 @@ class Tracer {
   }
 
  private:
-  static constexpr int MOST_MOVES = 1 << 20;
-  static constexpr size_t LONGEST_BODY = 1 << 12;
+  static constexpr int MOST_MOVES = 1 << 21;
+  static constexpr size_t MOST_TRIES = 256;  // a longer body is found when its rarest part comes
 
   Control control;
   Integers state;
   int64_t steps = 0;
   Trace trace;
   std::vector<int> taken, first_step;
-  std::vector<std::vector<int>> starting_with;
+  std::vector<std::vector<int>> starting_with, places;  // by segment; `places` are in `taken`
   std::map<Integers, int> singles, compounds;
 
   void take(const Segment &segment) {
@@ -51,6 +51,7 @@ class Tracer {
       trace.push_back(segment);
       first_step.push_back(segment.parts.empty() ? found->second : first_step[segment.parts[0]]);
       starting_with.emplace_back();
+      places.emplace_back();
       starting_with[first_step.back()].push_back(found->second);
     }
     return found->second;
@@ -76,13 +77,21 @@ class Tracer {
     return whole;
   }
 
+  void push(int segment) {
+    places[segment].push_back(taken.size());
+    taken.push_back(segment);
+  }
+
   bool fold() {
     auto end = taken.rbegin();
-    for (size_t length = 1; length <= std::min(taken.size() / 2, LONGEST_BODY); length++) {
+    const std::vector<int> &seen = places[taken.back()];
+    for (size_t back = 1; back < std::min(seen.size(), MOST_TRIES); back++) {
+      size_t length = seen.back() - seen.rbegin()[back];
+      if (2 * length > taken.size()) break;
       if (!std::equal(end, end + length, end + length)) continue;
       std::vector<int> parts(taken.end() - length, taken.end());
-      taken.resize(taken.size() - 2 * length);
-      taken.push_back(loop(length == 1 ? parts[0] : compound(sequence(parts))));
+      for (size_t n = 0; n < 2 * length; n++, taken.pop_back()) places[taken.back()].pop_back();
+      push(loop(length == 1 ? parts[0] : compound(sequence(parts))));
       return true;
     }
     return false;
