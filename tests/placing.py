@@ -6,10 +6,12 @@ from gradchain.hwgen.folder import write_design
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.storage import Storage, Store
+from gradchain.hwgen.render import Templates
 
 
-def generate_with(network, storage, folder, **options):
-    write_design(design_files(make_plan(make_request(network, **options), storage)), folder)
+def generate_with(network, storage, folder, templates=None, **options):
+    plan = make_plan(make_request(network, **options), storage)
+    write_design(design_files(plan, Templates(templates)), folder)
     return Design.open(folder)
 
 

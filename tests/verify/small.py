@@ -1,4 +1,4 @@
-"""The smallest design that has every kind of kernel, and the command line."""
+"""The smallest design that has every kind of kernel but dropout and the stores', and the command line."""
 
 import subprocess
 import sys
@@ -13,8 +13,8 @@ NETWORK = Network(
     (1, 4, 4),
     (
         Conv("conv", 6, (3, 3), padding=1, bias=False),
-        ReLU("relu"),
         MaxPool("pool", (2, 2), (2, 2)),
+        ReLU("relu"),  # before the pool, it would be absorbed
         AvgPool("mean", (2, 1), (1, 1)),
         Flatten("flatten"),
         Dense("fc", 3),

@@ -1,15 +1,21 @@
-"""A fault in each kind of kernel, all in one design: each must be named, and no sound kernel blamed."""
+"""A fault in each kind of kernel, many in one design: each must be named, and no sound bench fail."""
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from placing import generate_with
 from vcd.reader import TokenKind, tokenize
 from verify.small import command, generate
 
+import gradchain
+from gradchain.hwgen.graph import Dense, Dropout, Flatten, Network
+from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES
+from gradchain.hwgen.rtl.mover import mover_module
 
 
 class Fault(NamedTuple):
@@ -20,6 +26,8 @@ class Fault(NamedTuple):
     says: str = "should have"
     name: str = ""  # picks among the template's kernels
 
+
+READS, WRITES = "bursts_until_a_refused_read", "bursts_until_a_refused_write"
 
 FAULTS = (
     Fault("kernels/avg_pool", r"total\[l\] = 0", "total[l] = 1"),
@@ -64,15 +72,63 @@ FAULTS = (
     Fault("link/monitor", r"status\[REPORT_NAKS\]\+\+", "status[REPORT_DAMAGED]++", "clean_wire"),
 )
 
+# A store shares a bench with the kernels around it, so no two of these spoil the same bench in one run.
+STORE_FAULTS = (
+    Fault("kernels/accumulate", r">> \(8 \* b\)", ">> (7 * b)", name="fc2"),
+    Fault(
+        "kernels/convolve_blocks",
+        r"if \(block_used\) block = !block;",
+        "block ^= block_filled;",
+        name="fc2_f",
+    ),
+    Fault("kernels/dropout", r"salt \+= SALT_STEP", "salt += 1", name="forward"),
+    Fault("kernels/gradient_passes", r"totals\[n\]\[m\] = 0", "totals[n][m] = 1", name="fc1"),
+    Fault("kernels/transpose", r"\] & kept", "] & kept & -2", name="fc1"),
+    Fault("kernels/untile", r"send_half \* TN", "fill_half * TN", name="fc1"),
+    Fault("stores/banks", r"= bank \* BANK", "= spare * BANK", name="fc2_backward"),
+    Fault("stores/queue", r"read_slot \* BURST", r"\g<0> + 1", name="fc2_stash"),
+    Fault("stores/ram", r"\[l\] = word\[l\]", "[l] = word[l] | 1", name="fc3_forward"),
+    # In the Verilog: a read overtakes a write, a write overtakes a read, and each kind of error is ignored.
+    Fault(
+        "stores/mover",
+        r"!overlapping\[!is_write\]",
+        "!(is_write && overlapping[READ])",
+        READS,
+        name="fc1_stash",
+    ),
+    Fault(
+        "stores/mover",
+        r"!overlapping\[!is_write\]",
+        "(is_write || !overlapping[WRITE])",
+        READS,
+        name="fc3_stash",
+    ),
+    Fault(
+        "stores/mover", r" \|\| \(dram_bvalid && dram_bresp\[1\]\)", "", WRITES, "stayed low", "fc1_forward"
+    ),
+    Fault(
+        "stores/mover", r"\(dram_rvalid && dram_rresp\[1\]\) \|\| ", "", READS, "stayed low", "fc2_forward"
+    ),
+)
 
-def plant(design, fault):
+
+def victim(design, fault):
     fitting = [k for k in design.manifest.kernels if k.template == fault.template and fault.name in k.name]
     assert fitting, f"the design has no kernel for {fault}"
-    kernel = fitting[0]
-    path = design.path / kernel.file
-    text, count = re.subn(fault.sound, fault.faulty, path.read_text(), count=1)
-    assert count, f"{kernel.name} has no {fault.sound}"
-    path.write_text(text)
+    return fitting[0]
+
+
+def spoilt(source, fault):
+    text, count = re.subn(fault.sound, fault.faulty, source, count=1)
+    assert count, f"there is nothing to match {fault}"
+    return text
+
+
+def plant(design, fault):
+    kernel = victim(design, fault)
+    if not kernel.dram:
+        path = design.path / kernel.file
+        path.write_text(spoilt(path.read_text(), fault))
     return kernel.name
 
 
@@ -80,9 +136,19 @@ def blamed(problem):
     return set(problem.partition(", port ")[0].split(" or "))
 
 
+def assert_found(planted, problems):
+    missed = [
+        name
+        for name, fault in planted.items()
+        if not any(run == fault.run and name in blamed(text) and fault.says in text for run, text in problems)
+    ]
+    assert not missed
+    assert not [text for _, text in problems if not blamed(text) & planted.keys()]
+
+
 def test_every_kind_of_kernel_has_a_fault():
     kinds = {path.relative_to(TEMPLATES).as_posix() for path in TEMPLATES.glob("*/*.cpp.j2")}
-    assert {f"{fault.template}.cpp.j2" for fault in FAULTS} == kinds - {"top/board.cpp.j2"}
+    assert {f"{fault.template}.cpp.j2" for fault in FAULTS + STORE_FAULTS} == kinds - {"top/board.cpp.j2"}
 
 
 def test_each_fault_is_found_and_named(tmp_path):
@@ -94,21 +160,42 @@ def test_each_fault_is_found_and_named(tmp_path):
     answer = json.loads(done.stdout)
     failures = answer["failures"]
     problems = [(failure["run"], problem) for failure in failures for problem in failure["problems"]]
-    missed = [
-        name
-        for name, fault in planted.items()
-        if not any(run == fault.run and name in blamed(text) and fault.says in text for run, text in problems)
-    ]
-    assert not missed
+    assert_found(planted, problems)
     assert {failure["run"] for failure in failures if failure["bench"] == "chain"} == {
         "training_on_faulty_wires",
         "lag_0",
     }
-    assert not [text for _, text in problems if not blamed(text) & planted.keys()]
 
     assert len(list(ElementTree.parse(tmp_path / "out" / "junit.xml").iter("failure"))) == answer["failed"]
     assert all(Path(failure["waveform"]).is_file() for failure in failures)
     assert_waveform_shows_the_wrong_word(next(it for it in failures if it["bench"] == "relu_backward"))
+
+
+def test_each_fault_in_a_store_is_found_and_named(tmp_path, monkeypatch):
+    fc1, fc2, fc3 = (Dense(f"fc{number}", 6 - number, bias=False) for number in (1, 2, 3))
+    layers = (Flatten("flatten"), fc1, Dropout("drop"), fc2, fc3)
+    dram, lent = Store("dram", 2), Store("neighbour", 2)
+    storage = {
+        "fc1": Storage(dram, dram, lent, stash="dram"),
+        "fc2": Storage(dram, lent, lent, stash="dram"),
+        "fc3": Storage(forward=lent, stash="dram"),
+    }
+    design = generate_with(Network("stored", (1, 1, 6), layers), storage, tmp_path, batch_size=4, max_dsp=40)
+    planted = {plant(design, fault): fault for fault in STORE_FAULTS}
+    assert len(planted) == len(STORE_FAULTS)
+
+    def mover(source, kernel, manifest):
+        module, fault = mover_module(source, kernel, manifest), planted.get(kernel.name)
+        return replace(module, verilog=spoilt(module.verilog, fault)) if fault else module
+
+    monkeypatch.setattr("gradchain.hwgen.rtl.kernels.mover_module", mover)
+    failures = gradchain.verify(design, only=list(planted), seed=7).failures
+    problems = [(failure.run, problem) for failure in failures for problem in failure.problems]
+    assert_found(planted, problems)
+    # These have checks of their own, so no neighbour shares the blame.
+    for name, fault in planted.items():
+        if fault.template in ("stores/mover", "stores/queue", "stores/ram"):
+            assert {name} in [blamed(text) for _, text in problems]
 
 
 def assert_waveform_shows_the_wrong_word(failure):

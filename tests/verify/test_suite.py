@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+from placing import generate_with
 from verify.small import generate
 
 import gradchain
+from gradchain.hwgen.graph import Dense, Flatten, Network
+from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.sim import doctor
 from gradchain.sim.verify import scenarios
+from gradchain.sim.verify.expected import expected_words
 from gradchain.sim.verify.suite import make_runs
+from gradchain.sim.verify.topology import Topology
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +51,19 @@ def test_a_stream_that_the_reference_cannot_name_joins_its_kernels_in_one_bench(
     (bench,) = benches(manifest.model_copy(update={"streams": tuple(streams)}), "conv_forward_0").values()
     assert [kernel.name for kernel in bench.kernels] == ["conv_forward_0", "conv_forward_0_round"]
     assert sums not in bench.feeds | bench.expected
+
+
+def test_a_peak_covers_all_of_a_flat_tensor_that_is_taken_as_pixels(tmp_path):
+    network = Network("wide", (1, 1, 2), (Flatten("flatten"), Dense("fc1", 512), Dense("fc2", 3)))
+    group = Store("dram", 2)
+    storage = {"fc1": Storage(), "fc2": Storage(group, group, group, masters="dram", window=4)}
+    manifest = generate_with(network, storage, tmp_path, batch_size=8, max_dsp=50).manifest
+    topology = Topology(manifest)
+    ports = next(kernel for kernel in manifest.kernels if kernel.name == "fc2_backward_0_round").outputs
+    assert topology.streams[ports["results"]].content.positions > 1
+    for seed in range(4):
+        words = expected_words(topology, scenarios.without_lag(manifest, seed))
+        assert words[ports["report"]].beats[:, 0].max() >= np.abs(words[ports["results"]].beats).max() > 0
 
 
 def test_only_picks_kernels_boards_links_or_the_chain(design):
