@@ -60,9 +60,11 @@ def _add_merges(
     prefix = pace.identifiers[stage.node.name]
     outputs = [piece.output for piece in forward]
     circuit.join(stage.output, merge_channels(circuit, f"{prefix}_outputs", outputs, stage.output.lanes))
-    merge_banks = merge_inputs if index else merge_channels
-    banks = [piece.bank for piece in backward]
-    circuit.join(stage.weights, merge_banks(circuit, f"{prefix}_weights", banks, stage.weights.lanes))
+    if index == 0:
+        bank = merge_channels(
+            circuit, f"{prefix}_weights", [piece.bank for piece in backward], stage.weights.lanes
+        )
+        circuit.join(stage.weights, bank)
     if errors := [piece.error for piece in following if piece.error]:
         circuit.join(
             stage.returning, merge_channels(circuit, f"{prefix}_errors", errors, stage.returning.lanes)
@@ -82,6 +84,7 @@ def assemble(pace: Pace, pieces: Iterable[Piece]) -> Circuit:
     circuit, hubs = Circuit(), {}
     forward: list[list[ForwardSlice]] = [[] for _ in pace.stages]
     backward: list[list[BackwardSlice]] = [[] for _ in range(len(pace.stages) + 1)]
+    banks: dict[int, list[Stream]] = {}
     add_head(circuit, pace)
     for piece in pieces:
         (circuit.board, circuit.die), stage = divmod(piece.site, pace.dies), piece.stage
@@ -89,8 +92,15 @@ def assemble(pace: Pace, pieces: Iterable[Piece]) -> Circuit:
             forward[stage].append(forward_slice(circuit, pace, stage, len(forward[stage]), piece.channels))
         elif piece.kind == "backward":
             backward[stage].append(backward_slice(circuit, pace, stage, len(backward[stage]), piece.channels))
+            if stage:
+                # Each slice adds its part as the bank passes, so one channel carries them all.
+                name = f"{pace.identifiers[pace.stages[stage].node.name]}_weights_{len(backward[stage]) - 1}"
+                parts = [*banks.get(stage, []), backward[stage][-1].bank]
+                banks[stage] = [merge_inputs(circuit, name, parts)]
         else:
             hubs[stage] = piece.site
+    for stage, (bank,) in banks.items():
+        circuit.join(pace.stages[stage].weights, bank)
     for stage, site in hubs.items():
         circuit.board, circuit.die = divmod(site, pace.dies)
         notes = _add_merges(circuit, pace, stage, forward[stage], backward[stage], backward[stage + 1])

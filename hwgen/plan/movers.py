@@ -73,13 +73,13 @@ def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: 
     return _merge(circuit, signal(name, parts[0].type, lanes, content), aligned, spans)
 
 
-def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
+def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream]) -> Stream:
     """One stream of weights from slices that each hold a run of the input channels."""
     runs = [part.carries.inputs for part in parts if part.carries.inputs]
     spans = [(first * parts[0].words, end * parts[0].words) for first, end in runs]
     positions = sum(part.carries.positions for part in parts)
     content = parts[0].carries.model_copy(update={"inputs": (0, runs[-1][1]), "positions": positions})
-    return _merge(circuit, signal(name, parts[0].type, lanes, content), parts, spans)
+    return _merge(circuit, signal(name, parts[0].type, parts[0].lanes, content), parts, spans)
 
 
 def _merge(circuit: Circuit, whole: Stream, parts: Sequence[Stream], spans: Sequence[Span]) -> Stream:

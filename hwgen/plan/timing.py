@@ -11,6 +11,8 @@ from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.wiring import Netlist
 
+_REPORT_CYCLES = 600  # for each board: a command's way down the chain, and a report's way back
+
 
 class Bound(NamedTuple):
     """The fewest cycles in which something lets a batch pass."""
@@ -77,4 +79,9 @@ def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
             yield Bound(
                 batch * (trips[node.name] + period / 2) / pace.stash_samples[node.name], "stash", node.name
             )
+    # The host holds back a batch until the one three before it has reported.
+    slowest = max(trips[stage.node.name] + updating[stage.node.name] for stage in pace.stages)
+    yield Bound(
+        (batch * period + slowest + _REPORT_CYCLES * request.boards) / 3, "lag", pace.stages[0].node.name
+    )
     yield from transport_bounds(request, netlist)

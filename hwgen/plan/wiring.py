@@ -7,7 +7,7 @@ from gradchain.hwgen.plan.circuit import DEPTH, Circuit
 from gradchain.hwgen.plan.control import COMMAND_STREAM, REPORT_STREAM, add_control
 from gradchain.hwgen.plan.latency import wire_cycles
 from gradchain.hwgen.plan.links import Links, Route, connect
-from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.unweighted import LABEL_STREAM
 
@@ -106,4 +106,6 @@ def _haste(stream: Stream, pace: Pace) -> float:
     node = next(stage.node for stage in pace.stages if stage.node.name == layer)
     # Masters may be many hops away, and a quick channel takes RAM at every one.
     cycles = max(pace.update_cycles(node), _LENT_UPDATE_SAMPLES * pace.period * (kind == "state"))
+    if inputs := stream.content.inputs:
+        cycles *= length(inputs) / node.input.channels  # a part of a bank has only its turn
     return max(pace.request.batch_size * pace.period / cycles, 1)
