@@ -1,9 +1,11 @@
 """A checked sequence of layers that ends in softmax cross-entropy, and the names of its tensors."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from numbers import Integral
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.layers import AvgPool, Conv, Dense, Dropout, Flatten, Layer, MaxPool, ReLU
@@ -14,6 +16,7 @@ INPUT = "input"
 LOSS_ERROR = "loss_error"
 
 MAX_DROPOUT = 0.99
+_LAYER_TYPES = (Conv, Dense, MaxPool, AvgPool, ReLU, Dropout, Flatten)
 
 
 @dataclass(frozen=True)
@@ -98,8 +101,11 @@ class Network:
     layers: tuple[Layer, ...]
 
     def __post_init__(self) -> None:
-        if len(self.input_shape) != 3 or min(self.input_shape) < 1:
-            raise InputError(f"The input shape is {self.input_shape}. Give three positive sizes: C, H, W.")
+        _check_name(self.name)
+        object.__setattr__(self, "input_shape", _checked_shape(self.input_shape))
+        object.__setattr__(self, "layers", tuple(self.layers))
+        for layer in self.layers:
+            _check_layer(layer)
         for name, uses in Counter(layer.name for layer in self.layers).items():
             if uses > 1:
                 raise InputError(f"{uses} layers are named {name!r}. Give each layer a name of its own.")
@@ -118,7 +124,6 @@ class Network:
         nodes: list[Node] = []
         shape, learns = Shape(*self.input_shape), False
         for layer, following in zip(layers, [*layers[1:], None], strict=False):
-            _check_sizes(layer)
             window = layer.window(shape)
             _check_window(layer, shape, window)
             channels = layer.channels if isinstance(layer, Conv | Dense) else shape.channels
@@ -165,13 +170,36 @@ class Network:
         return sum(2 * node.forward_macs * (2 + node.needs_backward) for node in self.nodes)
 
 
-def _check_sizes(layer: Layer) -> None:
-    if isinstance(layer, Dropout) and not 0 <= layer.p <= MAX_DROPOUT:
+def _check_name(name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"{name!r} is not a name. The network and each layer take theirs first, as text.")
+
+
+def _checked_shape(shape: object) -> tuple[int, ...]:
+    sizes = tuple(shape) if isinstance(shape, Iterable) else ()
+    if len(sizes) != 3 or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+        raise InputError(f"The input shape is {shape}. Give three positive sizes: C, H, W.")
+    return tuple(map(int, sizes))
+
+
+def _check_layer(layer: object) -> None:
+    if not isinstance(layer, _LAYER_TYPES):
+        raise InputError(
+            f"{layer!r} is not a layer. Make each with one of gradchain.hwgen.graph's: "
+            f"{', '.join(kind.__name__ for kind in _LAYER_TYPES)}."
+        )
+    _check_name(layer.name)
+    for argument in ("bias", "ceil_mode", "count_include_pad"):
+        if not isinstance(value := getattr(layer, argument, False), bool):
+            raise InputError(f"{layer.name}: {argument} is {value!r}. Give True or False.")
+    if isinstance(layer, Dropout) and not (isinstance(layer.p, int | float) and 0 <= layer.p <= MAX_DROPOUT):
         raise InputError(f"{layer.name}: it drops a share of {layer.p!r}. Give 0 to {MAX_DROPOUT}.")
     for argument, lengths in (("channels", ()), ("kernel", (2,)), ("stride", (2,)), ("padding", (2, 4))):
-        value = getattr(layer, argument, None)
+        value = getattr(layer, argument, 1)
+        if value is None and argument == "stride" and isinstance(layer, MaxPool | AvgPool):
+            continue
         sizes = value if isinstance(value, tuple) and len(value) in lengths else (value,)
-        if value is not None and not all(isinstance(size, int) for size in sizes):
+        if not all(type(size) is int for size in sizes):
             tuples = "".join(f", or a tuple of {length}" for length in lengths)
             raise InputError(f"{layer.name}: {argument} is {value!r}. Give an int{tuples}.")
 

@@ -1,11 +1,12 @@
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import AvgPool, Axis, Conv, Dense, Flatten, MaxPool, Network, ReLU
+from gradchain.hwgen.graph import AvgPool, Axis, Conv, Dense, Dropout, Flatten, MaxPool, Network, ReLU
 from gradchain.hwgen.graph.builtin import builtin
 
 HEAD = (Flatten("flatten"), Dense("fc", 2))
@@ -17,6 +18,14 @@ HEAD = (Flatten("flatten"), Dense("fc", 2))
         ((8, 8), HEAD, r"input shape is \(8, 8\). Give three"),
         ((1, 0, 8), HEAD, "three positive sizes"),
         ((1, 4, 4), (ReLU("fc"), *HEAD), "2 layers are named 'fc'"),
+        (784, HEAD, "input shape is 784"),
+        ((1, 4.0, 4), HEAD, "three positive sizes"),
+        ((1, 4, 4), (nn.ReLU(), *HEAD), r"ReLU\(\) is not a layer"),
+        ((1, 4, 4), (ReLU, *HEAD), "is not a layer"),
+        ((1, 4, 4), (Conv(1, 6, 3), *HEAD), "1 is not a name"),
+        ((1, 4, 4), (Conv("conv", 2, 3, stride=None), *HEAD), "conv: stride is None"),
+        ((1, 4, 4), (Conv("conv", 2, 3, bias=None), *HEAD), "conv: bias is None. Give True or False"),
+        ((1, 4, 4), (Dropout("drop", "0.5"), *HEAD), "drop: it drops a share of '0.5'"),
         ((2, 1, 1), (), "nothing to train"),
         ((2, 4, 4), (MaxPool("pool", 4),), "nothing to train"),
         ((1, 4, 4), (Conv("conv", 2, 3),), "conv: the network's output is 2x2x2"),
@@ -42,6 +51,13 @@ def test_refusals(shape, layers, message):
 def test_an_unknown_name_lists_the_models():
     with pytest.raises(InputError, match=r"no model named 'lenet'.*lenet5"):
         builtin("lenet")
+    with pytest.raises(InputError, match="Cannot take a model from this Sequential"):
+        builtin(nn.Sequential())
+
+
+def test_lists_and_arrays_do_for_tuples():
+    network = Network("net", np.array([1, 4, 4]), list(HEAD))
+    assert repr(network) == repr(Network("net", (1, 4, 4), HEAD))
 
 
 def test_window_counts_are_pytorchs():
