@@ -66,7 +66,16 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         to_host=tuple(stream.name for stream in netlist.to_host),
         files={path: digest(text.encode()) for path, text in sorted(files.items())},
     )
-    return files | {manifest.FILE_NAME: manifest_text(described)}
+    return files | {manifest.FILE_NAME: manifest_text(sealed(described))}
+
+
+def sealed(described: manifest.Manifest) -> manifest.Manifest:
+    rest = described.model_dump_json(exclude={"seal"})
+    return described.model_copy(update={"seal": digest(rest.encode())})
+
+
+def is_edited(described: manifest.Manifest) -> bool:
+    return described.seal not in (None, sealed(described).seal)
 
 
 def manifest_text(described: manifest.Manifest) -> str:

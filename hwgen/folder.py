@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from gradchain.hwgen.design import digest
+from gradchain.hwgen.design import digest, is_edited
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.manifest import FILE_NAME, read_manifest
+from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
 
 # What `verify` leaves in a design. A new design makes it stale, so it is replaced with the rest.
 RESULTS_FOLDER = "verification"
@@ -15,27 +15,37 @@ WAVEFORM_FOLDER = "waveforms"
 
 def replaceable_files(out: Path) -> list[Path]:
     """The files of an untouched earlier design in `out`. Anything else there is refused."""
-    if not out.exists():
-        return []
-    if not out.is_dir():
-        raise InputError(f"{out} is a file. Name a new or empty folder for the design.")
-    present = sorted(path for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
-    generated = read_manifest(out).files if out / FILE_NAME in present and _is_design(out) else None
-    for path in present:
-        name = path.relative_to(out).as_posix()
-        if generated is not None and _is_result(name):
-            continue
-        if generated is None or path.is_symlink() or name not in (*generated, FILE_NAME):
-            raise InputError(
-                f"{out} holds {name}, which gradchain did not generate. "
-                "Name a new or empty folder, or move that file away."
-            )
-        if name != FILE_NAME and digest(path.read_bytes()) != generated[name]:
-            raise InputError(
-                f"{path} has been edited since it was generated. "
-                "Name another folder, or delete that file to give up the edits."
-            )
-    return present
+    try:
+        if out.exists() and not out.is_dir():
+            raise InputError(f"{out} is a file. Name a new or empty folder for the design.")
+        earlier, present = _earlier_design(out), []
+        # Each is checked as it is found, because `out` may be somebody's whole home folder.
+        for path in out.rglob("*"):
+            if path.is_symlink() or not path.is_dir():
+                _check_replaceable(out, path, earlier)
+                present.append(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or out}: {error.strerror}. Name a new or empty folder."
+        ) from None
+    return sorted(present)
+
+
+def _check_replaceable(out: Path, path: Path, earlier: Manifest | None) -> None:
+    name = path.relative_to(out).as_posix()
+    if earlier and _is_result(name):
+        return
+    if earlier is None or path.is_symlink() or not (name in earlier.files or name == FILE_NAME):
+        raise InputError(
+            f"{out} holds {name}, which gradchain did not generate. "
+            "Name a new or empty folder, or move that file away."
+        )
+    if is_edited(earlier) if name == FILE_NAME else digest(path.read_bytes()) != earlier.files[name]:
+        doomed = "the design" if name == FILE_NAME else "that file"
+        raise InputError(
+            f"{path} has been edited since it was generated. "
+            f"Name another folder, or delete {doomed} to give up the edits."
+        )
 
 
 def _is_result(name: str) -> bool:
@@ -44,12 +54,11 @@ def _is_result(name: str) -> bool:
     return is_waveform or (folder, file) == (RESULTS_FOLDER, JUNIT_FILE)
 
 
-def _is_design(folder: Path) -> bool:
+def _earlier_design(folder: Path) -> Manifest | None:
     try:
-        read_manifest(folder)
+        return read_manifest(folder)
     except InputError:
-        return False
-    return True
+        return None
 
 
 def write_design(files: Mapping[str, str], out: Path) -> None:

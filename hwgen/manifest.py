@@ -176,6 +176,7 @@ class Manifest(Record):
     from_host: tuple[str, ...]  # ports of the first board
     to_host: tuple[str, ...]
     files: dict[str, str]  # SHA-256 of each file as generated, by its path in the design
+    seal: str | None = None  # SHA-256 of the other fields as generated
 
 
 def read_manifest(design: Path) -> Manifest:

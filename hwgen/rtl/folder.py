@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradchain.hwgen.design import digest, manifest_text
+from gradchain.hwgen.design import digest, is_edited, manifest_text, sealed
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import write_design
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
@@ -82,6 +82,6 @@ def _verilog_and_manifest(design: Path, manifest: Manifest) -> dict[str, str]:
     files, earlier = _verilog(DesignRtl(design, manifest)), _listed(manifest)
     hashes = {name: hashed for name, hashed in manifest.files.items() if name not in earlier}
     hashes |= {name: digest(text.encode()) for name, text in files.items()}
-    return files | {
-        FILE_NAME: manifest_text(manifest.model_copy(update={"files": dict(sorted(hashes.items()))}))
-    }
+    updated = manifest.model_copy(update={"files": dict(sorted(hashes.items()))})
+    # A new seal would hide the user's edits from `generate`.
+    return files | {FILE_NAME: manifest_text(updated if is_edited(manifest) else sealed(updated))}

@@ -8,7 +8,7 @@ from networks import random_network
 
 import gradchain
 from gradchain.hwgen.boards import load_board
-from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
+from gradchain.hwgen.graph import Conv, Dense, Dropout, Flatten, Network, ReLU
 from gradchain.hwgen.lower import lower
 
 
@@ -57,6 +57,23 @@ def test_nobodys_work_is_overwritten(path, message, tmp_path):
     with pytest.raises(gradchain.InputError, match=message):
         gradchain.generate("lenet5", out=tmp_path)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("lowered", [False, True])
+def test_an_edited_manifest_is_not_overwritten(lowered, tmp_path):
+    network = Network("small", (2, 1, 1), (Dropout("drop", 0), Dense("fc", 2)))
+    path = gradchain.generate(network, out=tmp_path, target="verilog").path / "manifest.json"
+    gradchain.generate(network, out=tmp_path)
+    path.write_text(path.read_text().replace('"lag": 16', '"lag": 8'))
+    if lowered:
+        gradchain.lower(tmp_path)
+    with pytest.raises(gradchain.InputError, match=r"manifest\.json has been edited"):
+        gradchain.generate(network, out=tmp_path)
+
+
+def test_a_folder_that_cannot_be_read_is_refused(tmp_path):
+    with pytest.raises(gradchain.InputError, match="Cannot read"):
+        gradchain.generate("tiny", out=tmp_path / ("x" * 300))
 
 
 def test_a_refused_plan_leaves_no_files(tmp_path):
