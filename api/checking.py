@@ -2,12 +2,12 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import RESULTS_FOLDER
+from gradchain.hwgen.paths import user_path
 from gradchain.sim.doctor import Finding, examine, examine_design, examine_extra
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def verify(
     return run_benches(
         design.path,
         design.manifest,
-        out=design.path / RESULTS_FOLDER if out is None else Path(out).expanduser(),
+        out=design.path / RESULTS_FOLDER if out is None else user_path(out),
         seed=seed,
         only=[only] if isinstance(only, str) else only,
         trace=trace,

@@ -12,6 +12,7 @@ from gradchain.hwgen.folder import replaceable_files, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Manifest, Summary, read_manifest
+from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
@@ -33,7 +34,7 @@ class Design:
 
     @classmethod
     def open(cls, design: "Design | AnyPath") -> "Design":
-        path = Path(design).expanduser()
+        path = user_path(design)
         return cls(path, read_manifest(path))
 
     @property
@@ -87,7 +88,7 @@ def generate(
     `out` may be new, empty, or an earlier design that nobody has edited. The target "verilog" adds
     each board's SystemVerilog. Files in the folder `templates` replace the templates of the same name.
     """
-    folder = Path(out).expanduser()
+    folder = user_path(out)
     replaceable_files(folder)
     chosen = checked_templates(target, templates)
     files = design_files(make_plan(_request(model, options)), chosen)
@@ -108,7 +109,7 @@ def checked_templates(target: Target, templates: AnyPath | None) -> Templates:
         raise InputError(
             f"There is no target named {target!r}. Choose one of: {', '.join(get_args(Target))}."
         )
-    return BUILT_IN if templates is None else Templates(Path(templates).expanduser())
+    return BUILT_IN if templates is None else Templates(user_path(templates))
 
 
 def _request(model: Model, options: PlanOptions) -> Request:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
@@ -15,6 +14,7 @@ from gradchain.host.device import Device
 from gradchain.host.run import Run, check_run_folder
 from gradchain.host.settings import Schedule, Settings, limited_by
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.paths import user_path
 from gradchain.sim.reference import ReferenceDevice
 from gradchain.sim.verilator.wires import Wires
 
@@ -79,7 +79,7 @@ def train(
         dense_lag=dense_lag,
     )
     # Refuse what can be refused before the device is built.
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else user_path(out)
     if folder:
         check_run_folder(folder)
     dataset = load_data(data, manifest.network)

@@ -1,6 +1,5 @@
 """`simulate`."""
 
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Unpack
 
@@ -8,6 +7,7 @@ from gradchain.designing import AnyPath, Design, Model, Target, generate
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import FILE_NAME
+from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.request import PlanOptions
 from gradchain.sim import timed
 
@@ -42,5 +42,5 @@ def simulate(
 
 def _names_a_design(name: str) -> bool:
     """A folder that merely shares a model's name does not."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     return (path / FILE_NAME).exists() or (path.name != name and not path.suffix)

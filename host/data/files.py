@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.paths import user_path
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -41,7 +42,7 @@ _USUAL_IDX_NAMES = {
 def read_arrays(source: str | Path) -> Arrays:
     if source == "digits":
         return _read_digits()
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         if path.is_dir():
             return {name: _read_idx(file) for name, file in _find_idx(path).items()}

@@ -4,11 +4,13 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import DspType, Record
+from gradchain.hwgen.paths import user_path
 
+MAX_CLOCK_MHZ = 10_000  # more than any FPGA's, and less than a clock given in kHz or Hz
 _FOLDER = Path(__file__).parent
 
 
@@ -29,7 +31,7 @@ class Board(Record, allow_inf_nan=False):
     bram: PositiveInt  # 36 Kb blocks
     uram: NonNegativeInt = 0
     lut: PositiveInt
-    clock_mhz: PositiveFloat
+    clock_mhz: float = Field(gt=0, le=MAX_CLOCK_MHZ)
     link_gbps: PositiveFloat  # to each neighbour, each way
     host_gbps: PositiveFloat
     dies: PositiveInt = 1  # taken to be alike
@@ -47,14 +49,14 @@ def board_names() -> list[str]:
 
 
 def load_board(name: str | Path) -> Board:
-    path = _FOLDER / f"{str(name).lower()}.toml" if str(name).lower() in board_names() else Path(name)
+    path = _FOLDER / f"{str(name).lower()}.toml" if str(name).lower() in board_names() else user_path(name)
     if path.suffix.lower() != ".toml":
         raise InputError(
             f"There is no board named {str(name)!r}. Choose one of {', '.join(board_names())}, "
             "or give the path of a .toml file."
         )
     try:
-        return Board.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        board = Board.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(f"Cannot read the board file {path}: {error.strerror}. Check its path.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -64,3 +66,6 @@ def load_board(name: str | Path) -> Board:
         raise InputError(
             f"{path} does not describe a board ({problems}). Its keys are: {', '.join(Board.model_fields)}."
         ) from None
+    if board.dram_gbps and not board.dram_gib:
+        raise InputError(f"{path} gives its DRAM a rate but no size. Add dram_gib, or leave out dram_gbps.")
+    return board

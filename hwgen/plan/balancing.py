@@ -43,7 +43,7 @@ class Balancer:
 
     @cached_property
     def _blocks(self) -> float:
-        return in_blocks(self.request.budget).bram * self.request.boards
+        return max(in_blocks(self.request.budget).bram, 1) * self.request.boards
 
     @cached_property
     def _latencies(self) -> dict[tuple[int, ...], tuple[dict[str, float], dict[str, int]]]:

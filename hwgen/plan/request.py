@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TypedDict, get_args
 
 from gradchain.hwgen.batch import resolve_lags
-from gradchain.hwgen.boards import Board, load_board
+from gradchain.hwgen.boards import MAX_CLOCK_MHZ, Board, load_board
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network, Node
 from gradchain.hwgen.manifest import LaneType
@@ -97,18 +98,20 @@ def make_request(
     card = load_board(board)
     if precision not in get_args(Precision):
         raise InputError(f"The precision is {precision!r}. Choose int8 or int16.")
-    _check_count("The number of boards", boards, 1, MAX_BOARDS)
-    _check_count("The batch size", batch_size, 1, MAX_FIELD)
+    boards = _count("The number of boards", boards, 1, MAX_BOARDS)
+    batch_size = _count("The batch size", batch_size, 1, MAX_FIELD)
     lag, dense_lag = resolve_lags(batch_size, lag, dense_lag)
-    _check_count("The lag", lag, 0, batch_size)
-    _check_count("The dense lag", dense_lag, 0, batch_size)
+    lag = _count("The lag", lag, 0, batch_size)
+    dense_lag = _count("The dense lag", dense_lag, 0, batch_size)
     if max_dsp is not None:
-        _check_count(f"The number of DSPs to use on a {card.name}", max_dsp, 1, card.dsp)
+        max_dsp = _count(f"The number of DSPs to use on a {card.name}", max_dsp, 1, card.dsp)
     for key, what, value in (("clock_mhz", "clock", clock_mhz), ("link_gbps", "link rate", link_gbps)):
         if value is not None:
-            if not 0 < value < math.inf:
-                raise InputError(f"The {what} is {value}. Give a number above 0.")
-            card = card.model_copy(update={key: value})
+            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+                raise InputError(f"The {what} is {value!r}. Give a number above 0.")
+            card = card.model_copy(update={key: float(value)})
+    if card.clock_mhz > MAX_CLOCK_MHZ:
+        raise InputError(f"The clock is {card.clock_mhz:g} MHz. Give it in MHz, up to {MAX_CLOCK_MHZ:,}.")
     dram = card.dram_gbps * DRAM_SHARE * 1e3 / 8 / card.clock_mhz
     budget = Resources(
         max_dsp or int(card.dsp * DSP_SHARE),
@@ -124,9 +127,10 @@ def make_request(
     return request
 
 
-def _check_count(what: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, int) or not least <= value <= most:
+def _count(what: str, value: object, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{what} is {value!r}. Give a whole number from {least} to {most:,}.")
+    return int(value)
 
 
 def _check_node(request: Request, node: Node) -> None:

@@ -98,6 +98,11 @@ def test_other_refusals(design, tmp_path):
     assert "no-such-compiler" in missing.stderr
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name():
+    with pytest.raises(gradchain.InputError, match="~design is not a design"):
+        gradchain.train("~design", data="digits")
+
+
 def test_a_smaller_batch_takes_its_own_lag(design):
     trained = gradchain.train(design, data="digits", device="reference", steps=2, batch_size=8)
     assert trained.settings.lags == (4, 4)

@@ -1,0 +1,9 @@
+"""Paths as users give them."""
+
+import os
+from pathlib import Path
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """`~` means what it does to a shell. `Path.expanduser` raises for `~name` if there is no such user."""
+    return Path(os.path.expanduser(path))
