@@ -20,6 +20,7 @@ from gradchain.hwgen.plan.timing import transport_bounds
 _RAM_TARGETS = (0.65, 0.75, 0.55, 0.4)
 _HOPELESS = 1.2  # the estimate is generous
 _SLOWDOWNS, _COVERS = (1, 1.3, 1.8, 2.4, 3, 4), (1, 0.7, 0.55, 0.4)
+_DRAM_SLOWDOWNS = tuple(2**power for power in range(1, 13))
 _USUAL_EFFICIENCY, _GOOD_EFFICIENCY = 0.88, 0.84
 _DEALT_DENSITY = 0.9  # shares of the memory for each share of the DSPs
 _WORTH_A_CHANGE = 1.01
@@ -35,6 +36,13 @@ def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
 
 
 def find_plan(request: Request, storage: StorageByLayer | None = None) -> Plan | None:
+    plan = _preferred_plan(request, storage)
+    if plan is None and storage is None and request.budget.dram and not request.on_chip:
+        return _paced_by_dram(request)
+    return plan
+
+
+def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | None:
     plan = None
     # A design that one die can hold at its best rate needs no crossings.
     for dies in sorted({1, request.board.dies}):
@@ -45,10 +53,39 @@ def find_plan(request: Request, storage: StorageByLayer | None = None) -> Plan |
                 break
     if plan and plan.scarce == "link" and request.boards > 1:
         # A longer chain has more to send across each link, so half of it may be faster.
-        half = find_plan(replace(request, boards=request.boards // 2), storage)
+        half = _preferred_plan(replace(request, boards=request.boards // 2), storage)
         if half and half.images_per_second > plan.images_per_second:
             return replace(half, request=request, scarce="link", fewest_boards=len(half.resources))
+    if plan and not storage and len(plan.resources) < request.boards and _one_board_keeps_up(request):
+        # Round trips are priced over the whole chain, but no sample visits a board that is left idle.
+        short = _preferred_plan(replace(request, boards=len(plan.resources)), None)
+        if short and short.images_per_second > _WORTH_A_CHANGE * plan.images_per_second:
+            return replace(short, request=request)
     return plan
+
+
+def _paced_by_dram(request: Request) -> Plan | None:
+    """Dense layers with little work beside them fit only at a period far beyond what the DSPs need."""
+    dies = request.board.dies
+    first, tried = _balancer(request, dies), []
+    for factor in _DRAM_SLOWDOWNS:
+        balancer = replace(first, period=first.period * factor)
+        storage = balancer.lean()
+        if storage in tried or max(balancer.total_shares(storage)) > 1:
+            continue
+        tried.append(storage)
+        if plan := Search(request, storage, _loads(balancer, storage), dies).plan(balancer.period / 2):
+            return plan
+    return None
+
+
+def _widest(request: Request) -> int:
+    return max(node.output.pixels for node in request.network.nodes)
+
+
+def _one_board_keeps_up(request: Request) -> bool:
+    """With the widest stream, as far as its DSPs go."""
+    return _ideal_period(replace(request, boards=1), request.board.dies) <= _widest(request)
 
 
 def _is_small(request: Request) -> bool:
@@ -62,8 +99,7 @@ def _ideal_period(request: Request, dies: int) -> float:
 
 
 def _balancer(request: Request, dies: int) -> Balancer:
-    widest = max(node.output.pixels for node in request.network.nodes)
-    period = max(_ideal_period(request, dies) / _USUAL_EFFICIENCY, widest)
+    period = max(_ideal_period(request, dies) / _USUAL_EFFICIENCY, _widest(request))
     return Balancer(request, round(period), request.boards * dies)
 
 
@@ -157,15 +193,21 @@ def _within_links(search: Search, plan: Plan) -> Plan:
     return plan
 
 
-def _check_dram(plan: Plan) -> None:
-    board, needs = plan.request.board, [0.0] * len(plan.resources)
+def dram_gib(plan: Plan) -> float:
+    """What the fullest board holds in DRAM."""
+    needs = [0.0] * len(plan.resources)
     for kernel in plan.netlist.kernels:
         if kernel.dram:
             needs[kernel.board] += kernel.dram.words * kernel.inputs["written"].bits / 8 / 2**30
-    if max(needs) > board.dram_gib:
+    return max(needs)
+
+
+def _check_dram(plan: Plan) -> None:
+    board, need = plan.request.board, dram_gib(plan)
+    if need > board.dram_gib:
         raise InputError(
             f"{plan.request.network.name} does not fit on {plan.request.boards} {board.name}: "
-            f"a board would need {max(needs):.1f} GiB of DRAM and has {board.dram_gib:g}. "
+            f"a board would need {need:.3g} GiB of DRAM and has {board.dram_gib:g}. "
             "Use more boards or a smaller batch."
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gradchain.hwgen.manifest import Record
-from gradchain.hwgen.plan.planner import find_plan
+from gradchain.hwgen.plan.planner import dram_gib, find_plan
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.search import Plan
 from gradchain.hwgen.plan.summary import describe_limit
@@ -41,13 +41,14 @@ def sweep_around(request: Request, progress: Callable[[int, int], None] | None =
                         request, boards=boards, board=request.board.model_copy(update={"link_gbps": gbps})
                     )
                 )
+            fitting = plan if plan and dram_gib(plan) <= request.board.dram_gib else None
             points.append(
                 SweepPoint(
                     boards=boards,
                     link_gbps=gbps,
-                    images_per_second=plan.images_per_second if plan else 0,
-                    gops_per_board=plan.gops_per_board if plan else 0,
-                    limit=describe_limit(plan) if plan else "does not fit",
+                    images_per_second=fitting.images_per_second if fitting else 0,
+                    gops_per_board=fitting.gops_per_board if fitting else 0,
+                    limit=describe_limit(fitting) if fitting else "does not fit",
                 )
             )
             if progress:

@@ -100,10 +100,29 @@ def test_a_slow_link_is_not_crossed_without_need():
     assert [board.dsp > 0 for board in summary.boards] == [True, False, False]
 
 
+def board_file(folder, **changes):
+    board = load_board("vc709").model_dump() | changes
+    (folder / "mine.toml").write_text("".join(f"{key} = {value!r}\n" for key, value in board.items()))
+    return folder / "mine.toml"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"bram": 1}, "does not fit"), ({"dram_gib": 0}, "no size"), ({"clock_mhz": 250e6}, "clock_mhz")],
+)
+def test_board_refusals(changes, message, tmp_path):
+    with pytest.raises(gradchain.InputError, match=message):
+        gradchain.plan("tiny", board=board_file(tmp_path, **changes))
+
+
+def test_options_may_come_from_numpy_and_boards_from_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(board_file(tmp_path).parent))
+    given = gradchain.plan("tiny", board="~/mine.toml", boards=np.int64(2), clock_mhz=np.float32(200))
+    assert given == gradchain.plan("tiny", boards=2, clock_mhz=200)
+
+
 def test_a_slow_host_port_buys_no_idle_multipliers(tmp_path):
-    board = load_board("vc709").model_dump() | {"host_gbps": 0.1}
-    (tmp_path / "slow.toml").write_text("".join(f"{key} = {value!r}\n" for key, value in board.items()))
-    slow, fast = gradchain.plan("lenet5", board=tmp_path / "slow.toml"), gradchain.plan("lenet5")
+    slow, fast = gradchain.plan("lenet5", board=board_file(tmp_path, host_gbps=0.1)), gradchain.plan("lenet5")
     assert slow.limit.startswith("host:")
     assert slow.boards[0].dsp < fast.boards[0].dsp / 4
 
@@ -115,6 +134,26 @@ def test_a_long_chain_leaves_boards_idle():
     assert summary.gops_per_board == pytest.approx(
         summary.images_per_second * builtin("tiny").operations / 200e9
     )
+
+
+def test_idle_boards_do_not_slow_a_small_network():
+    short, long = (gradchain.plan("tiny", boards=boards) for boards in (8, 1024))
+    assert long.images_per_second > 0.9 * short.images_per_second
+
+
+def test_a_perceptron_that_outgrows_ram_uses_dram():
+    network = Network("mlp", (784, 1, 1), (Dense("hidden", 512), ReLU("relu"), Dense("fc", 10)))
+    plan = make_plan(make_request(network))
+    check_sound(plan)
+    assert "dram" in plan.storage["hidden"].places
+
+
+def test_a_sweep_gives_no_rate_where_dram_is_too_small(tmp_path):
+    network = Network("dense", (1024, 1, 1), (Dense("fc", 1024),))
+    board = board_file(tmp_path, dram_gib=1e-4)
+    with pytest.raises(gradchain.InputError, match="GiB of DRAM"):
+        gradchain.plan(network, board=board)
+    assert {p.limit for p in gradchain.sweep(network, board=board) if p.boards == 1} == {"does not fit"}
 
 
 def test_a_refusal_says_how_many_boards_would_do():
@@ -147,6 +186,8 @@ def test_a_refusal_says_how_many_boards_would_do():
         ({"lag": 33}, "lag is 33. Give a whole number from 0 to 32"),
         ({"precision": "fp32"}, "Choose int8 or int16"),
         ({"clock_mhz": float("nan")}, "clock is nan"),
+        ({"clock_mhz": 250e6}, "Give it in MHz"),
+        ({"clock_mhz": "250"}, "clock is '250'"),
         ({"link_gbps": 0}, "link rate is 0"),
         ({"max_dsp": 4000}, "from 1 to 3,600"),
     ],
