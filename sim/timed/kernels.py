@@ -1,4 +1,4 @@
-"""Puts a traced kernel in the model: a process for each activity, and two for a store's memory."""
+"""Puts a traced kernel in the model: a process for each activity, and those of a store's memory."""
 
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -7,21 +7,22 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import LUT_RAM_WORDS
 from gradchain.hwgen.manifest import Kernel
 from gradchain.sim.timed.activities import GatedStep
-from gradchain.sim.timed.library import Bound, Curve, Engine
+from gradchain.sim.timed.library import IDENTITY, Bound, Curve, Engine
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
-from gradchain.sim.timed.program import Commands, Overheads, Program
+from gradchain.sim.timed.program import ISSUE_STEPS, Commands, Overheads, Program
 
 MEMORIES = ("stores/mover", "stores/ram")
-_MEMORY_STAGES = 2
-_ISSUE_CYCLES = 4  # from a request to its address on the bus, in templates/rtl/mover.sv.j2
+_RAM_STAGES = 2
 
 
 @dataclass(frozen=True)
 class Service:
     """The reads or the writes of a store's memory, whose steps are the cycles that they take."""
 
-    asker: int  # the controller's activity
-    asked: Curve  # cycles of work, after so many of its steps
+    requests: End  # the controller's. Its beats are a mover's steps in issuing them
+    asked: Curve  # cycles of work, after so many of the controller's steps
+    released: Curve  # the same, after so many steps of issuing
+    finished: Curve  # steps of issuing whose words have all moved, after so many cycles
     words: End
 
 
@@ -35,6 +36,7 @@ class Pattern:
     reads: Service | None = None
     writes: Service | None = None
     reads_after_writes: Curve | None = None
+    issued_after_writes: Curve | None = None  # the same, in steps of issuing the reads
 
 
 def trace(engine: Engine, step: GatedStep, commands: Commands, overheads: Overheads | None) -> Pattern:
@@ -52,8 +54,14 @@ def trace(engine: Engine, step: GatedStep, commands: Commands, overheads: Overhe
 
     def service(kind: str) -> Service:
         cycles, asker = columns[f"{kind} cycles"], owners[columns[f"{kind} requests"]]
-        words = end(cycles, columns[f"{kind} words"], ramps=True)
-        return Service(asker, engine.project(asker, asker, cycles), words)
+        issuing = columns[f"{kind} issuing"]
+        return Service(
+            requests=_staged(end(asker, issuing), step.stages.get("requests", 0)),
+            asked=engine.project(asker, asker, cycles),
+            released=engine.project(asker, issuing, cycles),
+            finished=engine.project(asker, cycles, issuing),
+            words=end(cycles, columns[f"{kind} words"], ramps=True),
+        )
 
     pairs = permutations(range(program.activities), 2)
     bounds = [Bound(held, other, engine.project(held, held, other)) for held, other in pairs]
@@ -65,8 +73,11 @@ def trace(engine: Engine, step: GatedStep, commands: Commands, overheads: Overhe
     if not overheads:
         return Pattern(program.activities, bounds, ends)
     reads, writes = service("read"), service("write")
-    order = engine.project(writes.asker, columns["write cycles"], columns["read cycles"])
-    return Pattern(program.activities, bounds, ends, reads, writes, order)
+    served, issued = (
+        engine.project(writes.requests.process, columns["write cycles"], columns[name])
+        for name in ("read cycles", "read issuing")
+    )
+    return Pattern(program.activities, bounds, ends, reads, writes, served, issued)
 
 
 def _staged(end: End, stage: int) -> End:
@@ -103,24 +114,57 @@ def add_memory(model: Model, memory: Kernel, pattern: Pattern, controller: int, 
     assert pattern.reads and pattern.writes and pattern.reads_after_writes is not None
     reading, writing = model.process(memory.name), model.process(memory.name)
     fetched, written = memory.outputs["fetched"], memory.inputs["written"]
-    _add_writer(model, fetched, _staged(replace(pattern.reads.words, process=reading), _MEMORY_STAGES))
+    stages = 0 if memory.dram else _RAM_STAGES
+    _add_writer(model, fetched, _staged(replace(pattern.reads.words, process=reading), stages))
     model.readers[written] = replace(pattern.writes.words, process=writing)
-    issue, answer = (_ISSUE_CYCLES, model.manifest.surroundings.read_cycles) if memory.dram else (0, 0)
-    # A read of what was just written is issued only when the write has been answered.
-    ordered = Bound(writing, reading, pattern.reads_after_writes, latency=1 + issue + 2 * answer)
-    model.bound(ordered, Reason("order"))
-    for process, service, wait in (
-        (reading, pattern.reads, issue + answer),
-        (writing, pattern.writes, issue),
-    ):
-        delay = latency + _MEMORY_STAGES + wait
-        asked = Bound(controller + service.asker, process, service.asked, latency=delay)
+    if memory.dram:
+        _add_mover(model, memory, pattern, controller, reading, writing)
+        return
+    model.bound(Bound(writing, reading, pattern.reads_after_writes), Reason("order"))
+    for process, service in ((reading, pattern.reads), (writing, pattern.writes)):
+        asked = Bound(
+            controller + service.requests.process, process, service.asked, latency=latency + _RAM_STAGES
+        )
         model.bound(asked, Reason("empty", memory.inputs["requests"]))
-        if memory.dram:
-            rate = model.bits_per_cycle(model.manifest.summary.budget.dram_gbps)
-            model.share(dram_name(memory.board), rate, process, model.beat_bits(fetched))
-        else:
-            model.share(memory.name, 1, process, 1)
+        model.share(memory.name, 1, process, 1)
+
+
+def _add_mover(
+    model: Model, mover: Kernel, pattern: Pattern, controller: int, reading: int, writing: int
+) -> None:
+    """Adds what comes before its words: a process that issues reads, and one that issues writes."""
+    assert pattern.reads and pattern.writes and pattern.issued_after_writes is not None
+    answer, requests = model.manifest.surroundings.read_cycles, mover.inputs["requests"]
+    rate = model.bits_per_cycle(model.manifest.summary.budget.dram_gbps)
+    issuers, joins = (model.process(mover.name), model.process(mover.name)), []
+    for issuer, process, service, wait in (
+        (issuers[0], reading, pattern.reads, answer),
+        (issuers[1], writing, pattern.writes, 0),
+    ):
+        end = service.requests
+        asker = controller + end.process
+        joins.append(
+            model.bound(Bound(asker, issuer, end.beats, latency=end.latency), Reason("empty", requests))
+        )
+        # A request leaves the FIFO at the first of its steps.
+        room = (end.capacity + model.streams[requests].depth + 1) * ISSUE_STEPS - 1
+        model.bound(
+            Bound(issuer, asker, IDENTITY, end.steps, room, end.return_latency), Reason("full", requests)
+        )
+        model.bound(Bound(issuer, process, service.released, latency=1 + wait), Reason("order"))
+        model.share(dram_name(mover.board), rate, process, model.beat_bits(mover.outputs["fetched"]))
+    # Requests are served in order, so a read waits behind a run of short writes.
+    for first, second in permutations(range(2)):
+        turn = Bound(
+            issuers[first], issuers[second], IDENTITY, source_joins=joins[first], target_joins=joins[second]
+        )
+        model.bound(turn, Reason("order"))
+    # A write is issued no sooner than the last word of the one before.
+    sent = Bound(writing, issuers[1], pattern.writes.finished, slack=2 * ISSUE_STEPS - 1, latency=0)
+    model.bound(sent, Reason("order"))
+    # A read of what was just written is taken, but passes its check only when the write has been answered.
+    landed = Bound(writing, issuers[0], pattern.issued_after_writes, slack=1, latency=1 + answer)
+    model.bound(landed, Reason("order"))
 
 
 def dram_name(board: int) -> str:

@@ -23,7 +23,10 @@ Stairs = tuple[int, int, int]  # x grows, then y grows, so many times
 
 
 class Bound(NamedTuple):
-    """`target` has taken at most allows(gives(the steps of `source`, `latency` cycles ago) + slack)."""
+    """`target` has taken at most allows(gives(the steps of `source`, `latency` cycles ago) + slack).
+
+    If the two share a queue, `target` instead waits for the work that `source` was given before its own.
+    """
 
     source: int
     target: int
@@ -31,6 +34,8 @@ class Bound(NamedTuple):
     allows: Curve = IDENTITY
     slack: int = 0
     latency: int = 1
+    source_joins: int = -1  # the bounds by which their work joins that queue
+    target_joins: int = -1
 
 
 class Resource(NamedTuple):

@@ -47,9 +47,10 @@ class Model:
         self.owners.append(owner)
         return len(self.owners) - 1
 
-    def bound(self, bound: Bound, reason: Reason) -> None:
+    def bound(self, bound: Bound, reason: Reason) -> int:
         self.bounds.append(bound)
         self.reasons.append(reason)
+        return len(self.bounds) - 1
 
     def connect(self, stream: str, writer: End, reader: End) -> None:
         filled = Bound(writer.process, reader.process, writer.beats, reader.steps, 0, writer.latency)

@@ -16,6 +16,7 @@ from gradchain.sim.timed.activities import GatedStep
 Commands = tuple[tuple[int, int], ...]
 # The cycles that a store's memory spends on a read and on a write, besides one for each word.
 Overheads = tuple[int, int]
+ISSUE_STEPS = 3  # templates/rtl/mover.sv.j2 takes a request, checks it and issues it, in a cycle each
 
 Code = IntEnum(  # as in engine/control.h
     "Code",
@@ -30,7 +31,8 @@ _LENGTH, _IS_WRITE = 1, 2  # lanes of a request
 class Program:
     """Its `columns` are counted at each step: first the activities, then each port's beats.
 
-    A store's controller also counts its reads and writes, as requests, words and cycles of its memory.
+    A store's controller also counts its reads and writes, as requests, words, cycles of its memory
+    and steps of issuing them.
     """
 
     def __init__(self, step: GatedStep, commands: Commands, overheads: Overheads | None) -> None:
@@ -93,12 +95,14 @@ class Program:
         lanes = requests.transfer.operands[1:]
         length, is_write = self._encode(lanes[_LENGTH]), self._encode(lanes[_IS_WRITE])
         kinds = {"read": self._add(Code.NOT, is_write), "write": is_write}
+        issuing = self._constant(ISSUE_STEPS)
         for (kind, is_kind), overhead in zip(kinds.items(), overheads, strict=True):
             asked = self._add(Code.BOTH, self.columns["requests"], is_kind)
             cycles = self._add(Code.ADD, length, self._constant(overhead))
             self.columns[f"{kind} requests"] = asked
             self.columns[f"{kind} words"] = self._add(Code.SELECT, asked, length, self._zero)
             self.columns[f"{kind} cycles"] = self._add(Code.SELECT, asked, cycles, self._zero)
+            self.columns[f"{kind} issuing"] = self._add(Code.SELECT, asked, issuing, self._zero)
 
     def _encode(self, node: Node) -> int:
         if node not in self._known:

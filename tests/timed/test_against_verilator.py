@@ -9,8 +9,20 @@ from rtl.designs import SMALL
 
 import gradchain
 from gradchain.host.training import Settings, train
+from gradchain.hwgen.graph import Dense, Flatten, Network, ReLU
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.sim.verilator.device import VerilatorDevice
+
+
+def cycles_in_verilator(design):
+    manifest = design.manifest
+    network, batch = manifest.network, manifest.batch_size
+    settings = Settings(batch_size=batch, lag=manifest.lag, dense_lag=manifest.dense_lag, steps=12)
+    wires = gradchain.Wires(gbps=manifest.surroundings.link_gbps)
+    with closing(VerilatorDevice(design.path, manifest, wires)) as device:
+        train(device, network, manifest.precision, growing_data(network, 14 * batch), settings)
+        cycles = [arrival.cycle for arrival in device.arrivals if arrival.training]
+    return (cycles[8] - cycles[2]) / 6
 
 
 def test_a_chain_with_stores_in_dram_and_on_a_neighbour(tmp_path):
@@ -18,13 +30,16 @@ def test_a_chain_with_stores_in_dram_and_on_a_neighbour(tmp_path):
     design = generate_with(
         SMALL, {"conv": Storage(), "fc": stores}, tmp_path, boards=2, max_dsp=24, batch_size=8
     )
-    manifest = design.manifest
-    assert {"stores/mover", "stores/ram", "link/send"} <= {kernel.template for kernel in manifest.kernels}
+    templates = {kernel.template for kernel in design.manifest.kernels}
+    assert {"stores/mover", "stores/ram", "link/send"} <= templates
+    assert gradchain.simulate(design).cycles_per_batch == pytest.approx(cycles_in_verilator(design), rel=0.03)
 
-    settings = Settings(batch_size=8, lag=manifest.lag, dense_lag=manifest.dense_lag, steps=12)
-    wires = gradchain.Wires(gbps=manifest.surroundings.link_gbps)
-    with closing(VerilatorDevice(design.path, manifest, wires)) as device:
-        train(device, SMALL, manifest.precision, growing_data(SMALL, 14 * 8), settings)
-        cycles = [arrival.cycle for arrival in device.arrivals if arrival.training]
 
-    assert gradchain.simulate(design).cycles_per_batch == pytest.approx((cycles[8] - cycles[2]) / 6, rel=0.03)
+def test_a_mover_that_writes_new_weights_a_word_at_a_time(tmp_path):
+    network = Network("stored", (1, 1, 40), (Flatten("flatten"), Dense("fc", 9, bias=False), ReLU("relu")))
+    store = Store("dram", 2)
+    stores = Storage(store, store, store, "dram", "dram", "dram")
+    design = generate_with(network, {"fc": stores}, tmp_path, max_dsp=30, batch_size=4)
+    result = gradchain.simulate(design)
+    assert result.cycles_per_batch == pytest.approx(cycles_in_verilator(design), rel=0.03)
+    assert sum(stretch.share for stretch in result.critical_path if stretch.kind == "mover") > 0.2

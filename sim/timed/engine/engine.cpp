@@ -93,7 +93,7 @@ const int64_t *start_replay(Engine *engine, const int64_t *values) {
   std::vector<Bound> bounds(request.one());
   for (Bound &bound : bounds) {
     Integers f = request.list();
-    bound = {int(f[0]), int(f[1]), int(f[2]), int(f[3]), f[4], f[5]};
+    bound = {int(f[0]), int(f[1]), int(f[2]), int(f[3]), f[4], f[5], int(f[6]), int(f[7])};
   }
   std::vector<Resource> resources(request.one());
   for (Resource &resource : resources) {

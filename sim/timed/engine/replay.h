@@ -3,12 +3,17 @@
 // A process takes at most one step a cycle. Each tick starts from that hope and lowers it until every
 // bound holds, so a beat can cross any number of short FIFOs in one tick, and a coarse grain adds no stall.
 #pragma once
+#include <deque>
+
 #include "curve.h"
 
 // `target` has taken no more steps than allows(gives(the steps of `source`, `latency` cycles ago) + slack).
 struct Bound {
   int source, target, gives, allows;
   int64_t slack, latency;
+  // If the two share a queue, the bounds by which their work joins it. Then there are no curves: `target`
+  // waits for whatever `source` was given in an earlier tick.
+  int source_joins = NONE, target_joins = NONE;
 };
 
 // What several processes take turns at.
@@ -39,8 +44,12 @@ class Replay {
       incoming[bound.target].push_back(edges.size());
       if (edge.ticks == 0) followers[bound.source].push_back(edges.size());
       while (remembered < edge.ticks + 2) remembered *= 2;
-      edges.push_back(edge);
       details.push_back({bound});
+      if (bound.source_joins != NONE) {
+        details.back().queue = queues.size();
+        queues.push_back({int(edges.size()), {}});
+      }
+      edges.push_back(edge);
     }
     history.assign(remembered, steps);
   }
@@ -60,6 +69,7 @@ class Replay {
     bool rationed = false;
     for (size_t resource = 0; resource < resources.size(); resource++) rationed |= ration(resource);
     for (Resource &resource : resources) resource.credit -= demand(resource);
+    for (Queue &queue : queues) note_arrivals(queue);
     history[tick & (remembered - 1)] = steps;
     if (rationed || steps != before) last_move = tick;
     return tick - last_move <= remembered;
@@ -76,12 +86,22 @@ class Replay {
   };
   struct Detail : Bound {
     Curves::Cursor given{}, allowed{};
+    int queue = NONE;
+  };
+  // A bound's target goes no further than `target` until its source has reached `source`.
+  struct Arrival {
+    int64_t source, target;
+  };
+  struct Queue {
+    int edge;
+    std::deque<Arrival> waiting;
   };
 
   const Curves &curves;
   std::vector<Resource> resources;
   std::vector<Edge> edges;
   std::vector<Detail> details;
+  std::vector<Queue> queues;
   std::vector<std::vector<int>> incoming, followers;
   std::vector<Integers> history;
   int64_t remembered = 2, last_move = 0;
@@ -104,10 +124,29 @@ class Replay {
     if (source != edge.seen) {
       edge.seen = source;
       Detail &bound = details[&edge - edges.data()];
+      if (bound.queue != NONE) return edge.limit = turn_ends(queues[bound.queue], source);
       int64_t beats = curves.at(bound.gives, source, bound.given);
       edge.limit = curves.at(bound.allows, beats + bound.slack, bound.allowed);
     }
     return edge.limit;
+  }
+
+  static int64_t turn_ends(const Queue &queue, int64_t source) {
+    for (const Arrival &arrival : queue.waiting)
+      if (arrival.source > source) return arrival.target;
+    return UNBOUNDED;
+  }
+
+  // As they are sent: a latency that is part of a tick could put a read ahead of the write that it needs.
+  void note_arrivals(Queue &queue) {
+    const Bound &bound = details[queue.edge];
+    auto given = [&](int edge) { return limit(edges[edge], steps[edges[edge].source]); };
+    std::deque<Arrival> &waiting = queue.waiting;
+    while (!waiting.empty() && waiting.front().source <= steps[bound.source]) waiting.pop_front();
+    int64_t work = given(bound.source_joins);
+    if (work <= (waiting.empty() ? steps[bound.source] : waiting.back().source)) return;
+    waiting.push_back({work, given(bound.target_joins)});
+    edges[queue.edge].seen = UNBOUNDED;  // its limit may have fallen
   }
 
   // What held a process back in the last tick usually does again, so most settle at the first try.
