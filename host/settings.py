@@ -35,7 +35,7 @@ def limited_by(
     chosen = (batch_size, defaults[0] if lag is None else lag, dense_lag)
     most = (design.batch_size, design.lag, design.dense_lag)
     for name, value, limit in zip(("batch size", "lag", "dense lag"), chosen, most, strict=True):
-        if value > limit:
+        if isinstance(value, Integral) and int(value) > limit:  # Settings refuses other types
             raise InputError(
                 f"The {name} is {value}, but the design was generated for {limit} at most. "
                 "Use that or less, or generate the design again."

@@ -106,3 +106,8 @@ def test_a_tilde_that_names_no_user_is_part_of_the_name():
 def test_a_smaller_batch_takes_its_own_lag(design):
     trained = gradchain.train(design, data="digits", device="reference", steps=2, batch_size=8)
     assert trained.settings.lags == (4, 4)
+
+
+def test_a_lag_that_is_no_number_is_refused(design):
+    with pytest.raises(gradchain.InputError, match="lag is '1'"):
+        gradchain.train(design, data="digits", device="reference", lag="1")

@@ -6,6 +6,7 @@ from equality import growing_data, train_shadowed
 from networks import random_network
 from placing import generate_with, random_storage
 
+import gradchain
 from gradchain.hwgen.graph import Conv, Dense, Dropout, Flatten, MaxPool, Network, ReLU
 from gradchain.hwgen.plan.storage import Storage, Store
 
@@ -69,6 +70,13 @@ def test_an_update_spread_over_samples_and_pooled_errors_on_a_slow_link(tmp_path
     assert {"pool_backward_0", "fc2_gradient_0"} <= names
     assert any(stream.content and stream.content.taps_first for stream in design.manifest.streams)
     train_shadowed(design, growing_data(network, 27), exact=True, epochs=2)
+
+
+def test_the_planner_puts_a_wide_dense_layer_in_dram_by_itself(tmp_path):
+    network = Network("perceptron", (784, 1, 1), (Dense("fc1", 512), ReLU("relu"), Dense("fc2", 10)))
+    design = gradchain.generate(network, out=tmp_path)
+    assert "DRAM" in design.summary.stores["fc1"]
+    train_shadowed(design, growing_data(network, 70))
 
 
 def check_random_stores(seed, folder):
