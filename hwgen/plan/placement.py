@@ -87,6 +87,8 @@ def fill(
         placement.used.append(Resources() if site else head)
         count = len(placement.pieces)
         quota = haste * _quota(dealt, ordered, site, len(budgets))
+        if ordered and ordered[0].stage <= pricer.pace.last_crowded:
+            quota = 0
         room = budget - _memory_for(pricer, ordered, budget) if dealt else budget
         for _ in range(_ROUNDS):
             quota = _take(pricer, placement, dealt, room, min(look_ahead, 1 if ordered else 3), quota)

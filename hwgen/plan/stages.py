@@ -23,7 +23,7 @@ MAX_UPDATE_LANES = 16
 _STREAM_LOAD = 0.25
 _LEAST_LANES = 8
 _FOLDED_LOAD = 0.8
-_HEAVY_ERRORS = 0.3  # of a link's rate
+_HEAVY_ERRORS, _CROWDING_ERRORS = 0.3, 0.55  # of a link's rate
 _LEAST_PIXEL = 128  # channels: enough to cut among many slices
 
 
@@ -160,10 +160,20 @@ class Pace:
             source = output
         return tuple(stages)
 
-    def _winners(self, index: int, tail: tuple[Node, ...], returning: Stream, error: Stream) -> Stream | None:
+    def _link_share(self, stream: Stream) -> float:
         request = self.request
-        link_share = error.beats * error.bits * request.hertz / self.period / (request.board.link_gbps * 1e9)
-        if request.boards == 1 or link_share < _HEAVY_ERRORS or len(tail) != 1:
+        return stream.beats * stream.bits * request.hertz / self.period / (request.board.link_gbps * 1e9)
+
+    @cached_property
+    def last_crowded(self) -> int:
+        """The last stage whose streams leave its links no room for a large bank of new weights, or -1."""
+        crowded = (
+            stage.winners and self._link_share(stage.error) > _CROWDING_ERRORS for stage in self.stages
+        )
+        return max((index for index, full in enumerate(crowded) if full), default=-1)
+
+    def _winners(self, index: int, tail: tuple[Node, ...], returning: Stream, error: Stream) -> Stream | None:
+        if self.request.boards == 1 or self._link_share(error) < _HEAVY_ERRORS or len(tail) != 1:
             return None
         if not isinstance(tail[0].layer, MaxPool) or tail[0].rounds_error or tail[0].window.taps >= 256:
             return None
