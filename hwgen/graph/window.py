@@ -1,5 +1,6 @@
 """The geometry that convolutions, dense layers and pools share."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,3 +58,8 @@ class Window(NamedTuple):
     @property
     def taps(self) -> int:
         return self.rows.kernel * self.columns.kernel
+
+    @property
+    def overlap(self) -> int:
+        """The most windows that cover one pixel."""
+        return math.prod(-(-axis.kernel // axis.stride) for axis in self)

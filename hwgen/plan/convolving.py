@@ -83,7 +83,7 @@ def convolve(
     )
     if lanes * request.bits > MAX_LINK_BITS:
         raise TooSlowError
-    bits = request.sum_bits(node.window.taps * job.summed)
+    bits = request.sum_bits((node.window.overlap if job.backward else node.window.taps) * job.summed)
     content = Content(
         tensor=f"{node.error_tensor if job.backward else node.output_tensor}.sums",
         channels=job.channels,

@@ -225,3 +225,11 @@ def test_vgg16_fits_and_keeps_the_multipliers_busy(board, boards):
         dies[kernel.board, kernel.die] += kernel_cost(request, kernel).dsp
     assert max(dies.values()) <= request.budget.dsp / request.board.dies
     assert any(total.uram for total in plan.resources) == (board == "u55c")
+
+
+def test_a_sum_is_sized_by_the_products_that_it_can_hold():
+    for model in ("alexnet", "vgg16"):
+        assert make_request(builtin(model), precision="int16").bits == 16
+    wide = Network("wide", (3000, 7, 7), (Flatten("flatten"), Dense("fc", 2)))
+    with pytest.raises(gradchain.InputError, match="147,000 products needs more than 47 bits"):
+        make_request(wide, precision="int16")
