@@ -2,7 +2,7 @@
 
     python bench/full_size.py alexnet
 
-The design is the headline one: 15 VC709, batch 256. VGG-16 needs about 20 GB of memory.
+The design is the headline one: 15 VC709, batch 256. VGG-16 needs about 16 GB of memory.
 """
 
 import hashlib
