@@ -11,7 +11,7 @@ from typing import Any
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import LaneType
 from gradchain.hwgen.plan.link_cost import link_cost
-from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream
+from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream, power_of_two
 
 COMMAND_PORT = "link_commands"
 REPORT_PORT = "link_reports"
@@ -124,10 +124,6 @@ def _check(route: Route, boards: int) -> None:
     for sink in route.sinks:
         if (sink.type, sink.lanes) != (source.type, source.lanes):
             raise ValueError(f"{sink.name} does not have the type and lanes of {source.name}")
-
-
-def _power_of_two(least: float) -> int:
-    return 1 << (ceil(least) - 1).bit_length()
 
 
 def _crc_taps() -> tuple[tuple[int, ...], ...]:
@@ -313,9 +309,9 @@ class _Builder:
     def regions(self, channels: list[_Channel]) -> tuple[int, ...]:
         """Each channel's share of a demux's buffer, for channels that come fastest first."""
         # A quarter of a region may be empty but not yet granted.
-        full_rate = _power_of_two(self.round_trip * 4 / 3)
+        full_rate = power_of_two(self.round_trip * 4 / 3)
         rates = (HEADROOM * self.samples_per_cycle * channel.most for channel in channels)
-        regions = [min(full_rate, _power_of_two(max(MIN_REGION, r * self.round_trip * 4 / 3))) for r in rates]
+        regions = [min(full_rate, power_of_two(max(MIN_REGION, r * self.round_trip * 4 / 3))) for r in rates]
         # What is left of the last block RAM lets channels run faster in bursts.
         spare = -sum(regions) % BLOCK_DEPTH
         for _ in range(full_rate.bit_length()):
@@ -327,7 +323,7 @@ class _Builder:
     def add_wire(self, hop: Hop, trunk: _Channel) -> Wire:
         (here, there), back, name = hop, (hop[1], hop[0]), _name(hop)
         out, into = _fifo(f"{name}_tx", here, WORD), _fifo(f"{name}_rx", there, WORD)
-        window = _power_of_two(max(BLOCK_DEPTH, self.round_trip))
+        window = power_of_two(max(BLOCK_DEPTH, self.round_trip))
         self.add(
             f"{name}_send",
             "link/send",

@@ -2,15 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gradchain.hwgen.manifest import Manifest, Stream
+from gradchain.hwgen.plan.netlist import lane_bits
 
 PAGE_BYTES = 4096  # no AXI4 burst may cross from one page to the next
-
-
-def lane_bits(stream: Stream) -> int:
-    return 1 if stream.type == "bool" else 8 * np.dtype(stream.type.removesuffix("_t")).itemsize
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,7 @@ class Bus:
 
     @property
     def bits(self) -> int:
-        return self.stream.lanes * lane_bits(self.stream)
+        return self.stream.lanes * lane_bits(self.stream.type)
 
     @property
     def inside(self) -> str:
@@ -45,7 +40,7 @@ class DramPort:
     @property
     def bits(self) -> int:
         """Of its data: a word, padded to a width that AXI4 has."""
-        return max(8, 1 << (self.word.lanes * lane_bits(self.word) - 1).bit_length())
+        return max(8, 1 << (self.word.lanes * lane_bits(self.word.type) - 1).bit_length())
 
     @property
     def bytes(self) -> int:

@@ -6,8 +6,9 @@ from pathlib import Path
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import Module, Port
 from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
+from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.render import render
-from gradchain.hwgen.rtl.buses import DramPort, lane_bits
+from gradchain.hwgen.rtl.buses import DramPort
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
     return Module(
         name=kernel.name,
         verilog=render(
-            "rtl/mover.sv.j2", name=kernel.name, word_bits=word.lanes * lane_bits(word), dram=dram
+            "rtl/mover.sv.j2", name=kernel.name, word_bits=word.lanes * lane_bits(word.type), dram=dram
         ),
         ports=(
-            *(Port(port, "input", it.type, it.lanes, lane_bits(it)) for port, it in inputs.items()),
-            *(Port(port, "output", it.type, it.lanes, lane_bits(it)) for port, it in outputs.items()),
+            *(Port(port, "input", it.type, it.lanes, lane_bits(it.type)) for port, it in inputs.items()),
+            *(Port(port, "output", it.type, it.lanes, lane_bits(it.type)) for port, it in outputs.items()),
         ),
         # These describe a lowered pipeline, and a mover has none.
         depth=0,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gradchain.host.streams import Beats
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Stream
-from gradchain.hwgen.rtl.buses import lane_bits
+from gradchain.hwgen.plan.netlist import lane_bits
 
 Bytes = NDArray[np.uint8]  # a row for each beat, low byte first
 
@@ -56,7 +56,7 @@ def write_feed(path: Path, beats: Beats, stream: Stream) -> None:
 
 def read_log(path: Path, stream: Stream) -> Log:
     """As stream_log.sv wrote it."""
-    size = -(-stream.lanes * lane_bits(stream) // 32) * 4
+    size = -(-stream.lanes * lane_bits(stream.type) // 32) * 4
     records = np.fromfile(path, [("data", np.uint8, (size,)), ("offered", "<u4"), ("taken", "<u4")])
     return Log(records["data"], records["offered"], records["taken"])
 
