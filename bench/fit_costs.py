@@ -25,8 +25,8 @@ from gradchain.hwgen.graph import (
     ReLU,
 )
 from gradchain.hwgen.lower import library
-from gradchain.hwgen.plan.costs import kernel_cost, storage_cost
-from gradchain.hwgen.plan.logic import WEIGHTS_FILE, Terms, logic_terms
+from gradchain.hwgen.plan.cost.logic import WEIGHTS_FILE, Terms, logic_terms
+from gradchain.hwgen.plan.cost.totals import kernel_cost, storage_cost
 from gradchain.sim.synthesis import Job, Usage, Yosys
 
 # A block of MobileNetV2, and the layers that no built-in network has.

@@ -13,8 +13,8 @@ import jinja2
 from samples import Sample, planned_kernels
 
 from gradchain.hwgen.lower import library
-from gradchain.hwgen.plan.costs import kernel_cost
-from gradchain.hwgen.plan.rams import declared_rams
+from gradchain.hwgen.plan.cost.rams import declared_rams
+from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.sim.tools import YOSYS, ensure_tool
 
 HERE = Path(__file__).parent

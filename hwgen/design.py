@@ -6,10 +6,10 @@ from dataclasses import replace
 from gradchain.hwgen import manifest
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.commands import SUMS
+from gradchain.hwgen.plan.kernels.stores import DRAM_LATENCY
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.recorded import record
-from gradchain.hwgen.plan.search import Plan
-from gradchain.hwgen.plan.stores import DRAM_LATENCY
+from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import summarise
 from gradchain.hwgen.plan.trips import wire_cycles
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES, Templates

@@ -13,7 +13,7 @@ import jinja2
 from gradchain import templates
 from gradchain.hwgen import numbers
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan import memory
+from gradchain.hwgen.plan.cost import memory
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 TEMPLATES = Path(templates.__file__).parent

@@ -9,7 +9,7 @@ from gradchain.hwgen.bitstreams import BUILD_FOLDER
 from gradchain.hwgen.commands import OUTPUTS, REPORTS, SUMS, TOTALS
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Manifest, Stream
-from gradchain.hwgen.plan.links import COMMAND_PORT
+from gradchain.hwgen.plan.links.protocol import COMMAND_PORT
 from gradchain.hwgen.render import render
 from gradchain.sim.verify.expected import expected_words
 from gradchain.sim.verify.scenarios import training

@@ -4,9 +4,9 @@ from collections import Counter
 
 from gradchain.hwgen.graph import Norm
 from gradchain.hwgen.manifest import PlacedSlice, PlacedStore, WireLoad
-from gradchain.hwgen.plan.costs import kernel_cost
+from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.netlist import length
-from gradchain.hwgen.plan.search import Plan
+from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.stages import identifiers
 
 _PIECE_OF_ROLE = {"forward": "forward", "backward": "backward", "gradient": "backward"}

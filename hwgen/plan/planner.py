@@ -10,15 +10,15 @@ from itertools import product
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.plan.balancing import Balancer
 from gradchain.hwgen.plan.netlist import Resources
-from gradchain.hwgen.plan.placement import Load, Loads, fill
-from gradchain.hwgen.plan.relief import relieve
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
-from gradchain.hwgen.plan.search import RESOURCE_NAMES, Plan, Search, tightest
+from gradchain.hwgen.plan.search.balancing import Balancer
+from gradchain.hwgen.plan.search.period import RESOURCE_NAMES, Plan, Search, tightest
+from gradchain.hwgen.plan.search.placement import Load, Loads, fill
+from gradchain.hwgen.plan.search.relief import relieve
+from gradchain.hwgen.plan.search.timing import transport_bounds
 from gradchain.hwgen.plan.stages import Kind
 from gradchain.hwgen.plan.storage import StorageByLayer
-from gradchain.hwgen.plan.timing import transport_bounds
 
 # Shares of the chain's RAM that the estimate may fill. The rest goes to ports, FIFOs and links.
 _RAM_TARGETS = (0.65, 0.75, 0.55, 0.4)

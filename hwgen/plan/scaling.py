@@ -6,7 +6,7 @@ from dataclasses import replace
 from gradchain.hwgen.manifest import Record
 from gradchain.hwgen.plan.planner import dram_gib, find_plan
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
-from gradchain.hwgen.plan.search import Plan
+from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import describe_limit
 
 _FACTORS = (0.25, 0.5, 1, 2, 4)

@@ -12,7 +12,7 @@ from gradchain.host.opencl import HostStreams
 from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Manifest, Wire
-from gradchain.hwgen.plan.links import FRAMINGS, timeout_cycles
+from gradchain.hwgen.plan.links.protocol import FRAMINGS, timeout_cycles
 from gradchain.sim.emulator.build import Progress, build
 from gradchain.sim.emulator.loading import Cable, Emulation, thread_count
 

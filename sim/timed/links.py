@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.plan.links import FRAMINGS, NARROW_PER_WORD, PAUSE
+from gradchain.hwgen.plan.links.protocol import FRAMINGS, NARROW_PER_WORD, PAUSE
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 

@@ -9,7 +9,7 @@ from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.plan.exchange import EXPORT
+from gradchain.hwgen.plan.kernels.exchange import EXPORT
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.reference import Trace
 from gradchain.sim.verify.benches import Words

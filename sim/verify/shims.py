@@ -6,7 +6,14 @@ import numpy as np
 
 from gradchain.host.links import LARGEST
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.plan.links import ALARM_DEAD, COMMAND_PORT, FAULT_LANES, REPORT_LANES, REPORT_PORT, WORD
+from gradchain.hwgen.plan.links.protocol import (
+    ALARM_DEAD,
+    COMMAND_PORT,
+    FAULT_LANES,
+    REPORT_LANES,
+    REPORT_PORT,
+    WORD,
+)
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology
 

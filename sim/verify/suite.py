@@ -11,7 +11,7 @@ import numpy as np
 from gradchain.host.links import LARGEST
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.plan.links import REPORT_PORT
+from gradchain.hwgen.plan.links.protocol import REPORT_PORT
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
 from gradchain.sim.verify.expected import expected_words, preloaded_words

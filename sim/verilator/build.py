@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gradchain import hwgen
-from gradchain.hwgen.plan.links import COMMAND_PORT, REPORT_PORT
+from gradchain.hwgen.plan.links.protocol import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
 from gradchain.sim.emulator.build import COMMON_FLAGS, Built, Product, Progress, driver_product, make_products

@@ -4,7 +4,7 @@ import pytest
 
 import gradchain
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network
-from gradchain.hwgen.plan.costs import kernel_cost
+from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.rtl import DesignRtl

@@ -1,7 +1,7 @@
 """Routes for the link tests."""
 
 from gradchain.hwgen.manifest import LaneType
-from gradchain.hwgen.plan.links import Route
+from gradchain.hwgen.plan.links.routes import Route
 from gradchain.hwgen.plan.netlist import Stream
 
 

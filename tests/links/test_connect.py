@@ -9,7 +9,9 @@ import pytest
 from links.routes import route
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.links import CRC_TAPS, Links, Route, connect, wire_name
+from gradchain.hwgen.plan.links.builder import connect
+from gradchain.hwgen.plan.links.protocol import CRC_TAPS, wire_name
+from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.netlist import Resources
 
 

@@ -6,7 +6,7 @@ import pytest
 from links.bench import Bench
 from links.routes import route
 
-from gradchain.hwgen.plan.links import connect
+from gradchain.hwgen.plan.links.builder import connect
 
 LATENCY = 100
 ROUTES = (

@@ -12,13 +12,13 @@ from gradchain.hwgen.boards import board_names, load_board
 from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, Norm, ReLU
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Content
-from gradchain.hwgen.plan import pricing
 from gradchain.hwgen.plan.circuit import Circuit, signal
-from gradchain.hwgen.plan.costs import kernel_cost
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.cost.totals import kernel_cost
+from gradchain.hwgen.plan.kernels.movers import regroup
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.scaling import sweep_around
+from gradchain.hwgen.plan.search import pricing
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Storage
 from gradchain.hwgen.plan.trips import least_batch_cycles

@@ -8,7 +8,7 @@ from assorted import EVERY_LAYER, with_hostile_names
 from lower.bench import run_tool
 
 import gradchain
-from gradchain.hwgen.plan.costs import kernel_cost
+from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.rtl import DesignRtl

@@ -11,7 +11,7 @@ from gradchain import RunError
 from gradchain.hwgen.boards import load_board
 from gradchain.hwgen.lower import library, lower
 from gradchain.hwgen.lower.source import words
-from gradchain.hwgen.plan.memory import ram, ultra_ram
+from gradchain.hwgen.plan.cost.memory import ram, ultra_ram
 from gradchain.sim.synthesis import Job, Yosys
 from gradchain.sim.tools import YOSYS
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
-from gradchain.hwgen.plan.assembly import add_hub, add_slice
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
-from gradchain.hwgen.plan.costs import dram_bytes, kernel_cost
+from gradchain.hwgen.plan.cost.totals import dram_bytes, kernel_cost
+from gradchain.hwgen.plan.kernels.assembly import add_hub, add_slice
 from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.search.twins import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
-from gradchain.hwgen.plan.twins import stand_ins
 
 MAX_STREAM_BITS = 4096  # Vitis HLS refuses wider words
 

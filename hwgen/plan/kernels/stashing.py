@@ -3,10 +3,10 @@
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.plan.circuit import Circuit, like
+from gradchain.hwgen.plan.kernels.stores import hold
 from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Place
-from gradchain.hwgen.plan.stores import hold
 
 
 def stash(

@@ -9,11 +9,11 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
-from gradchain.hwgen.plan.demand import Demand, Estimator
+from gradchain.hwgen.plan.cost.ultra import in_blocks
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.search.demand import Demand, Estimator
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 from gradchain.hwgen.plan.trips import last_pass, round_trips, stash_samples
-from gradchain.hwgen.plan.ultra import in_blocks
 
 # A resource's price climbs steeply as it nears its target.
 _STEEPNESS, _AT_TARGET = 8, 0.02

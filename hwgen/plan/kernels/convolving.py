@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError, signal
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.stores import memory_word, private, weight_banks
+from gradchain.hwgen.plan.kernels.tiles import Tile, convolution_tile, depthwise_tile
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Store
-from gradchain.hwgen.plan.stores import memory_word, private, weight_banks
 from gradchain.hwgen.plan.sweep import make_sweep
-from gradchain.hwgen.plan.tiles import Tile, convolution_tile, depthwise_tile
 
 _MAX_TRANSPOSE_LANES = 8
 

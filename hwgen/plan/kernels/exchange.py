@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.plan.circuit import Circuit, signal
+from gradchain.hwgen.plan.kernels.stores import private
 from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div, signed_type
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.stores import private
 
 EXCHANGED = "exchanged"  # the tensor of every stream on that way
 EXPORT = "kernels/export_sums"

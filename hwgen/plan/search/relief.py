@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.assembly import Piece, assemble
-from gradchain.hwgen.plan.lending import lend
+from gradchain.hwgen.plan.kernels.assembly import Piece, assemble
+from gradchain.hwgen.plan.kernels.wiring import wire
 from gradchain.hwgen.plan.netlist import Resources, length
-from gradchain.hwgen.plan.pricing import Pricer
-from gradchain.hwgen.plan.search import Plan, Search
+from gradchain.hwgen.plan.search.lending import lend
+from gradchain.hwgen.plan.search.period import Plan, Search
+from gradchain.hwgen.plan.search.pricing import Pricer
+from gradchain.hwgen.plan.search.timing import bounds
 from gradchain.hwgen.plan.stages import Pace
-from gradchain.hwgen.plan.timing import bounds
-from gradchain.hwgen.plan.wiring import wire
 
 # Shares of a die that stay free of the work that it takes on, for the links and merges that come with it.
 _MARGINS = (0.1, 0.25, 0.5, 1)

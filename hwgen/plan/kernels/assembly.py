@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import Circuit
-from gradchain.hwgen.plan.learning import train_bias
-from gradchain.hwgen.plan.movers import merge_channels, merge_inputs, regroup
+from gradchain.hwgen.plan.kernels.learning import train_bias
+from gradchain.hwgen.plan.kernels.movers import merge_channels, merge_inputs, regroup
+from gradchain.hwgen.plan.kernels.slices import Slice, backward_slice, forward_slice
+from gradchain.hwgen.plan.kernels.unweighted import backward_layer, loss
 from gradchain.hwgen.plan.netlist import Stream
-from gradchain.hwgen.plan.slices import Slice, backward_slice, forward_slice
 from gradchain.hwgen.plan.stages import Kind, Pace, Stage
-from gradchain.hwgen.plan.unweighted import backward_layer, loss
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from gradchain.hwgen.manifest import Content, Dram, Endpoint
 from gradchain.hwgen.plan.circuit import DEPTH, MAX_LINK_BITS, Circuit, signal
-from gradchain.hwgen.plan.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.movers import deepen, regroup
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
 from gradchain.hwgen.plan.storage import Place
 

@@ -13,13 +13,13 @@ from gradchain.hwgen.numbers import (
     scale_gradient_bits,
 )
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.learning import channel_bank, preload, update
-from gradchain.hwgen.plan.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.learning import channel_bank, preload, update
+from gradchain.hwgen.plan.kernels.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.rounding import round_sums
+from gradchain.hwgen.plan.kernels.stashing import stash
+from gradchain.hwgen.plan.kernels.stores import hold, place_for, private
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
-from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.stashing import stash
-from gradchain.hwgen.plan.stores import hold, place_for, private
 from gradchain.hwgen.plan.trips import norm_instructions, norm_pause
 
 _SHARED_FIELDS = ("operation", "count", "report", "input_exponent", "sum_exponent")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from gradchain.hwgen.graph import Dense, Node
-from gradchain.hwgen.plan.demand import Estimator
-from gradchain.hwgen.plan.ledger import Ledger, Supply
+from gradchain.hwgen.plan.search.demand import Estimator
+from gradchain.hwgen.plan.search.ledger import Ledger, Supply
 from gradchain.hwgen.plan.storage import Place, Storage, StorageByLayer, Store
 
 _LEAN_TARGET = 0.8

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from gradchain.hwgen.plan.assembly import Piece
+from gradchain.hwgen.plan.kernels.assembly import Piece
 from gradchain.hwgen.plan.netlist import Resources
-from gradchain.hwgen.plan.pricing import Pricer
+from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.stages import Kind
 
 # What a site has left after the next piece of work may go to this many later ones.

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from gradchain.hwgen.graph import Fork, Join, LocalResponseNorm, Norm
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.numbers import BIAS_BITS
-from gradchain.hwgen.plan.branching import join_errors, join_outputs, split_errors
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError
-from gradchain.hwgen.plan.convolving import Convolution, convolve, meeting
-from gradchain.hwgen.plan.learning import channel_bank, preload, train_weights, weight_part
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.kernels.branching import join_errors, join_outputs, split_errors
+from gradchain.hwgen.plan.kernels.convolving import Convolution, convolve, meeting
+from gradchain.hwgen.plan.kernels.learning import channel_bank, preload, train_weights, weight_part
+from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.normalising import NormSlice
+from gradchain.hwgen.plan.kernels.responding import local_response
+from gradchain.hwgen.plan.kernels.rounding import round_sums
+from gradchain.hwgen.plan.kernels.stores import hold, place_for
+from gradchain.hwgen.plan.kernels.unweighted import backward_layer, forward_layer
 from gradchain.hwgen.plan.netlist import Stream, length, signed_type
-from gradchain.hwgen.plan.normalising import NormSlice
-from gradchain.hwgen.plan.responding import local_response
-from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.stores import hold, place_for
-from gradchain.hwgen.plan.unweighted import backward_layer, forward_layer
 
 
 @dataclass(frozen=True)

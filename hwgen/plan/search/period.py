@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.plan.assembly import Piece, assemble
-from gradchain.hwgen.plan.lending import lend
+from gradchain.hwgen.plan.cost.ultra import in_blocks, use_ultra
+from gradchain.hwgen.plan.kernels.assembly import Piece, assemble
+from gradchain.hwgen.plan.kernels.wiring import Netlist, wire
 from gradchain.hwgen.plan.netlist import Kernel, Resources
-from gradchain.hwgen.plan.placement import Loads, Placement, fill
-from gradchain.hwgen.plan.pricing import Pricer, paced_cost
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.search.lending import lend
+from gradchain.hwgen.plan.search.placement import Loads, Placement, fill
+from gradchain.hwgen.plan.search.pricing import Pricer, paced_cost
+from gradchain.hwgen.plan.search.timing import Bound, bounds
 from gradchain.hwgen.plan.stages import Kind, Pace
 from gradchain.hwgen.plan.storage import StorageByLayer
-from gradchain.hwgen.plan.timing import Bound, bounds
 from gradchain.hwgen.plan.trips import least_batch_cycles
-from gradchain.hwgen.plan.ultra import in_blocks, use_ultra
-from gradchain.hwgen.plan.wiring import Netlist, wire
 
 # Trial periods are powers of this, so that attempts share what they have priced.
 _STEP = 1.005

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gradchain.hwgen.numbers import EXP_BITS
-from gradchain.hwgen.plan.link_cost import link_rams
-from gradchain.hwgen.plan.logic import logic_luts
-from gradchain.hwgen.plan.memory import fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.links import link_rams
+from gradchain.hwgen.plan.cost.logic import logic_luts
+from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.rams import declared_rams
 from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream, ceil_div
-from gradchain.hwgen.plan.rams import declared_rams
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.stages import UPDATE_DSPS
 
+UPDATE_DSPS = 6  # for each lane
 _LONG_FACTOR = 25  # bits; the lowering splits a wider one between two DSPs
 _LUT_FIFO = 64  # beats
 _MORE_STAGES = 18  # before a moments kernel's notes

@@ -7,11 +7,11 @@ from gradchain.hwgen.numbers import (
     response_numbers,
 )
 from gradchain.hwgen.plan.circuit import Circuit, like
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.rounding import round_sums
+from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, signed_type
-from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.stashing import stash
 
 
 def local_response(circuit: Circuit, pace: Pace, stage: Stage) -> tuple[Stream, Stream | None]:

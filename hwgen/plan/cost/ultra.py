@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gradchain.hwgen.plan.memory import fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.rams import declared_rams
 from gradchain.hwgen.plan.netlist import Kernel, Resources
-from gradchain.hwgen.plan.rams import declared_rams
 
 # An UltraRAM holds eight blocks' bits but has one block's ports. On the whole it stands in for this many.
 _BLOCKS_PER_ULTRA = 5

@@ -20,11 +20,11 @@ from gradchain.hwgen.numbers import (
     leak,
 )
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.rounding import round_sums
+from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
-from gradchain.hwgen.plan.rounding import round_sums
 from gradchain.hwgen.plan.stages import Pace, winners_of
-from gradchain.hwgen.plan.stashing import stash
 from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from gradchain.hwgen.commands import OUTPUTS, SUMS
 from gradchain.hwgen.plan.circuit import DEPTH, Circuit, like
-from gradchain.hwgen.plan.control import COMMAND_STREAM, REPORT_STREAM, add_control, strided
-from gradchain.hwgen.plan.exchange import EXCHANGED, exchange_kernels
-from gradchain.hwgen.plan.links import Links, Route, connect
+from gradchain.hwgen.plan.kernels.control import COMMAND_STREAM, REPORT_STREAM, add_control, strided
+from gradchain.hwgen.plan.kernels.exchange import EXCHANGED, exchange_kernels
+from gradchain.hwgen.plan.kernels.unweighted import label_stream
+from gradchain.hwgen.plan.links.builder import connect
+from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.trips import wire_cycles
-from gradchain.hwgen.plan.unweighted import label_stream
 
 _LENT_UPDATE_SAMPLES = 8
 _MANY_WEIGHTS = 2_000_000

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradchain.hwgen.plan.circuit import Circuit
-from gradchain.hwgen.plan.costs import kernel_cost
+from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.stages import Pace
 

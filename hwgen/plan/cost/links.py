@@ -1,7 +1,7 @@
 """What the link kernels cost."""
 
-from gradchain.hwgen.plan.logic import logic_luts
-from gradchain.hwgen.plan.memory import ram
+from gradchain.hwgen.plan.cost.logic import logic_luts
+from gradchain.hwgen.plan.cost.memory import ram
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 
 TAG_BITS = 14

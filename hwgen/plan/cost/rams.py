@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from gradchain.hwgen.numbers import BIAS_BITS, MASTER_BITS
-from gradchain.hwgen.plan.memory import SUM_DISTANCE
+from gradchain.hwgen.plan.cost.memory import SUM_DISTANCE
 from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.sweep import Sweep
 

@@ -5,17 +5,17 @@ from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Content, Endpoint, LaneType, Span, Tiling
 from gradchain.hwgen.numbers import BIAS_BITS, MASTER_BITS, largest
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like, signal
-from gradchain.hwgen.plan.convolving import fold_of
-from gradchain.hwgen.plan.exchange import exchanged
-from gradchain.hwgen.plan.memory import UPDATE_DISTANCE
-from gradchain.hwgen.plan.movers import regroup
+from gradchain.hwgen.plan.cost.memory import UPDATE_DISTANCE
+from gradchain.hwgen.plan.kernels.convolving import fold_of
+from gradchain.hwgen.plan.kernels.exchange import exchanged
+from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.stashing import stash
+from gradchain.hwgen.plan.kernels.stores import hold, place_for, private
+from gradchain.hwgen.plan.kernels.tiles import gradient_tile
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.stashing import stash
 from gradchain.hwgen.plan.storage import Place
-from gradchain.hwgen.plan.stores import hold, place_for, private
 from gradchain.hwgen.plan.sweep import make_sweep, plain_sweep
-from gradchain.hwgen.plan.tiles import gradient_tile
 
 # A store's words are full by the time that this many lanes of masters pass in each cycle.
 _MAX_STORED_LANES = 4

@@ -1,4 +1,4 @@
-"""Carries streams between boards: the kernels and wires of every link. See docs/links.md."""
+"""Builds the kernels and wires of every link."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,106 +9,42 @@ from typing import Any
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import LaneType, Link
-from gradchain.hwgen.plan.crc import crc_taps
-from gradchain.hwgen.plan.link_cost import link_cost
-from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream, power_of_two
+from gradchain.hwgen.plan.links.protocol import (
+    BLOCK_DEPTH,
+    COMMAND_LANES,
+    COMMAND_PORT,
+    CRC_TAPS,
+    FAULT_LANES,
+    FRAMINGS,
+    GRANTS_PER_LANE,
+    MAX_CHANNELS,
+    MAX_WINDOW,
+    NARROW,
+    NARROW_PER_WORD,
+    NEWS_LANES,
+    PAGE,
+    PAUSE,
+    REPORT_LANES,
+    REPORT_PORT,
+    SHIM_CYCLES,
+    WORD,
+    Hop,
+    cycles_per_hop,
+    hop_name,
+    hop_number,
+    send_window,
+    timeout_cycles,
+)
+from gradchain.hwgen.plan.links.routes import Links, Route, Wire
+from gradchain.hwgen.plan.netlist import Kernel, Stream, power_of_two
 
-COMMAND_PORT = "link_commands"
-REPORT_PORT = "link_reports"
-
-# As in templates/include/link.h. Widths are in lanes of 32 bits.
-WORD = 16
-FRAME = 24
-DATAGRAM = 23
-GRANTS_PER_LANE = 8
-MAX_CHANNELS = 127
-NEWS_LANES = 9
-COMMAND_LANES = 3
-FAULT_LANES = 3
-REPORT_LANES = 8
-ALARM_DEAD, ALARM_STRANGER = 1, 2
-PAGE = 32  # channels
-
-NARROW = 4  # the flit of a slow channel
-NARROW_PER_WORD = WORD // (NARROW + 1)
 NARROW_LIMIT = 1 / 8  # flits a cycle
 BUNDLE_CHANNELS = 16
 BUNDLE_LIMIT = 1 / 2  # flits a cycle
 MAX_BEATS = 64  # in a flit
-PAUSE = 16  # cycles that a partly filled flit waits for another beat
-SHIM_CYCLES = 2 * FRAME + 40  # a frame that is ahead, the word's own frame, and the kernels' pipelines
 HEADROOM = 2  # a channel's credits let it run at this many times its mean rate
 MIN_REGION = 32  # flits; a smaller one would be granted back too often
-BLOCK_DEPTH = 512  # a block RAM costs the same however little of it is used
-MAX_WINDOW = 1 << 14  # a quarter of the sequence numbers
 FIFO_DEPTH = 16
-CRC_TAPS = crc_taps(WORD)
-
-Hop = tuple[int, int]  # from a board to its neighbour
-
-
-@dataclass(frozen=True)
-class Framing:
-    """What a kind of link does to a frame."""
-
-    payload: int  # words at most
-    envelope_bytes: int  # that the cable carries with each frame
-    seconds: float  # from one shim to the other
-
-    @property
-    def envelope(self) -> float:
-        """In words."""
-        return self.envelope_bytes / (4 * WORD)
-
-    @property
-    def stretch(self) -> float:
-        """The words' worth of cable time that each payload word of a full frame takes."""
-        return (self.payload + 1 + self.envelope) / self.payload
-
-
-FRAMINGS: dict[Link, Framing] = {
-    "serial": Framing(FRAME, 0, 0.5e-6),  # AuroraFlow's reported latency
-    # Preamble 8, Ethernet 14, IPv4 20, UDP 8, checksum 4 and gap 12. The latency is assumed.
-    "ethernet": Framing(DATAGRAM - 1, 66, 1.25e-6),
-}
-
-
-@dataclass(frozen=True)
-class Route:
-    """Every beat written to `source` comes out of each sink. Sinks are on other boards, one on each."""
-
-    source: Stream
-    sinks: tuple[Stream, ...]
-    beats_per_sample: float
-    haste: float = 1  # how many times its mean rate it must be able to run at, if it comes in bursts
-
-
-@dataclass(frozen=True)
-class Wire:
-    """One direction of a cable, between two top-level ports."""
-
-    name: str
-    source: Stream
-    sink: Stream
-    words_per_sample: float  # of a loaded link, with trailers, credits and envelopes
-
-    @property
-    def word_bits(self) -> int:
-        return self.source.bits
-
-
-@dataclass(frozen=True)
-class Links:
-    kernels: tuple[Kernel, ...]
-    wires: tuple[Wire, ...]
-    hop_cycles: int  # what each link adds to a beat's latency, at most, unless it queues
-    from_host: tuple[Stream, ...]  # ports of the first board; none if there are no wires
-    to_host: tuple[Stream, ...]
-
-    @staticmethod
-    def cost(kernel: Kernel) -> Resources:
-        """One of `kernels`, without the FIFOs of its outputs."""
-        return link_cost(kernel)
 
 
 def connect(
@@ -122,7 +58,7 @@ def connect(
     """Build the links from the first board, where the host is, to the last that any route reaches."""
     for route in routes:
         _check(route, boards)
-    hop_cycles = _hop_cycles(wire_latency)
+    hop_cycles = cycles_per_hop(wire_latency)
     if not routes:
         return Links((), (), hop_cycles, (), ())
     if 2 * hop_cycles > MAX_WINDOW:
@@ -140,33 +76,6 @@ def connect(
     wires = tuple(wire for board in range(last) for wire in builder.add_link(board))
     kernels = (*map(builder.with_backlogs, monitors), *builder.kernels)
     return Links(kernels, wires, hop_cycles, (commands,), (reports,))
-
-
-def _hop_cycles(wire_latency: int) -> int:
-    return wire_latency + SHIM_CYCLES + PAUSE
-
-
-def _window(wire_latency: int) -> int:
-    return power_of_two(max(BLOCK_DEPTH, 2 * _hop_cycles(wire_latency)))
-
-
-def timeout_cycles(wire_latency: int) -> int:
-    """That a sender waits for an acknowledgement."""
-    return 4 * _window(wire_latency)
-
-
-def wire_name(number: int) -> str:
-    """Wire 2k leads from board k to the next, and wire 2k + 1 back."""
-    board, back = divmod(number, 2)
-    return _name((board + back, board + 1 - back))
-
-
-def _number(hop: Hop) -> int:
-    return 2 * min(hop) + (hop[0] > hop[1])
-
-
-def _name(hop: Hop) -> str:
-    return f"link{hop[0]}to{hop[1]}"
 
 
 def _check(route: Route, boards: int) -> None:
@@ -187,16 +96,16 @@ def _fifo(name: str, board: int, lanes: int, lane_type: LaneType = "uint32_t") -
 
 def _faults(hop: Hop) -> Stream:
     """From the receiver at the end that sends along `hop`, to that end's monitor."""
-    return _fifo(f"{_name(hop)}_faults", hop[0], FAULT_LANES, "uint16_t")
+    return _fifo(f"{hop_name(hop)}_faults", hop[0], FAULT_LANES, "uint16_t")
 
 
 def _retries(hop: Hop) -> Stream:
-    return _fifo(f"{_name(hop)}_retries", hop[0], 1, "uint16_t")
+    return _fifo(f"{hop_name(hop)}_retries", hop[0], 1, "uint16_t")
 
 
 def _start(hop: Hop) -> dict[str, Stream]:
     """The port by which the end nearer the host is told the run number."""
-    stream = _fifo(f"{_name(hop)}_start", hop[0], COMMAND_LANES, "uint16_t")
+    stream = _fifo(f"{hop_name(hop)}_start", hop[0], COMMAND_LANES, "uint16_t")
     return {"start": stream} if hop[0] < hop[1] else {}
 
 
@@ -214,7 +123,7 @@ class _Builder:
     def __init__(self, samples_per_cycle: float, wire_latency: int, link: Link) -> None:
         self.samples_per_cycle = samples_per_cycle
         self.wire_latency, self.link = wire_latency, link
-        self.round_trip = 2 * _hop_cycles(wire_latency)
+        self.round_trip = 2 * cycles_per_hop(wire_latency)
         self.backlogs: dict[int, list[Stream]] = defaultdict(list)  # by the wire whose channels they describe
         self.kernels: list[Kernel] = []
         self.channels: dict[tuple[Hop, int], list[_Channel]] = defaultdict(list)  # by the flit's width
@@ -230,7 +139,7 @@ class _Builder:
         hops = [hop for board in range(last) for hop in ((board, board + 1), (board + 1, board))]
         monitors = []
         for number, hop in enumerate(hops):
-            name = _name(hop)
+            name = hop_name(hop)
             inputs = {"commands": commands, "faults": _faults(hop), "retries": _retries(hop)}
             outputs = {"reports": reports, **_start(hop)}
             if hop != hops[-1]:
@@ -306,7 +215,7 @@ class _Builder:
         for n in range(bundles):
             members = {hop: channels[n::bundles] for hop, channels in slow.items()}
             for hop, bundle in self.merge(f"_bundle{n}", NARROW, members).items():
-                name = f"{_name(hop)}_bundle{n}"
+                name = f"{hop_name(hop)}_bundle{n}"
                 words = _fifo(f"{name}_words", hop[0], WORD + 1)
                 arrived = _fifo(f"{name}_words_on{hop[1]}", hop[1], WORD + 1)
                 sizes = {"beats_per_flit": NARROW_PER_WORD, "pause": PAUSE}
@@ -331,7 +240,7 @@ class _Builder:
         for hop, channels in members.items():
             if len(channels) > MAX_CHANNELS:
                 raise InputError(
-                    f"{_name(hop)} would need {len(channels)} fast channels; the limit is {MAX_CHANNELS}. "
+                    f"{hop_name(hop)} would need {len(channels)} fast channels; the limit is {MAX_CHANNELS}. "
                     "Use fewer boards, or a lower DSP budget for each."
                 )
             channels.sort(key=lambda channel: -channel.most)  # large regions first, to align them
@@ -339,11 +248,11 @@ class _Builder:
 
         def credits(hop: Hop, kind: str, board: int) -> dict[str, Stream]:
             lanes = ceil(len(members[hop]) / GRANTS_PER_LANE)
-            return {kind: _fifo(f"{_name(hop)}{suffix}_{kind}", board, lanes)} if lanes else {}
+            return {kind: _fifo(f"{hop_name(hop)}{suffix}_{kind}", board, lanes)} if lanes else {}
 
         merged = {}
         for hop, channels in members.items():
-            (here, there), back, name = hop, (hop[1], hop[0]), _name(hop) + suffix
+            (here, there), back, name = hop, (hop[1], hop[0]), hop_name(hop) + suffix
             sent = _fifo(f"{name}_merged", here, width + 1)
             arrived = _fifo(f"{name}_merged_on{there}", there, width + 1)
             inputs = {f"in{c}": channel.entry for c, channel in enumerate(channels)}
@@ -353,7 +262,7 @@ class _Builder:
             outputs |= credits(back, "grants", there) | credits(hop, "emptied", there)
             if channels:
                 outputs["backlog"] = _fifo(f"{name}_backlog", there, ceil(len(channels) / PAGE))
-                self.backlogs[_number(hop)].append(outputs["backlog"])
+                self.backlogs[hop_number(hop)].append(outputs["backlog"])
             sizes = {"regions": regions[hop], "bases": (0, *accumulate(regions[hop]))[:-1]}
             self.add(f"{name}_demux", "link/demux", {"merged": arrived}, outputs, **sizes)
             grants = sum(
@@ -383,25 +292,25 @@ class _Builder:
         return tuple(regions)
 
     def add_wire(self, hop: Hop, trunk: _Channel) -> Wire:
-        (here, there), back, name = hop, (hop[1], hop[0]), _name(hop)
+        (here, there), back, name = hop, (hop[1], hop[0]), hop_name(hop)
         out, into = _fifo(f"{name}_tx", here, WORD), _fifo(f"{name}_rx", there, WORD)
         self.add(
             f"{name}_send",
             "link/send",
             {"words": trunk.entry, "news": _fifo(f"{name}_news", here, NEWS_LANES, "uint16_t")},
             {"wire": out, "retries": _retries(hop)},
-            window=_window(self.wire_latency),
+            window=send_window(self.wire_latency),
             timeout=timeout_cycles(self.wire_latency),
             datagrams=self.link == "ethernet",
             crc_taps=CRC_TAPS,
         )
-        news = _fifo(f"{_name(back)}_news", there, NEWS_LANES, "uint16_t")
+        news = _fifo(f"{hop_name(back)}_news", there, NEWS_LANES, "uint16_t")
         self.add(
             f"{name}_receive",
             "link/receive",
             {"wire": into, **_start(back)},
             {"words": trunk.exit, "news": news, "faults": _faults(back)},
-            wire=_number(hop),
+            wire=hop_number(hop),
             crc_taps=CRC_TAPS,
         )
         return Wire(name, out, into, trunk.flits_per_sample * FRAMINGS[self.link].stretch)

@@ -1,0 +1,1 @@
+"""What kernels, RAMs and FIFOs cost in DSPs, block RAM and LUTs."""

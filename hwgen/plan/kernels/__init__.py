@@ -1,0 +1,1 @@
+"""Builds the kernels of each piece of work, and wires them into one circuit."""

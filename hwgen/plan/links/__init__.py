@@ -1,0 +1,1 @@
+"""Carries streams between boards. See docs/links.md."""

@@ -1,0 +1,44 @@
+"""What is asked of the links, and what is built for it."""
+
+from dataclasses import dataclass
+
+from gradchain.hwgen.plan.cost.links import link_cost
+from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream
+
+
+@dataclass(frozen=True)
+class Route:
+    """Every beat written to `source` comes out of each sink. Sinks are on other boards, one on each."""
+
+    source: Stream
+    sinks: tuple[Stream, ...]
+    beats_per_sample: float
+    haste: float = 1  # how many times its mean rate it must be able to run at, if it comes in bursts
+
+
+@dataclass(frozen=True)
+class Wire:
+    """One direction of a cable, between two top-level ports."""
+
+    name: str
+    source: Stream
+    sink: Stream
+    words_per_sample: float  # of a loaded link, with trailers, credits and envelopes
+
+    @property
+    def word_bits(self) -> int:
+        return self.source.bits
+
+
+@dataclass(frozen=True)
+class Links:
+    kernels: tuple[Kernel, ...]
+    wires: tuple[Wire, ...]
+    hop_cycles: int  # what each link adds to a beat's latency, at most, unless it queues
+    from_host: tuple[Stream, ...]  # ports of the first board; none if there are no wires
+    to_host: tuple[Stream, ...]
+
+    @staticmethod
+    def cost(kernel: Kernel) -> Resources:
+        """One of `kernels`, without the FIFOs of its outputs."""
+        return link_cost(kernel)

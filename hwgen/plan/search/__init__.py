@@ -1,0 +1,1 @@
+"""Chooses the places of stores, the period and the cuts between boards."""
