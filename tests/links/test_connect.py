@@ -9,10 +9,14 @@ import pytest
 from links.routes import route
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.plan.cost.links import link_rams
+from gradchain.hwgen.plan.links import protocol
 from gradchain.hwgen.plan.links.builder import connect
-from gradchain.hwgen.plan.links.protocol import CRC_TAPS, wire_name
+from gradchain.hwgen.plan.links.crc import CRC_TAPS
 from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.netlist import Resources
+from gradchain.hwgen.render import TEMPLATES
+from gradchain.sim.emulator.compiler import find_compiler
 
 
 def links_for(*routes: Route, boards: int = 5, wire_latency: int = 130) -> Links:
@@ -23,7 +27,7 @@ def test_links_end_at_the_last_board_that_a_route_reaches() -> None:
     assert links_for().kernels == links_for().from_host == ()
     links = links_for(route("x", 2, [0], "int8_t", 4, 10))
     assert [wire.name for wire in links.wires] == ["link0to1", "link1to0", "link1to2", "link2to1"]
-    assert [wire.name for wire in links.wires] == [wire_name(number) for number in range(4)]
+    assert [wire.name for wire in links.wires] == [protocol.wire_name(number) for number in range(4)]
 
 
 def test_a_broadcast_crosses_each_link_once() -> None:
@@ -66,9 +70,19 @@ def test_random_routes_give_a_closed_netlist_and_aligned_regions() -> None:
 def test_slow_channels_share_their_ram() -> None:
     def cost(count: int) -> Resources:
         links = links_for(*(route(f"x{n}", 0, [1], "int8_t", 64, 1) for n in range(count)))
-        return sum(map(links.cost, links.kernels), Resources())
+        return sum(map(link_rams, links.kernels), Resources())
 
     assert 0 < cost(100).bram - cost(1).bram < 25
+
+
+def test_the_planner_and_the_kernels_agree_on_the_protocol(tmp_path) -> None:
+    alike = "WORD FRAME DATAGRAM NEWS_LANES FAULT_LANES COMMAND_LANES REPORT_LANES ALARM_DEAD ALARM_STRANGER"
+    in_c = {name: name for name in alike.split()}
+    in_c |= {"MAX_CHANNELS": "CREDIT_CHANNEL", "GRANTS_PER_LANE": "32 / GRANT_BITS"}
+    checks = "".join(f"static_assert({c} == {getattr(protocol, name)});\n" for name, c in in_c.items())
+    (tmp_path / "check.cpp").write_text(f'#include <stdint.h>\n#include "link.h"\n{checks}')
+    flags = ["-std=c++17", "-fsyntax-only", f"-I{TEMPLATES / 'include'}"]
+    find_compiler().run([*flags, "check.cpp"], tmp_path, "the protocol's constants")
 
 
 def test_the_crc_is_ethernets() -> None:

@@ -7,6 +7,7 @@ from links.bench import Bench
 from links.routes import route
 
 from gradchain.hwgen.plan.links.builder import connect
+from gradchain.hwgen.plan.links.protocol import ALARM_STRANGER, cycles_per_hop, timeout_cycles
 
 LATENCY = 100
 ROUTES = (
@@ -20,8 +21,8 @@ ROUTES = (
 )
 LINKS = connect(ROUTES, boards=3, samples_per_cycle=1, wire_latency=LATENCY)
 MIXED = {"bulk": 1500, "rival": 500, "back": 1500, "pixels": 3000, "mask": 2500, "sums": 200, "labels": 300}
-WIRE, DEAD, DAMAGED, DISCARDED, NAKS, TIMEOUTS, RUN, BLOCKED = range(8)
-TIMEOUT = 2048
+WIRE, ALARM, DAMAGED, DISCARDED, NAKS, TIMEOUTS, RUN, BLOCKED = range(8)  # a report's lanes
+TIMEOUT = timeout_cycles(LATENCY)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,7 @@ def test_the_plan_predicts_the_words_on_a_loaded_wire(bench: Bench) -> None:
 
 def test_a_lone_beat_takes_no_longer_than_planned(bench: Bench) -> None:
     outcome = run(bench, {"labels": 1}, 2000, **{"labels.from": 1500})
-    assert LATENCY < outcome["labels_at1"]["last_cycle"] - 1500 <= LINKS.hop_cycles
+    assert LATENCY < outcome["labels_at1"]["last_cycle"] - 1500 <= cycles_per_hop(LATENCY)
 
 
 def test_stalls_and_gaps_cause_no_faults(bench: Bench) -> None:
@@ -86,7 +87,7 @@ def test_stalls_and_gaps_cause_no_faults(bench: Bench) -> None:
     outcome = run(bench, MIXED, 11_000, wire_stalls=0.5, sink_stalls=0.3, **gaps)
     assert_delivered(outcome, MIXED)
     assert sorted(report[WIRE] for report in outcome["reports"]) == [0, 0, 1, 1, 2, 2, 3, 3]
-    assert not any(any(report[DEAD:RUN]) for report in outcome["reports"])
+    assert not any(any(report[ALARM:RUN]) for report in outcome["reports"])
 
 
 def test_blocked_channels_hold_up_no_others_and_lose_nothing(bench: Bench) -> None:
@@ -115,14 +116,14 @@ def test_every_fault_at_once(bench: Bench) -> None:
 def test_a_time_out_ends_an_outage(bench: Bench) -> None:
     outcome = run(bench, MIXED, 12_000, **{"link0to1.down": 1000, "link0to1.up": 4000})
     assert_delivered(outcome, MIXED)
-    assert total(outcome, TIMEOUTS) and not total(outcome, DEAD)
+    assert total(outcome, TIMEOUTS) and not total(outcome, ALARM)
 
 
 @pytest.mark.parametrize("wire", ["link1to2", "link2to1"])
 def test_the_host_hears_of_a_dead_link_unasked(bench: Bench, wire: str) -> None:
     outage = {f"{wire}.down": 1500, f"{wire}.up": 1e9}
     outcome = run(bench, MIXED, 2500 + 2 * TIMEOUT, patience=2, ask_at=0, **outage)
-    assert [report[WIRE] for report in outcome["reports"] if report[DEAD]] in ([2], [2, 3])
+    assert [report[WIRE] for report in outcome["reports"] if report[ALARM]] in ([2], [2, 3])
 
 
 # While the first call, the first data, and full frames on both links are on the wire.
@@ -151,7 +152,9 @@ def test_an_old_call_that_arrives_after_the_new_one_does_no_harm(bench: Bench) -
 def test_a_wrong_cable_is_named_and_carries_nothing(bench: Bench, plugs, end: int, heard: int) -> None:
     cabling = {f"{wire.name}.plugged_as": plug for wire, plug in zip(LINKS.wires, plugs, strict=True)}
     outcome = run(bench, {"pixels": 100}, 2000, ask_at=0, **cabling)
-    assert [report[: DEAD + 1] for report in outcome["reports"] if report[DEAD]] == [[end, 2 + heard]]
+    assert [report[: ALARM + 1] for report in outcome["reports"] if report[ALARM]] == [
+        [end, ALARM_STRANGER + heard]
+    ]
     assert outcome["pixels_at2"]["beats"] == 0
     assert max(outcome[wire.name]["words"] for wire in LINKS.wires[end:]) <= 2
 

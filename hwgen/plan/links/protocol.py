@@ -3,32 +3,42 @@
 from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Link
-from gradchain.hwgen.plan.links.crc import crc_taps
 from gradchain.hwgen.plan.netlist import power_of_two
 
+# The host's ports to the monitors.
 COMMAND_PORT = "link_commands"
 REPORT_PORT = "link_reports"
+PAGE = 32  # channels of which one report says whether they are blocked
 
-# As in templates/include/link.h. Widths are in lanes of 32 bits.
-WORD = 16
-FRAME = 24
-DATAGRAM = 23
-GRANTS_PER_LANE = 8
-MAX_CHANNELS = 127
+# Frames. This group and the next three repeat templates/include/link.h, and a test holds them to it.
+WORD = 16  # lanes of 32 bits on the wire
+FRAME = 24  # payload words for which a trailer has tags
+DATAGRAM = 23  # words, the trailer among them, that fit in an Ethernet packet of 1,500 bytes
+
+# Channels.
+MAX_CHANNELS = 127  # of one mux. The next number marks a flit of credits
+GRANTS_PER_LANE = 8  # of such a flit
+
+# The lanes of the streams between `receive`, `send`, the monitors and the host.
 NEWS_LANES = 9
-COMMAND_LANES = 3
 FAULT_LANES = 3
+COMMAND_LANES = 3
 REPORT_LANES = 8
-ALARM_DEAD, ALARM_STRANGER = 1, 2
-PAGE = 32  # channels
 
-NARROW = 4  # the flit of a slow channel
+# Alarms.
+ALARM_DEAD = 1
+ALARM_STRANGER = 2  # plus the number of the wire that was heard
+
+# Flits. Each has one more lane, its tag. Those of a fast channel are words.
+NARROW = 4  # lanes in a slow channel's
 NARROW_PER_WORD = WORD // (NARROW + 1)
-PAUSE = 16  # cycles that a partly filled flit waits for another beat
-SHIM_CYCLES = 2 * FRAME + 40  # a frame that is ahead, the word's own frame, and the kernels' pipelines
+PAUSE = 16  # cycles that a partly filled one waits for another beat
+
+# Buffers and time.
 BLOCK_DEPTH = 512  # a block RAM costs the same however little of it is used
-MAX_WINDOW = 1 << 14  # a quarter of the sequence numbers
-CRC_TAPS = crc_taps(WORD)
+_SHIM_CYCLES = 2 * FRAME + 40  # a frame that is ahead, the word's own frame, and the kernels' pipelines
+_MAX_WINDOW = 1 << 14  # words: a quarter of the sequence numbers
+MAX_WIRE_LATENCY = _MAX_WINDOW // 2 - _SHIM_CYCLES - PAUSE  # cycles, so that a window covers the round trip
 
 Hop = tuple[int, int]  # from a board to its neighbour
 
@@ -60,10 +70,12 @@ FRAMINGS: dict[Link, Framing] = {
 
 
 def cycles_per_hop(wire_latency: int) -> int:
-    return wire_latency + SHIM_CYCLES + PAUSE
+    """What each link adds to a beat's latency, at most, unless it queues."""
+    return wire_latency + _SHIM_CYCLES + PAUSE
 
 
 def send_window(wire_latency: int) -> int:
+    """The words that a sender keeps until they are acknowledged."""
     return power_of_two(max(BLOCK_DEPTH, 2 * cycles_per_hop(wire_latency)))
 
 
@@ -72,13 +84,18 @@ def timeout_cycles(wire_latency: int) -> int:
     return 4 * send_window(wire_latency)
 
 
+def hops_after(board: int) -> tuple[Hop, Hop]:
+    """Over the link to the next board, and back."""
+    return (board, board + 1), (board + 1, board)
+
+
 def wire_name(number: int) -> str:
     """Wire 2k leads from board k to the next, and wire 2k + 1 back."""
     board, back = divmod(number, 2)
-    return hop_name((board + back, board + 1 - back))
+    return hop_name(hops_after(board)[back])
 
 
-def hop_number(hop: Hop) -> int:
+def wire_number(hop: Hop) -> int:
     return 2 * min(hop) + (hop[0] > hop[1])
 
 

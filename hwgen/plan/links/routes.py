@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from gradchain.hwgen.plan.cost.links import link_cost
-from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream
+from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,5 @@ class Wire:
 class Links:
     kernels: tuple[Kernel, ...]
     wires: tuple[Wire, ...]
-    hop_cycles: int  # what each link adds to a beat's latency, at most, unless it queues
     from_host: tuple[Stream, ...]  # ports of the first board; none if there are no wires
     to_host: tuple[Stream, ...]
-
-    @staticmethod
-    def cost(kernel: Kernel) -> Resources:
-        """One of `kernels`, without the FIFOs of its outputs."""
-        return link_cost(kernel)

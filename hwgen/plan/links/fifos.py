@@ -1,0 +1,10 @@
+"""The streams between link kernels."""
+
+from gradchain.hwgen.manifest import LaneType
+from gradchain.hwgen.plan.netlist import Stream
+
+_DEPTH = 16  # beats. The deep buffers are inside `demux` and `send`
+
+
+def link_fifo(name: str, board: int, lanes: int, lane_type: LaneType = "uint32_t") -> Stream:
+    return Stream(name, board, lane_type, lanes, _DEPTH)
