@@ -17,6 +17,7 @@ from gradchain.host.data import DataOptions, load_data
 from gradchain.host.data.function import SampledFunction, Table
 from gradchain.host.run import Run
 from gradchain.host.settings import Settings
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.folder import replaceable_files
 from gradchain.hwgen.graph import Dense, Layer, Network, ReLU
@@ -44,7 +45,7 @@ _SHAPES = (
     (128, 64),
 )
 _BATCH, _RATE = 128, 0.05
-_CHECKED = 32768
+_CHECKED = 32768  # inputs on which an error is measured
 _MARGIN = 3  # standard errors, so that the error holds on fresh inputs too
 
 
@@ -80,7 +81,7 @@ def approximate(
     *,
     error: float = 0.05,
     out: AnyPath | None = None,
-    device: DeviceName = "emulator",
+    device: DeviceName = defaults.DEVICE,
     samples: int = 32768,
     steps: int = 1500,
     seed: int = 0,
@@ -98,8 +99,7 @@ def approximate(
         raise InputError(f"error is {error!r}. Give a share above 0 and under 1, as 0.05.")
     if not isinstance(samples, Integral) or samples < _BATCH:
         raise InputError(f"samples is {samples!r}. Give a whole number of {_BATCH} or more.")
-    DeviceChoice(device)
-    if device in ("xrt", "intel"):
+    if DeviceChoice(device).is_cards:
         raise InputError("Cards need a build first. Approximate on the emulator, and then build the design.")
     if out is not None:
         replaceable_files(user_path(out))
@@ -115,24 +115,9 @@ def approximate(
     )
     make_request(networks[0], **options)  # refuses bad options before the search
 
-    trials: list[Trial] = []
-    for network in networks:
-        mean, doubt = _try(network, precision, settings, taught, checked)
-        trials.append(
-            Trial(tuple(node.output.channels for node in network.nodes if node.weighted)[:-1], mean)
-        )
-        if progress:
-            progress(trials[-1])
-        if mean + _MARGIN * doubt <= error:
-            break
-    else:
-        best = min(trials, key=lambda trial: trial.error)
-        raise RunError(
-            f"No network of up to two hidden layers meets an error of {error:.3g}: the best, with "
-            f"{list(best.hidden)} hidden units, reached {best.error:.3g}. Allow a larger error, narrow the "
-            "domain, or give more steps."
-        )
-
+    network, trials = _search(
+        networks, lambda tried: _try(tried, precision, settings, taught, checked), error, progress
+    )
     with TemporaryDirectory(prefix="gradchain-") as folder:
         for_training: PlanOptions = {**options, "batch_size": _BATCH, "lag": None, "dense_lag": None}
         run = train(
@@ -146,10 +131,37 @@ def approximate(
             holdout=0,
             standardise=True,
         )
-    scratch = TemporaryDirectory(prefix="gradchain-") if out is None else None
-    design = generate(run, out=scratch.name if scratch else out or ".", **options)
+    scratch = None
+    if out is None:
+        scratch = TemporaryDirectory(prefix="gradchain-")
+        out = scratch.name
+    design = generate(run, out=out, **options)
     reached, _ = _error(predict(design, fresh[0], device="reference").values, fresh[1])
     return Approximation(design, run, trials[-1].hidden, reached, tuple(trials), sampled, scratch)
+
+
+def _search(
+    networks: Sequence[Network],
+    measure: Callable[[Network], tuple[float, float]],
+    error: float,
+    progress: Callable[[Trial], None] | None,
+) -> tuple[Network, list[Trial]]:
+    """The first network that meets the error, and every trial up to it."""
+    trials: list[Trial] = []
+    for network in networks:
+        mean, doubt = measure(network)
+        *hidden, _ = (node.output.channels for node in network.nodes if node.weighted)
+        trials.append(Trial(tuple(hidden), mean))
+        if progress:
+            progress(trials[-1])
+        if mean + _MARGIN * doubt <= error:
+            return network, trials
+    best = min(trials, key=lambda trial: trial.error)
+    raise RunError(
+        f"No network of up to two hidden layers meets an error of {error:.3g}: the best, with "
+        f"{list(best.hidden)} hidden units, reached {best.error:.3g}. Allow a larger error, narrow the "
+        "domain, or give more steps."
+    )
 
 
 def _network(name: str, inputs: int, outputs: int, hidden: tuple[int, ...]) -> Network:

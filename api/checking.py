@@ -1,13 +1,14 @@
 """`verify` and `doctor`."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import RESULTS_FOLDER
 from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.sim.doctor import Finding, examine, examine_design, examine_extra
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def verify(
     seed: int | None = None,
     out: AnyPath | None = None,
     trace: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: CountProgress | None = None,
 ) -> "Verification":
     """Run the cocotb benches under Verilator, on a design's sources as they are on disk.
 
@@ -46,7 +47,7 @@ def verify(
         seed=seed,
         only=[only] if isinstance(only, str) else only,
         trace=trace,
-        progress=progress or (lambda done, total: None),
+        progress=progress or no_progress,
     )
 
 

@@ -5,8 +5,9 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design
-from gradchain.host.data import DataOptions, DataSource, ReadProgress, load_data
+from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
+from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
@@ -14,9 +15,11 @@ from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 from gradchain.host.settings import Settings
 from gradchain.host.training import as_in_training, check_trainable, seeded_policy
 from gradchain.host.weights import starting_weights
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen import defaults
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.progress import CountProgress
 
 if TYPE_CHECKING:
     from gradchain.sim.comparison import Comparison
@@ -28,13 +31,13 @@ def compare(
     data: DataSource,
     batch_size: int | None = None,
     seed: int | None = None,
-    tolerance: float = 0.1,
+    tolerance: float = defaults.TOLERANCE,
     resize: Resize | None = None,
     mean: PerChannel | None = None,
     std: PerChannel | None = None,
     label_column: str | None = None,
     standardise: bool = False,
-    read_progress: ReadProgress | None = None,
+    read_progress: CountProgress | None = None,
 ) -> "Comparison":
     """Compare each layer's activations, errors and gradients with fp32 PyTorch's, on one training batch.
 
@@ -52,7 +55,8 @@ def compare(
     if run := subject if isinstance(subject, Run) else None:
         if options != DataOptions():
             raise InputError(
-                "A run prepares the data as it did in training. Leave out resize, mean, std and label_column."
+                "A run prepares the data as it did in training. "
+                "Leave out resize, mean, std, label_column and standardise."
             )
         network, precision, given, settings = run.network, run.precision, run.weights(), run.settings
         options = replace(run.checkpoint.record.recipe.options, holdout=None)
@@ -78,7 +82,7 @@ def compare(
     try:
         header = policy.training_header(len(batch), 0, batch.peak(), batch.target_peak())
     except OutOfRange as cause:
-        raise RunError(f"The run had diverged: {cause}. Train again with a lower learning rate.") from None
+        raise had_diverged(cause) from None
 
     from gradchain.sim.comparison import compare_batch
 

@@ -1,12 +1,12 @@
 """`plan`, `sweep`, `split`, `generate` and `lower`."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union, Unpack
 
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import replaceable_files, write_design
 from gradchain.hwgen.graph import Network
@@ -20,10 +20,11 @@ from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.recorded import recorded_request
-from gradchain.hwgen.plan.request import NETWORK_GBPS, PlanOptions, Request, make_request
+from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
 from gradchain.hwgen.plan.splitting import Split, split_boards
 from gradchain.hwgen.plan.summary import summarise
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.seal import with_files
 
 # The templates and the lowering are imported where they are used, so that `plan` starts without them.
@@ -94,7 +95,7 @@ def sweep(
     input_shape: InputShape | None = None,
     loss: Loss | None = None,
     forward_only: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: CountProgress | None = None,
     templates: AnyPath | None = None,
     **options: Unpack[PlanOptions],
 ) -> list[SweepPoint]:
@@ -109,7 +110,7 @@ def split(
     input_shape: InputShape | None = None,
     loss: Loss | None = None,
     forward_only: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: CountProgress | None = None,
     templates: AnyPath | None = None,
     **options: Unpack[PlanOptions],
 ) -> list[Split]:
@@ -117,7 +118,7 @@ def split(
     _templates(templates)
     return split_boards(
         _request(model, input_shape, loss, forward_only, options)[0],
-        options.get("network_gbps", NETWORK_GBPS),
+        options.get("network_gbps", defaults.NETWORK_GBPS),
         progress,
     )
 
@@ -151,6 +152,15 @@ def generate(
     return Design.open(folder)
 
 
+def lower(design: Design | AnyPath) -> Design:
+    """Write a design's SystemVerilog from its C++ as it now is."""
+    from gradchain.hwgen.rtl import rewrite_verilog
+
+    design = Design.open(design)
+    rewrite_verilog(design.path, design.manifest)
+    return Design.open(design)
+
+
 def forward_twin(
     design: Design | None, network: Network, precision: Precision, out: AnyPath, *, intel: bool
 ) -> Design:
@@ -158,18 +168,16 @@ def forward_twin(
     if design:
         request = replace(recorded_request(design.manifest), network=network, whole=None)
     else:
-        request = make_request(network, precision=precision, board="520n" if intel else "vc709")
+        request = make_request(network, precision=precision, board="520n" if intel else defaults.BOARD)
     write_design(_sources(request, None), user_path(out))
     return Design.open(out)
 
 
 def names_a_run(subject: object) -> bool:
     """A folder that merely shares a built-in network's name does not."""
-    if (
-        not isinstance(subject, str | PathLike)
-        or subject in list(BUILTINS)
-        or not user_path(subject).is_dir()
-    ):
+    if not isinstance(subject, str | PathLike) or subject in list(BUILTINS):
+        return False
+    if not user_path(subject).is_dir():  # which spares `plan` the import
         return False
     from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 
@@ -182,7 +190,9 @@ def _as_run(model: Any) -> "Run | None":
         return None
     from gradchain.host.run import Run
 
-    return Run.load(model) if names_a_run(model) else model if isinstance(model, Run) else None
+    if isinstance(model, Run):
+        return model
+    return Run.load(model) if names_a_run(model) else None
 
 
 def _request(
@@ -197,7 +207,7 @@ def _request(
         imported, precision = Imported(network, run.weights(), run.checkpoint.layout), run.precision
     else:
         imported = import_model(model, input_shape, loss, forward_only)
-    options = {**options, "precision": "int8" if precision is None else precision}
+    options = {**options, "precision": defaults.PRECISION if precision is None else precision}
     return make_request(imported.network, **options), imported, run
 
 
@@ -212,15 +222,6 @@ def _sources(request: Request, templates: "Templates | None") -> dict[str, str]:
     if request.board.target == "intel":
         return with_intel(files, request.board.platform, templates)
     return with_verilog(files) if request.board.target == "verilog" else files
-
-
-def lower(design: Design | AnyPath) -> Design:
-    """Write a design's SystemVerilog from its C++ as it now is."""
-    from gradchain.hwgen.rtl import rewrite_verilog
-
-    design = Design.open(design)
-    rewrite_verilog(design.path, design.manifest)
-    return Design.open(design)
 
 
 def _templates(templates: AnyPath | None) -> "Templates | None":

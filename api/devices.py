@@ -1,7 +1,6 @@
 """Which device trains, and opening it."""
 
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from gradchain.host.replicas.places import replica_clusters
 from gradchain.host.replicas.replica import ChainReplica, Replica
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica, check_accelerator, replica_accelerator
 from gradchain.sim.verilator.wires import Wires
 
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 DeviceName = Literal["emulator", "reference", "verilator", "intel-emulator", "xrt", "intel"]
 _CARDS = ("xrt", "intel")
 _SHAREABLE = ("emulator", *_CARDS)  # between the ranks of an MPI job
-# Told what is being built, how many parts are done and how many there are.
-BuildProgress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -71,6 +69,10 @@ class DeviceChoice:
         if not isinstance(self.check_steps, int) or self.check_steps < 0:
             raise InputError(f"Cannot check {self.check_steps} steps. Give a whole number, or 0 for none.")
 
+    @property
+    def is_cards(self) -> bool:
+        return self.name in _CARDS
+
     def checked(self, device: Device, design: Design) -> Device:
         """The opened device, with its first updates compared with the reference's if that was asked for."""
         if not self.check_steps:
@@ -78,13 +80,13 @@ class DeviceChoice:
         reference = ReferenceDevice(design.manifest.network, design.manifest.precision)
         return CheckedDevice(device, reference, self.check_steps)
 
-    def open(self, design: Design, progress: BuildProgress | None) -> Device:
+    def open(self, design: Design, progress: CountProgress | None) -> Device:
         manifest = design.manifest
         if manifest.replication:
             return self._open_replicas(design, manifest.replication.replicas, progress)
         if self.name == "reference":
             return ReferenceDevice(manifest.network, manifest.precision, accelerator=self.accelerator)
-        if self.name in _CARDS or (self.name in _SHAREABLE and (self.cluster or launched_team())):
+        if self.is_cards or (self.name in _SHAREABLE and (self.cluster or launched_team())):
             cluster = load_cluster(self.cluster, len(manifest.boards))
             others = partial(self._open_share, design.path.absolute(), manifest.seal)
             return open_chain(manifest, cluster, partial(others, progress=progress), others, launched_team())
@@ -100,8 +102,8 @@ class DeviceChoice:
         streams = open_emulator(design.path, manifest, exact=self.exact, progress=progress)
         return ChainDevice(manifest, streams)
 
-    def _open_replicas(self, design: Design, replicas: int, progress: BuildProgress | None) -> Device:
-        if self.name not in ("reference", *_SHAREABLE, "verilator"):
+    def _open_replicas(self, design: Design, replicas: int, progress: CountProgress | None) -> Device:
+        if self.name == "intel-emulator":
             raise InputError(
                 f"The device {self.name} runs one chain, and {design.path} has {replicas} replicas. "
                 "Choose another device, or generate the design without replicas."
@@ -109,7 +111,7 @@ class DeviceChoice:
         team = launched_team() if self.name != "verilator" else None
         layout = Layout(replicas, tuple(team.hosts if team else [socket.gethostname()]))
         boards = len(design.manifest.boards)
-        clusters = replica_clusters(self.cluster, layout, boards, cards=self.name in _CARDS)
+        clusters = replica_clusters(self.cluster, layout, boards, cards=self.is_cards)
         others = partial(self._open_replica, design.path.absolute(), design.manifest.seal, clusters)
         return ReplicatedDevice(layout, partial(others, progress=progress), others, team)
 
@@ -121,7 +123,7 @@ class DeviceChoice:
         layout: Layout,
         replica: int,
         crew: Team | None,
-        progress: BuildProgress | None = None,
+        progress: CountProgress | None = None,
     ) -> Replica:
         manifest = _same_manifest(path, seal)
         if self.name == "reference":
@@ -132,7 +134,7 @@ class DeviceChoice:
             from gradchain.sim.verilator.device import VerilatorDevice
 
             return ChainReplica(manifest, VerilatorDevice(path, manifest, self.wires, progress=progress))
-        if self.name in _CARDS or self.cluster or crew:
+        if self.is_cards or self.cluster or crew:
             others = partial(self._open_share, path, seal)
             own = partial(others, progress=progress)
             return ChainReplica(manifest, open_chain(manifest, clusters[replica], own, others, crew))
@@ -142,13 +144,13 @@ class DeviceChoice:
         return ChainReplica(manifest, ChainDevice(manifest, streams))
 
     def _open_share(
-        self, path: Path, seal: str | None, share: Share, progress: BuildProgress | None = None
+        self, path: Path, seal: str | None, share: Share, progress: CountProgress | None = None
     ) -> Boards:
         from gradchain.host.cards.opening import open_cards
         from gradchain.sim.emulator.network import EmulatedBoards
 
         manifest = _same_manifest(path, seal)
-        if self.name not in _CARDS:
+        if not self.is_cards:
             return EmulatedBoards(path, manifest, share, exact=self.exact, progress=progress)
         cluster, vendor = share.division.with_cards(), self._vendor(manifest)
         return open_cards(path, manifest, vendor, cluster, share.boards, together=share.meet)

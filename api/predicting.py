@@ -1,6 +1,6 @@
 """`predict`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradchain.designing import AnyPath, Design, forward_twin, names_a_run
-from gradchain.devices import BuildProgress, DeviceChoice, DeviceName
+from gradchain.devices import DeviceChoice, DeviceName
 from gradchain.host import predicting
 from gradchain.host.cluster.job import serve_unless_first
 from gradchain.host.data import DataOptions
@@ -19,12 +19,16 @@ from gradchain.host.device import Device
 from gradchain.host.predicting import Prediction
 from gradchain.host.run import Run
 from gradchain.host.trained import Preparation, Trained
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.request import forward_batch_size
+from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.sim.reference import ReferenceDevice
+
+_INPUTS_LOOKED_AT = 16  # to tell pixels from normalised values
 
 
 def predict(
@@ -32,7 +36,7 @@ def predict(
     data: Any,
     *,
     run: Run | AnyPath | None = None,
-    device: DeviceName = "emulator",
+    device: DeviceName = defaults.DEVICE,
     cluster: AnyPath | None = None,
     accelerator: str | None = None,
     exact: bool = False,
@@ -40,8 +44,9 @@ def predict(
     resize: Resize | None = None,
     mean: PerChannel | None = None,
     std: PerChannel | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    build_progress: BuildProgress | None = None,
+    progress: CountProgress | None = None,
+    read_progress: CountProgress | None = None,
+    build_progress: CountProgress | None = None,
 ) -> Prediction:
     """Each input's class or values. Every device gives the same bits.
 
@@ -58,7 +63,7 @@ def predict(
     source = opened.manifest if opened else run
     assert source
     network, precision = replace(source.network, forward_only=True), source.precision
-    if device in ("xrt", "intel") and not (opened and opened.manifest.network.forward_only):
+    if choice.is_cards and not (opened and opened.manifest.network.forward_only):
         raise InputError(
             "Only a forward-only design sends its outputs to the host. Make one with "
             "`gradchain generate RUN --out DESIGN`, and build it for the cards."
@@ -66,7 +71,7 @@ def predict(
     trained = Trained.of(run) if run else Trained.read(opened.path, opened.manifest) if opened else None
     preparation = trained.preparation if trained else Preparation()
     options = DataOptions(resize=resize or preparation.resize, label_column=preparation.label_column)
-    inputs = load_inputs(data, network, options, preparation.columns)
+    inputs = load_inputs(data, network, options, preparation.columns, read_progress or no_progress)
     preparation = _prepared(preparation, given, inputs, from_training=trained is not None)
     if trained and calibration is None:
         trained = replace(trained, preparation=preparation)
@@ -111,7 +116,7 @@ def _prepared(
     preparation: Preparation, given: DataOptions, inputs: Inputs, *, from_training: bool
 ) -> Preparation:
     """Refuses inputs whose scale can only be guessed."""
-    first, shape = inputs.take(np.arange(min(len(inputs), 16))), inputs.network.input_shape
+    first, shape = inputs.take(np.arange(min(len(inputs), _INPUTS_LOOKED_AT))), inputs.network.input_shape
     are_images = shape[1] * shape[2] > 1
     are_bytes = first.dtype == np.uint8
     if normalisation := given.normalisation(shape[0], of_bytes=are_bytes):
@@ -136,15 +141,13 @@ def _opened(
     design: Design | None,
     network: Network,
     precision: Precision,
-    progress: BuildProgress | None,
+    progress: CountProgress | None,
 ) -> Iterator[tuple[Device, int]]:
     """A device and its batch size. A design for training has no way out for outputs, so its twin runs."""
     with ExitStack() as stack:
         if choice.name == "reference":
-            yield (
-                ReferenceDevice(network, precision, accelerator=choice.accelerator),
-                forward_batch_size(network),
-            )
+            reference = ReferenceDevice(network, precision, accelerator=choice.accelerator)
+            yield reference, forward_batch_size(network)
             return
         if not (design and design.manifest.network.forward_only):
             folder = stack.enter_context(TemporaryDirectory(prefix="gradchain-"))

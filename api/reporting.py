@@ -14,6 +14,7 @@ from gradchain.hwgen.manifest import FILE_NAME, Manifest
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
+from gradchain.hwgen.progress import no_progress
 from gradchain.hwgen.report import charts
 from gradchain.hwgen.report.boards import plan_html, resources
 from gradchain.hwgen.report.files import REPORT_FILE, report_file, write_report
@@ -58,7 +59,7 @@ def report(
     else:
         raise InputError("This run has no folder to hold its report. Give `out`.")
     if isinstance(found, Design):
-        text = _design_page(found, simulate, sweep, progress or (lambda *_: None))
+        text = _design_page(found, simulate, sweep, progress or no_progress)
     else:
         text = _run_page(found if isinstance(found, Run) else None, folder)
     write_report(text, path)

@@ -1,23 +1,28 @@
 """`train` and `demo`."""
 
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 from gradchain.designing import AnyPath, Design, generate
-from gradchain.devices import BuildProgress, DeviceChoice, DeviceName
+from gradchain.devices import DeviceChoice, DeviceName
 from gradchain.host import training
 from gradchain.host.chain import ChainDevice
+from gradchain.host.chance import chance_hint
 from gradchain.host.cluster.job import serve_unless_first
-from gradchain.host.data import DataOptions, DataSource, ReadProgress, load_data
+from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
+from gradchain.host.device import Device
 from gradchain.host.replicas.device import ReplicatedDevice
 from gradchain.host.run import Run
-from gradchain.host.saving.folder import CHECKPOINT_MINUTES, RunFolder
+from gradchain.host.saving.folder import RunFolder
 from gradchain.host.settings import Schedule, Settings, limited_by
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.verilator.wires import Wires
 
 TrainingProgress = Callable[[training.Progress], None]
@@ -30,9 +35,9 @@ def train(
     test_data: DataSource | None = None,
     out: AnyPath | None = None,
     resume: bool = False,
-    checkpoint_minutes: float = CHECKPOINT_MINUTES,
+    checkpoint_minutes: float = defaults.CHECKPOINT_MINUTES,
     tensorboard: bool = False,
-    device: DeviceName = "emulator",
+    device: DeviceName = defaults.DEVICE,
     cluster: AnyPath | None = None,
     check_steps: int = 0,
     accelerator: str | None = None,
@@ -40,10 +45,10 @@ def train(
     wires: Wires | str | None = None,
     epochs: int | None = None,
     steps: int | None = None,
-    lr: float = Settings.lr,
-    momentum: float = Settings.momentum,
-    weight_decay: float = Settings.weight_decay,
-    schedule: Schedule = "constant",
+    lr: float = defaults.LR,
+    momentum: float = defaults.MOMENTUM,
+    weight_decay: float = 0.0,
+    schedule: Schedule = defaults.SCHEDULE,
     seed: int = 0,
     batch_size: int | None = None,
     lag: int | None = None,
@@ -58,8 +63,8 @@ def train(
     label_column: str | None = None,
     standardise: bool = False,
     progress: TrainingProgress | None = None,
-    read_progress: ReadProgress | None = None,
-    build_progress: BuildProgress | None = None,
+    read_progress: CountProgress | None = None,
+    build_progress: CountProgress | None = None,
 ) -> Run:
     """Train a design's network on a device. Every device gives the same bits.
 
@@ -104,31 +109,32 @@ def train(
         # Refuse what can be refused before the device is built.
         folder = None
         if out is not None:
-            folder = stack.enter_context(
-                RunFolder(
-                    user_path(out),
-                    resume=resume,
-                    checkpoint_minutes=checkpoint_minutes,
-                    tensorboard=tensorboard,
-                )
+            folder = RunFolder(
+                user_path(out), resume=resume, checkpoint_minutes=checkpoint_minutes, tensorboard=tensorboard
             )
+            stack.enter_context(folder)
         dataset = load_data(data, manifest.network, options, test_data, read_progress)
         model = design.imported()
         trainer = training.Trainer(
             model.network, manifest.precision, dataset, settings, model.weights, folder, model.layout
         )
         opened = stack.enter_context(closing(choice.open(design, build_progress)))
-        run = trainer.run(choice.checked(opened, design), progress)
-        if isinstance(opened, ChainDevice):
-            run = replace(run, links=opened.links.check(), arrivals=tuple(opened.arrivals))
-        elif isinstance(opened, ReplicatedDevice):
-            run = replace(run, links=opened.links())
+        run = _with_counters(trainer.run(choice.checked(opened, design), progress), opened)
         if folder:
             run.write_results(folder.path)
+    if hint := chance_hint(run, dataset):
+        logging.getLogger("gradchain").warning("%s", hint)
     return run
 
 
-def demo(*, progress: TrainingProgress | None = None, build_progress: BuildProgress | None = None) -> Run:
+def _with_counters(run: Run, device: Device) -> Run:
+    """With what only a chain can count: its links' errors, and its cycles."""
+    if isinstance(device, ChainDevice):
+        return replace(run, links=device.links.check(), arrivals=tuple(device.arrivals))
+    return replace(run, links=device.links()) if isinstance(device, ReplicatedDevice) else run
+
+
+def demo(*, progress: TrainingProgress | None = None, build_progress: CountProgress | None = None) -> Run:
     """Plan, generate and train `tiny` on two emulated boards, on the digits that come with the install."""
     with TemporaryDirectory() as folder:
         return train(

@@ -1,9 +1,10 @@
 """`synth`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from gradchain.designing import AnyPath, Design
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.rtl import open_rtl
 from gradchain.sim.emulator.build import usable_cores
 from gradchain.sim.synthesis import Synthesis, synthesise
@@ -14,7 +15,7 @@ def synth(
     *,
     boards: Iterable[int] | None = None,
     jobs: int | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: CountProgress | None = None,
 ) -> Synthesis:
     """Size a design's kernels with Yosys, as they are on disk, and total them for each board.
 
@@ -28,4 +29,5 @@ def synth(
     for board in chosen:
         if board not in every_board:
             raise InputError(f"{design.path} has no board {board}. Choose from 0 to {every_board[-1]}.")
-    return synthesise(open_rtl(design.path, design.manifest), chosen, jobs or usable_cores(), progress)
+    rtl = open_rtl(design.path, design.manifest)
+    return synthesise(rtl, chosen, jobs or usable_cores(), progress or no_progress)

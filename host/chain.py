@@ -42,8 +42,9 @@ class ChainDevice:
         self._shapes = manifest.network.state_shapes
         self._frozen_names = manifest.network.parameters.keys() - manifest.network.trained.keys()
         self._frozen: dict[str, ParameterState] = {}  # as loaded: the chain keeps only their banks
-        self._samples = next(stream for stream in manifest.streams if stream.name == SAMPLES)
-        self._ports = {stream.name: stream for stream in manifest.streams if stream.name in (LABELS, OUTPUTS)}
+        named = manifest.streams_by_name()
+        self._samples = named[SAMPLES]
+        self._ports = {name: named[name] for name in (LABELS, OUTPUTS) if name in named}
         self._outputs: deque[Pending] = deque()
         self._under_way: deque[tuple[Header | None, Pending]] = deque()
         self._parked = True
@@ -75,7 +76,7 @@ class ChainDevice:
             self._evaluating = dict(header.parameters)
         self._round(self._orders.batch(header), header)
         assert self._samples.content
-        operands = samples.astype(self._samples.type.removesuffix("_t"))
+        operands = samples.astype(self._samples.dtype)
         self._streams.write(SAMPLES, to_beats(operands, self._samples.content, self._samples.lanes))
         if port := self._ports.get(OUTPUTS):
             assert port.content
@@ -83,9 +84,7 @@ class ChainDevice:
                 self._streams.read(OUTPUTS, header.count * beat_count(port.content, port.lanes))
             )
         else:
-            self._streams.write(
-                LABELS, labels.astype(self._ports[LABELS].type.removesuffix("_t")).reshape(-1, 1)
-            )
+            self._streams.write(LABELS, labels.astype(self._ports[LABELS].dtype).reshape(-1, 1))
 
     def result(self) -> BatchResult:
         while True:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import fields
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gradchain.hwgen.errors import RunError
 
 _REMEDY = "`gradchain verify` checks the design's sources. If they pass, suspect the build or a board."
 _MOST_NAMED = 4
+_TITLES = {"peaks": "peak", "correct": "count of right answers"}  # where a field's own name will not do
 
 
 class CheckedDevice:
@@ -79,6 +81,14 @@ class CheckedDevice:
         return state
 
 
-def _figures(result: BatchResult) -> dict[str, int]:
-    peaks = {f"the peak of {tensor}": peak for tensor, peak in result.peaks.items()}
-    return peaks | {"the loss": result.loss, "the count of right answers": result.correct}
+def _figures(result: BatchResult) -> dict[str, object]:
+    """All that a result's equality depends on, by what a message calls it."""
+    figures: dict[str, object] = {}
+    # Backwards, so that the peaks lead: they say in which layer a fault begins.
+    for name in (field.name for field in reversed(fields(result)) if field.compare):
+        title, value = f"the {_TITLES.get(name, name)}", getattr(result, name)
+        if isinstance(value, Mapping):
+            figures |= {f"{title} of {tensor}": figure for tensor, figure in value.items()}
+        else:
+            figures[title] = value
+    return figures

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.metrics import Score
+from gradchain.host.peaks import OutOfRange
 from gradchain.host.settings import Settings
+from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import BatchResult
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.graph import Network
@@ -28,12 +30,18 @@ _SQUARED_SPIKE, _SQUARED_BLOW_UP, _SQUARED_LEARNT = 100, 100, 0.9
 
 def diverged(network: Network, settings: Settings, step: int, cause: str) -> RunError:
     lag = ", or a shorter lag" if any(settings.lags) else ""
+    scale = (
+        " Inputs or targets far from -1 to 1 also do this: try --standardise." if network.regresses else ""
+    )
     return RunError(
         f"Training diverged by step {step}: {cause}. Use a learning rate lower than {settings.lr:g} "
-        f"(try {min(settings.lr / 10, Settings().lr):g}){lag}, and a new folder for the run."
-        + " Inputs or targets far from -1 to 1 also do this: try --standardise."
-        * network.regresses
+        f"(try {min(settings.lr / 10, defaults.LR):g}){lag}, and a new folder for the run.{scale}"
     )
+
+
+def had_diverged(cause: OutOfRange) -> RunError:
+    """For a saved run that is put to use."""
+    return RunError(f"The run had diverged: {cause}. Train again with a lower learning rate.")
 
 
 @dataclass(frozen=True)

@@ -86,10 +86,10 @@ class MetricsState:
 
 class Metrics:
     def __init__(
-        self, network: Network, precision: Precision, write: Callable[[Line], int], state: MetricsState | None
+        self, network: Network, precision: Precision, write: Callable[[Line], int], state: MetricsState
     ) -> None:
         """`write` takes a line and gives its length."""
-        self._write, self._state = write, deepcopy(state) or MetricsState()
+        self._write, self._state = write, deepcopy(state)
         self._operand_bits = operand_bits(precision)
         self._bits = {node.output_tensor: output_bits(node, precision) for node in network.nodes}
 

@@ -75,10 +75,6 @@ class _Port:
     under_way: deque[_Transfer] = field(default_factory=deque)
     buffer: cl.Buffer | None = None
 
-    @property
-    def dtype(self) -> np.dtype[np.integer]:
-        return np.dtype(self.stream.type.removesuffix("_t"))
-
 
 def _failure(supervisor: Supervisor, port: str, detail: object) -> RunError:
     return RunError(supervisor.failure() or f"A transfer on {port} failed in OpenCL ({detail}).")
@@ -117,7 +113,7 @@ class HostStreams:
         manifest: Manifest,
         supervisor: Supervisor,
     ) -> None:
-        streams = {stream.name: stream for stream in manifest.streams}
+        streams = manifest.streams_by_name()
 
         def open_ports(names: Iterable[str]) -> dict[str, _Port]:
             return {
@@ -138,7 +134,7 @@ class HostStreams:
         target = self._find(self._inputs, port)
         if beats.ndim != 2 or beats.shape[1] != target.stream.lanes:
             raise ValueError(f"{port} takes beats shaped (count, {target.stream.lanes}), not {beats.shape}.")
-        data = beats.astype(target.dtype, order="C")
+        data = beats.astype(target.stream.dtype, order="C")
         if beats.dtype != data.dtype and not np.array_equal(beats, data):
             raise ValueError(f"{port} takes {data.dtype}, which cannot hold these values.")
         if len(data):
@@ -146,7 +142,7 @@ class HostStreams:
 
     def read(self, port: str, count: int) -> PendingRead:
         source = self._find(self._outputs, port)
-        data = np.empty((count, source.stream.lanes), source.dtype)
+        data = np.empty((count, source.stream.lanes), source.stream.dtype)
         transfer = self._start(source, data, to_host=True) if count else None
         return PendingRead(port, data, transfer, self._supervisor)
 

@@ -27,10 +27,11 @@ class Orders:
         self._shifts = Shifts(manifest.network, manifest.precision)
         self._nodes = manifest.network.by_name
         self._precision = manifest.precision
-        streams = {stream.name: stream for stream in manifest.streams}
+        streams = manifest.streams_by_name()
         # All slices of a layer take the same commands, so each distinct endpoint is worked out once.
         self._addresses: dict[tuple[Endpoint, str], list[int]] = {}
         self._reporters: list[tuple[Endpoint, str]] = []
+        self.reporting: list[int] = []  # their addresses
         # By address: the state that a kernel holds part of, which part, and in how many lanes.
         self.owners: dict[int, tuple[str, Content, int]] = {}
         commanded = [kernel for kernel in manifest.kernels if kernel.endpoint]
@@ -47,9 +48,7 @@ class Orders:
             self._addresses.setdefault((kernel.endpoint, parameter), []).append(address)
             if kernel.endpoint.reports:
                 self._reporters.append((kernel.endpoint, parameter))
-        self.reporting = [
-            a for a, kernel in enumerate(commanded) if kernel.endpoint and kernel.endpoint.reports
-        ]
+                self.reporting.append(address)
 
     def batch(self, header: Header) -> NDArray[np.uint16]:
         return self._encode(self._commands(header, *key) for key in self._addresses)
@@ -105,9 +104,8 @@ class Orders:
 
     def _rounded(self, endpoint: Endpoint) -> str:
         node = self._nodes[endpoint.layer]
-        return {"output": node.output_tensor, "error": node.error_tensor, "loss_error": LOSS_ERROR}[
-            endpoint.role
-        ]
+        tensors = {"output": node.output_tensor, "error": node.error_tensor, "loss_error": LOSS_ERROR}
+        return tensors[endpoint.role]
 
     def _commands(self, header: Header, endpoint: Endpoint, parameter: str) -> Iterator[Fields]:
         node, training = self._nodes[endpoint.layer], header.training
@@ -157,6 +155,7 @@ class Orders:
                     "softmax_shift": factor.shift,
                     "loss_shift": loss_shift(exponent),
                 }
+            # The roles below, and those above that were guarded, have no part in an evaluation.
             case _ if not training:
                 if endpoint.reports:
                     yield {"operation": Operation.REST, "report": 1}

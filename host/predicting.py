@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from gradchain.hwgen.batch import Header, Integers
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.shifts import Shifts
 
 FORMAT = 1
@@ -93,7 +94,7 @@ def predict(
     trained: Trained,
     inputs: Inputs,
     batch_size: int,
-    progress: Callable[[int, int], None] | None = None,
+    progress: CountProgress | None = None,
 ) -> Prediction:
     """The device holds `trained.states` already. No input's result depends on another input."""
     scales, preparation, bits = trained.scales, trained.preparation, operand_bits(precision)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Node
@@ -49,12 +50,12 @@ class Settings:
 
     epochs: int | None = None  # as many as `steps` takes, or else one
     steps: int | None = None
-    lr: float = 0.01
-    momentum: float = 0.9
+    lr: float = defaults.LR
+    momentum: float = defaults.MOMENTUM
     weight_decay: float = 0.0
-    schedule: Schedule = "constant"
+    schedule: Schedule = defaults.SCHEDULE
     seed: int = 0
-    batch_size: int = 32
+    batch_size: int = defaults.BATCH_SIZE
     lag: int | None = None  # by default, set by the batch size
     dense_lag: int | None = None  # by default `lag`, if that is given
 

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from gradchain.host.data import Normalisation, Samples
 from gradchain.host.data.inputs import Inputs
 from gradchain.host.data.options import Resize
+from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
@@ -20,7 +21,7 @@ from gradchain.host.scales import ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.weights import checked_weights
 from gradchain.hwgen.batch import Header, Integers, ParameterExponents, ParameterState
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import Precision
@@ -85,7 +86,7 @@ class Trained:
         try:
             header = policy.evaluation_header(0)
         except OutOfRange as cause:
-            raise RunError(f"The run had diverged: {cause}. Train again with a lower rate.") from None
+            raise had_diverged(cause) from None
         return cls._rounded(run.network, run.precision, header, run.states, Preparation.of(run))
 
     @classmethod

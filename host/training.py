@@ -18,6 +18,7 @@ from gradchain.host.divergence import Watch, diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.flight import in_flight
 from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
+from gradchain.host.names import printable
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, Record
@@ -33,8 +34,6 @@ from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.shifts import Shifts
-
-__all__ = ["Progress", "Settings", "Trainer", "train"]
 
 _Tag = TypeVar("_Tag")
 
@@ -74,7 +73,7 @@ def train(
 
 
 class Trainer:
-    """Making one refuses what can be refused, so that no device need be built first."""
+    """Making one gives the data's notes and refuses what it can, before any device is built."""
 
     _device: Device
     _progress: Callable[[Progress], None] | None
@@ -91,6 +90,8 @@ class Trainer:
     ) -> None:
         """It starts from the folder's checkpoint, or else from `weights`, or else from He-normal ones."""
         check_trainable(network)
+        for note in data.notes:
+            logging.getLogger("gradchain").warning("%s", note)
         saved = folder and folder.take_checkpoint()
         if saved:
             settings = with_saved_length(settings, saved.record)
@@ -122,8 +123,6 @@ class Trainer:
     def run(self, device: Device, progress: Callable[[Progress], None] | None = None) -> Run:
         """Writes metrics and checkpoints to the folder. The results are the caller's to write."""
         self._device, self._progress = device, progress
-        for note in self._data.notes:
-            logging.getLogger("gradchain").warning("%s", note)
         device.load(self._start)
         self._start = {}
         if folder := self._folder:
@@ -305,22 +304,17 @@ def _recipe(network: Network, precision: Precision, data: Dataset, settings: Set
         precision=precision,
         settings=settings.described(),
         steps=steps,
-        data=_printable(data.name),
+        data=printable(data.name),
         options=data.options,
         fingerprint=data.fingerprint,
         normalisation=data.normalisation,
-        class_names=data.class_names and tuple(map(_printable, data.class_names)),
-        notes=tuple(map(_printable, data.notes)),
+        class_names=data.class_names and tuple(map(printable, data.class_names)),
+        notes=tuple(map(printable, data.notes)),
         target_normalisation=data.target_normalisation,
         target_names=data.target_names,
         of_bytes=data.survey.byte_counts is not None,
         columns=data.columns,
     )
-
-
-def _printable(name: str) -> str:
-    """A file's name may hold bytes that are not UTF-8, which JSON cannot."""
-    return name.encode(errors="backslashreplace").decode()
 
 
 def seeded_policy(

@@ -3,7 +3,8 @@
 import sys
 import warnings
 
-from gradchain.cli import building, checks, compare, predict, report, simulate, sizing, train  # noqa: F401  (they add commands)
+# Each adds its commands to `app`.
+from gradchain.cli import building, checks, compare, plan, predict, report, simulate, synth, train  # noqa: F401
 from gradchain.cli.commands import app
 from gradchain.cli.display import say
 from gradchain.hwgen.errors import InputError, RunError

@@ -1,14 +1,15 @@
 """The commands between `generate` and training on cards."""
 
-import json as json_module
-from pathlib import Path
+from json import dumps
 from typing import Annotated
 
 from typer import Exit, Option
 
 import gradchain
 from gradchain.cli import display
-from gradchain.cli.commands import DesignFolder, Json, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import Cluster, DesignFolder, Json
+from gradchain.cli.progress import progress_bars
 
 _STATES = {"current": "built", "missing": "not built", "stale": "built from other sources"}
 
@@ -20,7 +21,7 @@ def vectors(
     json: Json = False,
 ) -> None:
     """Write the reference's vectors for a design's C test benches."""
-    with display.progress_bars("Writing vectors"):
+    with progress_bars("Writing vectors"):
         path = gradchain.vectors(design, seed=seed)
     display.show_written(path, json)
 
@@ -48,13 +49,13 @@ def builds(design: DesignFolder, json: Json = False) -> None:
 @app.command()
 def selftest(
     design: DesignFolder,
-    cluster: Annotated[Path | None, Option(help="Which card is each board, and its addresses.")] = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Test the cables and memories of a chain of Alveo cards."""
     probes = gradchain.selftest(design, cluster=cluster)
     if json:
-        print(json_module.dumps({"probes": list(map(vars, probes))}))
+        print(dumps({"probes": list(map(vars, probes))}))
     else:
         for probe in probes:
             print(f"{'ok' if probe.passed else 'FAILED':7} board {probe.board}, {probe.part}: {probe.detail}")

@@ -1,6 +1,6 @@
 """The commands that check a design and the machine."""
 
-import json as json_module
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +8,9 @@ from typer import Argument, Exit, Option
 
 import gradchain
 from gradchain.cli import display
-from gradchain.cli.commands import DesignFolder, Json, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import DesignFolder, Json
+from gradchain.cli.progress import progress_bars
 
 if TYPE_CHECKING:
     from gradchain.sim.verify.results import Verification
@@ -34,12 +36,12 @@ def verify(
 
     Verilator simulates its kernels, its links and the whole chain.
     """
-    with display.progress_bars() as bars:
+    with progress_bars() as bars:
         found = gradchain.verify(
             design, only=only or (), seed=seed, out=out, trace=trace, progress=bars.verifying
         )
     if json:
-        print(json_module.dumps(found.summary()))
+        print(dumps(found.summary()))
     else:
         _show_verification(found)
     if found.failed:
@@ -55,10 +57,10 @@ def doctor(
     json: Json = False,
 ) -> None:
     """List the tools found here, and how to get the rest."""
-    with display.progress_bars("Fetching" if fetch else "Looking"):
+    with progress_bars("Fetching" if fetch else "Looking"):
         findings = gradchain.doctor(design, fetch=fetch)
     if json:
-        print(json_module.dumps({"findings": list(map(vars, findings))}))
+        print(dumps({"findings": list(map(vars, findings))}))
         return
     for finding in findings:
         print(f"{'ok' if finding.found else 'missing':8} {finding.name}, for {finding.needed_for}")

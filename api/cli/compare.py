@@ -1,15 +1,15 @@
 """The command `compare`, and what it prints."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich import box
-from rich.table import Table
-from typer import Argument, Option
+from typer import Option
 
 import gradchain
 from gradchain.cli import display
-from gradchain.cli.commands import Json, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import DesignOrRun, Json, passed_on
+from gradchain.cli.progress import progress_bars
+from gradchain.hwgen import defaults
 
 if TYPE_CHECKING:
     from gradchain.sim.comparison import Comparison
@@ -17,14 +17,13 @@ if TYPE_CHECKING:
 
 @app.command()
 def compare(
-    subject: Annotated[
-        Path,
-        Argument(metavar="DESIGN|RUN", help="A folder that `generate` or `train` wrote.", show_default=False),
-    ],
+    subject: DesignOrRun,
     data: Annotated[str, Option(help="In any form that `train` takes.", show_default=False)],
     batch_size: Annotated[int | None, Option(help="The design's or the run's by default.")] = None,
     seed: Annotated[int | None, Option(help="Draws the batch, and a built-in network's weights.")] = None,
-    tolerance: Annotated[float, Option(help="The relative error that one tensor may add.")] = 0.1,
+    tolerance: Annotated[
+        float, Option(help="The relative error that one tensor may add.")
+    ] = defaults.TOLERANCE,
     resize: Annotated[str | None, Option(help="For a design, as in `train`.")] = None,
     mean: Annotated[str | None, Option(help="For a design, as in `train`.")] = None,
     std: Annotated[str | None, Option(help="For a design, as in `train`.")] = None,
@@ -33,8 +32,8 @@ def compare(
     json: Json = False,
 ) -> None:
     """Compare each layer with fp32 PyTorch, on one batch."""
-    options = {name: value for name, value in locals().items() if name != "json"}
-    with display.progress_bars() as bars:
+    options = passed_on(locals())
+    with progress_bars() as bars:
         result = gradchain.compare(**options, read_progress=bars.reading)
     if json:
         print(result.model_dump_json())
@@ -43,15 +42,14 @@ def compare(
 
 
 def _show(result: "Comparison") -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = display.table(narrow=True)
     table.add_column("Tensor", overflow="fold")
-    for heading in ("Total\nerror", "Own\nerror", "Saturated", "Zeroed", "Bits"):
-        table.add_column(heading, justify="right")
+    display.add_figure_columns(table, "Total\nerror", "Own\nerror", "Saturated", "Zeroed", "Bits")
     for each in result.tensors:
         shares = (each.total_error, each.own_error, each.saturated, each.zeroed)
         table.add_row(each.tensor, *(f"{share:.2%}" if share else "0" for share in shares), str(each.bits))
     print(f"{result.model} at {result.precision} beside fp32 PyTorch, on {result.samples} samples\n")
-    display._console().print(table)
+    display.console().print(table)
     print(f"\nLoss: {result.loss:#.5g}, and {result.fp32_loss:#.5g} in fp32.")
     if result.begins is None:
         print(f"No tensor adds an error above {100 * result.tolerance:.3g}%.")

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import gradchain
-from gradchain.cli import display
-from gradchain.cli.commands import Json, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import Accelerator, Cluster, DesignOrRun, Device, Exact, Json, passed_on
+from gradchain.cli.progress import first_ranks_bars
+from gradchain.host.names import printable
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.paths import user_path
 
@@ -23,20 +26,15 @@ _INPUTS = "Image files or a folder of them, an .npz, an .npy, a .csv, or digits.
 
 @app.command()
 def predict(
-    design: Annotated[
-        Path,
-        Argument(metavar="DESIGN|RUN", help="A folder that `generate` or `train` wrote.", show_default=False),
-    ],
+    design: DesignOrRun,
     inputs: Annotated[list[str] | None, Argument(help=_INPUTS, show_default=False)] = None,
     data: Annotated[str | None, Option(help="The inputs, as an option.")] = None,
     run: Annotated[Path | None, Option(help="Take the weights from this run.")] = None,
     out: Annotated[Path | None, Option(help="A new .csv, .npy or .json file for the results.")] = None,
-    device: Annotated[
-        str, Option(help="emulator, reference, verilator, intel-emulator, xrt or intel.")
-    ] = "emulator",
-    cluster: Annotated[Path | None, Option(help="Each board's host, card and network address.")] = None,
-    accelerator: Annotated[str | None, Option(help="cuda runs the reference on a GPU.")] = None,
-    exact: Annotated[bool, Option("--exact", help="Emulate the planned FIFO depths.")] = False,
+    device: Device = defaults.DEVICE,
+    cluster: Cluster = None,
+    accelerator: Accelerator = None,
+    exact: Exact = False,
     calibration: Annotated[str | None, Option(help="Inputs to fit the exponents to.")] = None,
     resize: Annotated[str | None, Option(help="crop or stretch. The run's by default.")] = None,
     mean: Annotated[str | None, Option(help="As in `train`. The run's by default.")] = None,
@@ -44,15 +42,17 @@ def predict(
     json: Json = False,
 ) -> None:
     """Give each input's class or values, as CSV."""
-    options = {
-        name: value for name, value in locals().items() if name not in ("inputs", "data", "out", "json")
-    }
+    options = passed_on(locals(), "inputs", "data", "out")
     if not (sources := [*([data] if data else []), *(inputs or [])]):
         raise InputError(f"There is nothing to predict. Name the inputs: {_INPUTS.lower()}")
     out = out and _new_file(out)
-    with display.progress_bars() as bars:
+    with first_ranks_bars() as bars:
         result = gradchain.predict(
-            data=sources, **options, progress=bars.predicting, build_progress=bars.building
+            data=sources,
+            **options,
+            progress=bars.predicting,
+            read_progress=bars.reading,
+            build_progress=bars.building,
         )
     if out:
         _write(result, out)
@@ -78,7 +78,7 @@ def _table(result: "Prediction") -> str:
     headings, columns = zip(*result.columns(), strict=True)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([headings, *zip(*columns, strict=True)])
-    return text.getvalue().encode(errors="backslashreplace").decode()  # a file's name may not be UTF-8
+    return printable(text.getvalue())
 
 
 def _write(result: "Prediction", path: Path) -> None:

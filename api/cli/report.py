@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import gradchain
 from gradchain.cli import display
-from gradchain.cli.commands import Json, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import DesignOrRun, Json
+from gradchain.cli.progress import progress_bars
 
 
 @app.command()
 def report(
-    subject: Annotated[
-        Path, Argument(metavar="DESIGN|RUN", help="A folder that `generate` or `train` wrote.")
-    ],
+    subject: DesignOrRun,
     out: Annotated[Path | None, Option(help="The .html file. By default report.html in that folder.")] = None,
     simulate: Annotated[
         bool | None, Option(help="Simulate a design, for its timeline. By default only if that is quick.")
@@ -26,6 +26,6 @@ def report(
     json: Json = False,
 ) -> None:
     """Write one self-contained HTML page about a design or a run."""
-    with display.progress_bars() as bars:
-        path = gradchain.report(subject, out=out, simulate=simulate, sweep=sweep, progress=bars.simulating)
+    with progress_bars() as bars:
+        path = gradchain.report(subject, out=out, simulate=simulate, sweep=sweep, progress=bars.titled)
     display.show_written(path, json)

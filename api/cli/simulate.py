@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich import box
-from rich.table import Table
 from typer import Argument, Context, Option
 
 import gradchain
 from gradchain.cli import display
-from gradchain.cli.commands import Json, _with_plan_options, app
+from gradchain.cli.commands import app
+from gradchain.cli.options import Json, with_plan_options
+from gradchain.cli.progress import progress_bars
 
 if TYPE_CHECKING:
     from gradchain.sim.timed import Simulation
@@ -18,7 +18,7 @@ _LOADS = 3
 
 
 @app.command()
-@_with_plan_options
+@with_plan_options
 def simulate(
     context: Context,
     subject: Annotated[
@@ -32,8 +32,8 @@ def simulate(
     """Time the whole chain, and say what limits it."""
     sources = {name: context.get_parameter_source(name) for name in options}
     given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
-    with display.progress_bars() as bars:
-        result = gradchain.simulate(subject, grain=grain, batches=batches, progress=bars.simulating, **given)
+    with progress_bars() as bars:
+        result = gradchain.simulate(subject, grain=grain, batches=batches, progress=bars.titled, **given)
     if json:
         print(result.model_dump_json())
     else:
@@ -41,7 +41,7 @@ def simulate(
 
 
 def _show(result: "Simulation") -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = display.table()
     table.add_column("Kernel or limit", no_wrap=True)
     for heading in ("Critical", "Busy", "Starved", "Blocked"):
         table.add_column(heading, justify="right", min_width=len(heading))
@@ -53,16 +53,16 @@ def _show(result: "Simulation") -> None:
             table.add_row(name, share, *(f"{part:.0%}" for part in (time.busy, time.starved, time.blocked)))
         else:
             table.add_row(f"{critical[name].kind}: {name}", share)
-    display._console().print(table)
+    display.console().print(table)
     print()
     for title, loads in (("Fullest links", result.links), ("Fullest DRAM", result.dram)):
         if fullest := sorted(loads.items(), key=lambda load: -load[1])[:_LOADS]:
             print(f"{title}: {', '.join(f'{name} {load:.0%}' for name, load in fullest)}.")
     display.say(
-        f"Simulated: {result.images_per_second:,.0f} images/s, "
+        f"Simulated: {result.images_per_second:,.0f} samples/s, "
         f"{display.figure(result.gops_per_board)} GOPS per board, "
         f"{result.cycles_per_batch:,.0f} cycles a batch.\n"
         f"That is the last {result.timed_batches} of {len(result.arrivals)} batches, at a grain of "
-        f"{result.grain:,}. The plan predicted {result.predicted_images_per_second:,.0f} images/s.\n"
+        f"{result.grain:,}. The plan predicted {result.predicted_images_per_second:,.0f} samples/s.\n"
         f"Limit: {result.limit}."
     )

@@ -1,7 +1,8 @@
 """Training and test data: read, checked against the network, and served a batch at a time."""
 
-from gradchain.host.data.dataset import Dataset, DataSource, ReadProgress, load_data
+from gradchain.host.data.dataset import Dataset, load_data
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.samples import Normalisation, Samples
+from gradchain.host.data.sources import DataSource
 
-__all__ = ["DataOptions", "DataSource", "Dataset", "Normalisation", "ReadProgress", "Samples", "load_data"]
+__all__ = ["DataOptions", "DataSource", "Dataset", "Normalisation", "Samples", "load_data"]

@@ -1,42 +1,28 @@
 """A data set, checked against the network that it will train."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.host.data import standardising
+from gradchain.host.data import notes, standardising
 from gradchain.host.data.augment import augmented
-from gradchain.host.data.files import read_path
 from gradchain.host.data.labels import Classes
-from gradchain.host.data.npz import ARRAY_NAMES, pick_arrays
-from gradchain.host.data.options import DEFAULT_HOLDOUT, DataOptions
-from gradchain.host.data.pytorch import TorchSplit, as_array, is_dataset
+from gradchain.host.data.options import DataOptions
+from gradchain.host.data.pytorch import TorchSplit
 from gradchain.host.data.rows import Labelled
 from gradchain.host.data.samples import Normalisation, Samples
+from gradchain.host.data.sources import DataSource, Found, find_sets
 from gradchain.host.data.split import Batches, Pass, Split
 from gradchain.host.data.stored import StoredSplit, classes_of, stored
 from gradchain.host.data.survey import MOST_SAMPLES, Survey, survey
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Network
-
-_FAR_FROM_ONE = 32
-
-
-class _Indexable(Protocol):
-    def __getitem__(self, index: int, /) -> Any: ...
-
-
-# `digits`, a path, arrays, a PyTorch Dataset or DataLoader, or a pair of those: docs/data.md has each form.
-DataSource = str | os.PathLike[str] | Iterable[Any] | _Indexable
-# Told how many samples of a split have been read, and how many there are.
-ReadProgress = Callable[[int, int], None]
+from gradchain.hwgen.graph import Network, Shape
+from gradchain.hwgen.progress import CountProgress, no_progress
 
 
 @dataclass(frozen=True)
@@ -46,13 +32,23 @@ class Dataset:
     train: Split
     test: Split | None
     survey: Survey  # of the training set
+    test_survey: Survey | None
     normalisation: Normalisation | None
+    target_normalisation: Normalisation | None
     class_names: tuple[str, ...] | None
-    fingerprint: Mapping[str, int | str | None]  # by what a message calls each part
+    columns: tuple[str, ...]  # a table's headings
+    target_names: tuple[str, ...] | None
     notes: tuple[str, ...]  # what the user should know about how it was read
-    target_normalisation: Normalisation | None = None
-    columns: tuple[str, ...] = ()  # a table's headings
-    target_names: tuple[str, ...] | None = None
+
+    @property
+    def fingerprint(self) -> dict[str, int | str | None]:
+        """What a resume compares, by what a message calls each part."""
+        parts: dict[str, int | str | None] = {}
+        for role, found in (("training", self.survey), ("test", self.test_survey)):
+            if found:
+                parts[f"the number of {role} samples"] = found.count
+                parts |= {f"the {role} {part}": digest for part, digest in found.digests.items()}
+        return parts
 
     @property
     def count(self) -> int | None:
@@ -95,126 +91,85 @@ def load_data(
     network: Network,
     options: DataOptions | None = None,
     test: DataSource | None = None,
-    progress: ReadProgress | None = None,
+    progress: CountProgress | None = None,
 ) -> Dataset:
     """`test` takes the place of any test set that `source` holds."""
-    options, read = options or DataOptions(), progress or (lambda done, total: None)
-    channels, *sides = network.input_shape
-    if options.crop >= min(sides) and options.crop:
+    options, read = options or DataOptions(), progress or no_progress
+    shape = Shape(*network.input_shape)
+    _check_crop(options.crop, shape)
+    found = find_sets(source, "data", network, options)
+    if test is not None:
+        found = [found[0], find_sets(test, "test_data", network, options)[-1]]
+    table = found[0] if isinstance(found[0], Labelled) else None
+    columns, target_columns = (table.columns, table.target_columns) if table else ((), ())
+    splits, classes = _splits(found, network, options, read)
+    said = [note for part in found if isinstance(part, Labelled) for note in part.notes]
+    said += notes.on_class_names(classes.names or ())
+    splits = _with_holdout(splits, options.holdout, said)
+    surveys = [survey(split, shape.size, read) for split in splits]
+    # A vector's values mean the same in any type, and a table is bytes only if its values happen to be.
+    if shape.pixels > 1:
+        _check_same_type(splits, surveys)
+
+    normalisation = _normalisation(splits[0], surveys[0], options, shape, columns, said)
+    targets = None
+    if network.regresses and options.standardise:
+        targets = standardising.of_columns([surveys[0].labels])
+    elif network.regresses:
+        said += notes.on_size("targets", float(np.abs(surveys[0].labels).max()))
+    for split, each in zip(splits, surveys, strict=True):
+        said += notes.on_repeating(split, each)
+    tested = len(splits) > 1
+    return Dataset(
+        name=os.fspath(source) if isinstance(source, str | os.PathLike) else "data",
+        options=options,
+        train=splits[0],
+        test=splits[1] if tested else None,
+        survey=surveys[0],
+        test_survey=surveys[1] if tested else None,
+        normalisation=normalisation,
+        target_normalisation=targets,
+        class_names=classes.names,
+        columns=columns,
+        target_names=target_columns or None,
+        notes=tuple(said),
+    )
+
+
+def _check_crop(crop: int, shape: Shape) -> None:
+    if crop >= min(shape.height, shape.width):
         raise InputError(
-            f"crop is {options.crop}, which could move a {sides[0]}x{sides[1]} image out of sight. "
+            f"crop is {crop}, which could move a {shape.height}x{shape.width} image out of sight. "
             "Give the most pixels that an image may move by, and not the size to cut out."
         )
-    found = _find(source, "data", network, options)
-    if test is not None:
-        found = [found[0], _find(test, "test_data", network, options)[-1]]
-    notes = [note for part in found if isinstance(part, Labelled) for note in part.notes]
-    splits, classes = _splits(found, network, options, read)
-    if len({name.strip().casefold() for name in classes.names or ()}) < len(classes.names or ()):
-        notes.append("Some class names differ only in case or spaces. Each is a class of its own.")
-    splits = _with_holdout(splits, options.holdout, notes)
 
-    surveys = [survey(split, math.prod(network.input_shape), read) for split in splits]
-    byte_counts = surveys[0].byte_counts
+
+def _check_same_type(splits: list[Split], surveys: list[Survey]) -> None:
     if len({each.byte_counts is None for each in surveys}) > 1:
         raise InputError(
             f"One of {splits[0].name} and {splits[1].name} holds bytes and the other floats, but bytes are "
             "normalised and floats are not. Give both the same type."
         )
-    normalisation = options.normalisation(channels, of_bytes=byte_counts is not None)
-    if normalisation is None and options.standardise:
-        normalisation = standardising.of_inputs(splits[0])
-    table = found[0] if isinstance(found[0], Labelled) else None
-    uneven = []
-    if normalisation is None and table and len(table.columns) == channels:
-        uneven = _column_notes(table.columns, splits[0])
-    if normalisation is None and byte_counts is not None:
-        normalisation = Normalisation.of(byte_counts)
-    targets = None
-    if network.regresses and options.standardise:
-        targets = standardising.of_columns([surveys[0].labels])
-    as_given = normalisation is None and not uneven
-    notes += uneven + _scale_notes(surveys[0], inputs=as_given, targets=network.regresses and not targets)
-
-    fingerprint: dict[str, int | str | None] = {}
-    for role, split, each in zip(("training", "test"), splits, surveys, strict=False):
-        fingerprint[f"the number of {role} samples"] = each.count
-        fingerprint |= {f"the {role} {part}": digest for part, digest in each.digests.items()}
-        if not each.digests:
-            notes.append(
-                f"{split.name} gives other samples each time, even with the same seed. "
-                "The run can be resumed, but its bits cannot be repeated."
-            )
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "data"
-    tested = splits[1] if len(splits) > 1 else None
-    return Dataset(
-        name,
-        options,
-        splits[0],
-        tested,
-        surveys[0],
-        normalisation,
-        classes.names,
-        fingerprint,
-        tuple(notes),
-        targets,
-        table.columns if table else (),
-        (table.target_columns or None) if table else None,
-    )
 
 
-def _scale_notes(found: Survey, *, inputs: bool, targets: bool) -> list[str]:
-    """The flags say which are used as given."""
-    sizes = {"targets": float(np.abs(found.labels).max())} if targets else {}
-    if inputs:
-        sizes["inputs"] = found.extremes.peak()
-    return [
-        f"The {part} reach {size:.4g} and are used as given. If training goes badly, add --standardise."
-        for part, size in sizes.items()
-        if size and not 1 / _FAR_FROM_ONE < size < _FAR_FROM_ONE
-    ]
-
-
-def _column_notes(headings: tuple[str, ...], split: Split) -> list[str]:
-    """One exponent serves all the columns, so the narrow ones round to little."""
-    deviations = np.asarray(standardising.of_inputs(split).deviation)
-    if (ratio := deviations.max() / np.median(deviations)) < _FAR_FROM_ONE:
-        return []
-    return [
-        f"The column {headings[deviations.argmax()]!r} varies {ratio:,.0f} times as much as most, "
-        "and may drown the rest. If training goes badly, add --standardise."
-    ]
-
-
-def _find(source: Any, name: str, network: Network, options: DataOptions) -> list[Labelled | TorchSplit]:
-    """The training set, and then the test set if there is one."""
-    if isinstance(source, str | os.PathLike):
-        return [*read_path(source if isinstance(source, str) else Path(source), network, options)]
-    if type(source) in (list, tuple):
-        if len(source) == 2 and all(map(_is_a_set, source)):
-            parts = zip(source, (name, "test_data"), strict=True)
-            return [_find(part, called, network, options)[0] for part, called in parts]
-        if len(source) in (2, 4) and not is_dataset(source):
-            source = dict(zip(ARRAY_NAMES, source, strict=False))
-    if isinstance(source, Mapping):
-        return [*pick_arrays(name, source, lambda key: as_array(source[key], f"{name}: {key}"))]
-    if not is_dataset(source):
-        raise InputError(
-            f"Cannot take data from this {type(source).__name__}. Give `digits`, a path, a PyTorch Dataset "
-            f"or DataLoader, or arrays: {', '.join(ARRAY_NAMES)}, of which the last two may be left out."
-        )
-    return [TorchSplit(name, source, Classes(network), options.resize)]
-
-
-def _is_a_set(part: Any) -> bool:
-    """Rather than an array, or one sample with its label."""
-    if isinstance(part, tuple) and len(part) == 2 and hasattr(part[0], "__array__"):
-        return hasattr(part[1], "__len__") and bool(as_array(part[1], "data").shape)
-    return isinstance(part, str | os.PathLike) or is_dataset(part)
+def _normalisation(
+    train: Split, found: Survey, options: DataOptions, shape: Shape, columns: tuple[str, ...], said: list[str]
+) -> Normalisation | None:
+    """Of the inputs. Where the user chose none, any doubt about their scale is added to `said`."""
+    if given := options.normalisation(shape.channels, of_bytes=found.byte_counts is not None):
+        return given
+    if options.standardise:
+        return standardising.of_inputs(train)
+    uneven = list(notes.on_columns(columns, train)) if len(columns) == shape.channels else []
+    if found.byte_counts is not None:
+        said += uneven
+        return Normalisation.of(found.byte_counts)
+    said += uneven or notes.on_size("inputs", found.extremes.peak())
+    return None
 
 
 def _splits(
-    found: list[Labelled | TorchSplit], network: Network, options: DataOptions, read: ReadProgress
+    found: list[Found], network: Network, options: DataOptions, read: CountProgress
 ) -> tuple[list[Split], Classes]:
     """The training set's labels name the classes for both."""
     train = found[0]
@@ -228,7 +183,7 @@ def _splits(
     ], classes
 
 
-def _check_alike(train: Labelled | TorchSplit, test: Labelled | TorchSplit, classes: Classes) -> None:
+def _check_alike(train: Found, test: Found, classes: Classes) -> None:
     if isinstance(test, TorchSplit):
         if test.own_names and classes.names and test.own_names != classes.names[: len(test.own_names)]:
             raise InputError(
@@ -243,17 +198,17 @@ def _check_alike(train: Labelled | TorchSplit, test: Labelled | TorchSplit, clas
         )
 
 
-def _with_holdout(splits: list[Split], share: float | None, notes: list[str]) -> list[Split]:
+def _with_holdout(splits: list[Split], share: float | None, said: list[str]) -> list[Split]:
     train = splits[0]
     if len(splits) > 1 or not isinstance(train, StoredSplit):
         if share:
             cause = "has a test set already" if len(splits) > 1 else "is not split: use test_data"
             raise InputError(f"holdout is {share:g}, but the data {cause}. Leave holdout out.")
         return splits
-    rest, held = train.divided(DEFAULT_HOLDOUT if share is None else share)
+    rest, held = train.divided(defaults.HOLDOUT if share is None else share)
     if not held.count:
         return splits
-    notes.append(
+    said.append(
         f"The data has no test set, so {held.count:,} of its {train.count:,} samples are held out as one."
     )
     return [rest, held]

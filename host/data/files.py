@@ -1,13 +1,14 @@
 """Tells what kind of data lies at a path, and reads it."""
 
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from gradchain.host.data.folders import names_part, read_class_folders
+from gradchain.host.data.folders import TESTING, TRAINING, names_part, read_class_folders
 from gradchain.host.data.idx import read_idx_folder
-from gradchain.host.data.npz import read_npz
+from gradchain.host.data.npz import is_zip, read_npz
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.rows import Labelled
 from gradchain.host.data.tables import is_table, read_table
@@ -24,17 +25,23 @@ def read_path(source: str | Path, network: Network, options: DataOptions) -> lis
     if source == "digits":
         return _read_digits()
     path = user_path(source)
-    try:
+    with reading(path, _CHOICES):
         if path.is_dir():
             return _read_folder(path, network, options)
-        if not path.exists():
-            raise InputError(f"There is no data at {path}. {_CHOICES}")
         if is_table(path.name):
             return [read_table(path, network, options)]
-        with path.open("rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise InputError(f"{path} is not an .npz or .csv file, or it was cut short. {_CHOICES}")
+        if not is_zip(path):
+            raise InputError(f"{path} is not an .npz or .csv file, or it was cut short. {_CHOICES}")
         return read_npz(path)
+
+
+@contextmanager
+def reading(path: Path, choices: str) -> Iterator[None]:
+    """Refuses a path that is missing, or of which any part cannot be read."""
+    try:
+        if not path.exists():
+            raise InputError(f"There is no data at {path}. {choices}")
+        yield
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or path} ({error.strerror}). Check its permissions."
@@ -47,9 +54,7 @@ def _read_folder(folder: Path, network: Network, options: DataOptions) -> list[L
     if found := read_class_folders(folder, Shape(*network.input_shape), options.resize):
         return found
     tables = [path for path in folder.iterdir() if is_table(path.name) and not path.name.startswith(".")]
-    train, test = (
-        [path for path in tables if names_part(path.name, words)] for words in ("train(ing)?", "test(ing)?")
-    )
+    train, test = ([path for path in tables if names_part(path.name, words)] for words in (TRAINING, TESTING))
     if len(train) == 1 and len(test) <= 1 and train != test:
         return [read_table(path, network, options) for path in (*train, *test)]
     raise InputError(

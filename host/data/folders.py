@@ -14,8 +14,9 @@ from gradchain.host.data.pictures import Pictures, is_picture
 from gradchain.host.data.rows import Labelled
 from gradchain.hwgen.graph import Shape
 
-# Words in the names of a data set's parts. The first part for testing that has classes is the test set.
-_TRAINING, _TESTING = "train(ing)?", ("test(ing)?", "val(id|idation)?")
+# Words in the names of a data set's parts.
+TRAINING, TESTING, _VALIDATION = "train(ing)?", "test(ing)?", "val(id|idation)?"
+_MOST_PARTS = 4  # more folders than this are classes, whatever some of them are called
 
 
 def names_part(name: str, words: str) -> bool:
@@ -26,13 +27,14 @@ def names_part(name: str, words: str) -> bool:
 def read_class_folders(root: Path, shape: Shape, resize: Resize | None) -> list[Labelled]:
     """Nothing, unless two or more class folders have images in them."""
     inside = sorted((path for path in _shown(root) if path.is_dir()), key=lambda path: len(path.name))
-    training = [path for path in inside if names_part(path.name, _TRAINING)]
-    testing = [path for words in _TESTING for path in inside if names_part(path.name, words)]
+    training = [path for path in inside if names_part(path.name, TRAINING)]
+    testing = [path for words in (TESTING, _VALIDATION) for path in inside if names_part(path.name, words)]
     # A class may be called `train` or `train station`, too.
     split = training and (training[0].name.lower() in ("train", "training") or testing or len(inside) == 1)
     train = _read(training[0], shape, resize, fewest=2) if split else None
     if not train:
-        whole = None if training and testing and len(inside) < 5 else _read(root, shape, resize, fewest=2)
+        are_parts = training and testing and len(inside) <= _MOST_PARTS
+        whole = None if are_parts else _read(root, shape, resize, fewest=2)
         return [whole] if whole else []
     # Contests ship a test folder with no classes in it, beside a validation folder that has them.
     test = next(filter(None, (_read(path, shape, resize, fewest=1) for path in testing)), None)
@@ -53,7 +55,7 @@ def _read(folder: Path, shape: Shape, resize: Resize | None, *, fewest: int) -> 
             (files if picture else strays).append(file.removeprefix(f"{folder}{os.sep}"))
             sizes[name] += picture
         if not sizes[name]:
-            strays.append(f"{entry.name}/")
+            strays.append(f"{name}/")
             sizes.pop(name, None)
     if len(sizes) < fewest:
         return None

@@ -2,7 +2,6 @@
 
 import math
 import os
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gradchain.host.data.files import read_path
+from gradchain.host.data.files import read_path, reading
 from gradchain.host.data.folders import picture_files
 from gradchain.host.data.idx import read_idx_folder
 from gradchain.host.data.images import as_input
-from gradchain.host.data.npz import input_name, read_npz_inputs
+from gradchain.host.data.npz import input_name, is_zip, read_npz_inputs
 from gradchain.host.data.options import DataOptions, Resize
-from gradchain.host.data.pictures import Pictures, is_picture, pixels
-from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_a
-from gradchain.host.data.rows import Indices, Rows
+from gradchain.host.data.pictures import Pictures, decoded_once, is_picture, pixels
+from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_indexed
+from gradchain.host.data.rows import Indices, Rows, parts_of
 from gradchain.host.data.tables import is_table, read_table_inputs
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.progress import CountProgress, no_progress
 
 _CHOICES = "Give image files or a folder of them, an .npz, an .npy, a .csv, or from Python an array."
 
@@ -35,14 +35,10 @@ class Inputs:
     rows: Rows
     network: Network
     resize: Resize | None
+    files: tuple[str, ...] | None  # if they are images' files
 
     def __len__(self) -> int:
         return self.rows.shape[0]
-
-    @property
-    def files(self) -> tuple[str, ...] | None:
-        rows = self.rows
-        return tuple(map(rows.path, range(len(self)))) if isinstance(rows, Pictures) else None
 
     def take(self, indices: Indices) -> NDArray[Any]:
         """Checked, with channels last."""
@@ -52,8 +48,14 @@ class Inputs:
         return (self.take(np.arange(at, min(at + size, len(self)))) for at in range(0, len(self), size))
 
 
-def load_inputs(source: Any, network: Network, options: DataOptions, columns: Sequence[str] = ()) -> Inputs:
-    """`columns` are the headings that a table's values had in training."""
+def load_inputs(
+    source: Any,
+    network: Network,
+    options: DataOptions,
+    columns: Sequence[str] = (),
+    progress: CountProgress = no_progress,
+) -> Inputs:
+    """Every input is checked. `columns` are the headings that a table's values had in training."""
     shape, name = Shape(*network.input_shape), "data"
     if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
         source = source[0] if len(source) == 1 else list(map(os.fspath, source))
@@ -72,7 +74,12 @@ def load_inputs(source: Any, network: Network, options: DataOptions, columns: Se
         rows = rows[None]
     if not rows.shape or not math.prod(rows.shape):
         raise InputError(f"{name} is empty. Give it one or more samples.")
-    return Inputs(name, rows, network, options.resize)
+    files = tuple(map(rows.path, range(rows.shape[0]))) if isinstance(rows, Pictures) else None
+    inputs = Inputs(name, decoded_once(rows, progress), network, options.resize, files)
+    for part in parts_of(rows):
+        inputs.take(part)
+        progress(int(part[-1]) + 1, len(inputs))
+    return inputs
 
 
 def _is_path(source: object) -> bool:
@@ -89,28 +96,22 @@ def _read(source: Any, network: Network, options: DataOptions, columns: Sequence
     if source == "digits":
         return read_path(source, network, options)[-1].images
     path, shape = user_path(source), Shape(*network.input_shape)
-    try:
+    with reading(path, _CHOICES):
         if path.is_dir():
             if found := read_idx_folder(path):
                 return found[-1].images
             if files := picture_files(path):
                 return Pictures("", files, shape, options.resize)
             raise InputError(f"{path} holds no images. {_CHOICES}")
-        if not path.exists():
-            raise InputError(f"There is no data at {path}. {_CHOICES}")
         if is_picture(path.name):
             return Pictures("", [str(path)], shape, options.resize)
         if is_table(path.name):
             return read_table_inputs(path, network, options, columns)
         if path.suffix.lower() == ".npy":
             return _read_npy(path)
-        if not zipfile.is_zipfile(path):
+        if not is_zip(path):
             raise InputError(f"{path} is of no known kind, or it was cut short. {_CHOICES}")
         return read_npz_inputs(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {error.filename or path} ({error.strerror}). Check its permissions."
-        ) from None
 
 
 def _read_npy(path: Path) -> Rows:
@@ -139,7 +140,7 @@ def _in_memory(source: Any, shape: Shape, resize: Resize | None) -> NDArray[Any]
         return array(source)
     if isinstance(source, list | tuple) and source and isinstance(source[0], list):
         return array(source)
-    if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not is_a(source, "IterableDataset"):
+    if is_indexed(source):
         items = [unlabelled(source[index]) for index in range(len(source))]
     elif hasattr(source, "__iter__"):
         items = [unlabelled(item) for item in source]

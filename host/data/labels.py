@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from gradchain.host.data.rows import Indices
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.wording import first_few
 
 # Says, for a message, where a batch's sample came from.
 Where = Callable[[int], str]
+
+_MOST_NAMED = 12
 
 
 class Named:
@@ -115,4 +118,4 @@ class Classes:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    return first_few(list(map(repr, names)), _MOST_NAMED)

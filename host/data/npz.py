@@ -37,12 +37,17 @@ def pick_arrays(source: str, names: Collection[str], read: Callable[[str], Rows]
 def input_name(source: str, names: Collection[str]) -> str:
     """The array to predict from."""
     spelt = {str(name).lower(): name for name in names}
-    found = [spelt[name] for name in _INPUT_NAMES if name in spelt] or list(names)[: len(names) == 1]
-    if not found:
+    found = [spelt[name] for name in _INPUT_NAMES if name in spelt]
+    if not found and len(names) != 1:
         raise InputError(
             f"{source} holds {', '.join(map(str, names)) or 'nothing'}. Give one array, or name the inputs x."
         )
-    return found[0]
+    return (found or list(names))[0]
+
+
+def is_zip(path: Path) -> bool:
+    with path.open("rb") as file:  # given a path, zipfile takes a file that it cannot open for another kind
+        return zipfile.is_zipfile(file)
 
 
 def read_npz(path: Path) -> list[Labelled]:

@@ -15,8 +15,6 @@ Resize = Literal["crop", "stretch"]
 # One number, one for each channel, or the same as text with commas.
 PerChannel = float | Sequence[float] | str
 
-DEFAULT_HOLDOUT = 0.1
-
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:

@@ -1,7 +1,7 @@
 """Image files, and resizing."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gradchain.host.data.options import Resize
-from gradchain.host.data.rows import Indices
+from gradchain.host.data.prefetch import prefetched
+from gradchain.host.data.rows import FileRows, Indices, Rows, parts_of, size_of, spool
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
+from gradchain.hwgen.progress import CountProgress
 
 _SUFFIXES = tuple(f".{end}" for end in "bmp gif jfif jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp".split())  # noqa: SIM905
 # Whatever its name, a file meets only these decoders: some of Pillow's others run outside programs.
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_LARGEST_SPOOL = 2**30  # bytes
 
 
 def is_picture(name: str) -> bool:
@@ -47,6 +50,20 @@ class Pictures:
             unknown = isinstance(error, UnidentifiedImageError)
             cause = "it is in no known format" if unknown else getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read the image {path} ({cause}). Replace or remove it.") from None
+
+
+def decoded_once(rows: Rows, progress: CountProgress) -> Rows:
+    """Pictures go into a temporary file, unless they are too many. Other rows stay as they are."""
+    if not isinstance(rows, Pictures) or size_of(rows) > _LARGEST_SPOOL:
+        return rows
+
+    def decoded() -> Iterator[bytes]:
+        done = 0
+        for images in prefetched(rows.__getitem__, parts_of(rows)):
+            progress(done := done + len(images), rows.shape[0])
+            yield images.tobytes()
+
+    return FileRows(spool(decoded()), 0, rows.shape, rows.dtype)
 
 
 def pixels(picture: Image.Image, shape: Shape, resize: Resize | None) -> NDArray[Any]:

@@ -50,7 +50,14 @@ def is_dataset(source: object) -> bool:
     return isinstance(source, Iterable) or hasattr(source, "__getitem__")
 
 
-def is_a(source: object, kind: str) -> bool:
+def is_indexed(source: object) -> bool:
+    """Whether its samples can be asked for by number."""
+    return (
+        hasattr(source, "__getitem__") and isinstance(source, Sized) and not _is_a(source, "IterableDataset")
+    )
+
+
+def _is_a(source: object, kind: str) -> bool:
     module = sys.modules.get("torch.utils.data")
     return module is not None and isinstance(source, getattr(module, kind))
 
@@ -64,7 +71,7 @@ class TorchSplit:
     foreign = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.source, Iterator) and not is_a(self.source, "IterableDataset"):
+        if isinstance(self.source, Iterator) and not _is_a(self.source, "IterableDataset"):
             raise InputError(
                 f"{self.name} can be gone through only once. Give a Dataset, a DataLoader, or an object "
                 "whose __iter__ starts afresh."
@@ -73,10 +80,14 @@ class TorchSplit:
     @property
     def count(self) -> int | None:
         source = self.source
-        if self._indexed:
+        if is_indexed(source):
             return len(source)
-        plain_loader = is_a(source, "DataLoader") and source.batch_size is not None
-        if plain_loader and not is_a(source.dataset, "IterableDataset") and isinstance(source.sampler, Sized):
+        plain_loader = _is_a(source, "DataLoader") and source.batch_size is not None
+        if (
+            plain_loader
+            and not _is_a(source.dataset, "IterableDataset")
+            and isinstance(source.sampler, Sized)
+        ):
             return len(source) * int(source.batch_size) if source.drop_last else len(source.sampler)
         return None
 
@@ -106,17 +117,8 @@ class TorchSplit:
     def batches(self, way: Pass) -> Batches:
         return (self._batch(group) for group in self._groups(way))
 
-    @property
-    def _indexed(self) -> bool:
-        source = self.source
-        return (
-            hasattr(source, "__getitem__")
-            and isinstance(source, Sized)
-            and not is_a(source, "IterableDataset")
-        )
-
     def _groups(self, way: Pass) -> Iterator[list[Sample]]:
-        return self._picked(way) if self._indexed else self._streamed(way)
+        return self._picked(way) if is_indexed(self.source) else self._streamed(way)
 
     def _picked(self, way: Pass) -> Iterator[list[Sample]]:
         """Each batch has draws of its own, so a pass can start anywhere."""
@@ -128,13 +130,8 @@ class TorchSplit:
     def _streamed(self, way: Pass) -> Iterator[list[Sample]]:
         source = self.source
         batch_sampler = getattr(source, "batch_sampler", None)
-        parts: list[Any] = [
-            source,
-            getattr(source, "dataset", None),
-            getattr(source, "sampler", None),
-            batch_sampler,
-        ]
-        parts.append(getattr(batch_sampler, "sampler", None))
+        samplers = getattr(source, "sampler", None), batch_sampler, getattr(batch_sampler, "sampler", None)
+        parts: list[Any] = [source, getattr(source, "dataset", None), *samplers]
         generators = [
             each for part in parts if hasattr(each := getattr(part, "generator", None), "get_state")
         ]

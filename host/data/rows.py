@@ -17,6 +17,7 @@ from gradchain.hwgen.errors import InputError, RunError
 Indices = NDArray[np.integer[Any]]
 
 CHUNK_BYTES = 2**18
+_INDEX_BYTES = 8
 
 _T = TypeVar("_T")
 
@@ -69,9 +70,15 @@ class FileRows:
         return np.frombuffer(content, self.dtype).reshape(len(rows), *self.shape[1:])
 
 
-def chunks(count: int, row_bytes: int) -> Iterator[Indices]:
+def size_of(rows: Rows) -> int:
+    """In bytes."""
+    return math.prod(rows.shape) * rows.dtype.itemsize
+
+
+def parts_of(rows: Rows) -> Iterator[Indices]:
     """Every row's index, in pieces that take little memory."""
-    size = max(CHUNK_BYTES // max(row_bytes, 8), 1)
+    count, row_bytes = rows.shape[0], math.prod(rows.shape[1:]) * rows.dtype.itemsize
+    size = max(CHUNK_BYTES // max(row_bytes, _INDEX_BYTES), 1)
     return (np.arange(first, min(first + size, count)) for first in range(0, count, size))
 
 

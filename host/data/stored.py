@@ -1,7 +1,6 @@
 """A split whose samples lie in arrays or files, and can be read in any order."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +10,15 @@ from numpy.typing import NDArray
 from gradchain.host.data.images import as_input
 from gradchain.host.data.labels import Classes, is_text, texts
 from gradchain.host.data.options import Resize
-from gradchain.host.data.pictures import Pictures
+from gradchain.host.data.pictures import Pictures, decoded_once
 from gradchain.host.data.prefetch import prefetched
-from gradchain.host.data.rows import FileRows, Indices, Labelled, Rows, chunks, spool
+from gradchain.host.data.rows import FileRows, Indices, Labelled, Rows, parts_of, size_of
 from gradchain.host.data.samples import Samples
 from gradchain.host.data.split import Batches, Pass
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.progress import CountProgress
 
-# Pictures are decoded once, into a temporary file, if that takes no more than this.
-_LARGEST_SPOOL = 2**30
 # A smaller file stays in the system's cache, and reading it costs less than handing a batch between threads.
 _LARGEST_CACHED = 2**28
 
@@ -41,7 +39,7 @@ class StoredSplit:
 
     def batches(self, way: Pass) -> Batches:
         images, wanted = self.images, way.indices(self.count)
-        large = isinstance(images, FileRows) and _bytes(images) > _LARGEST_CACHED
+        large = isinstance(images, FileRows) and size_of(images) > _LARGEST_CACHED
         if large or isinstance(images, Pictures):
             return prefetched(self._take, wanted)
         return (self._take(indices) for indices in wanted)
@@ -64,13 +62,11 @@ class StoredSplit:
 def classes_of(found: Labelled, network: Network) -> Classes:
     if network.regresses or not is_text(found.labels.dtype) or not found.labels.shape:
         return Classes(network)
-    names = (name for part in _parts(found.labels) for name in texts(found.labels[part]))
+    names = (name for part in parts_of(found.labels) for name in texts(found.labels[part]))
     return Classes.named(network, found.labels_name, names)
 
 
-def stored(
-    found: Labelled, classes: Classes, resize: Resize | None, read: Callable[[int, int], None]
-) -> StoredSplit:
+def stored(found: Labelled, classes: Classes, resize: Resize | None, read: CountProgress) -> StoredSplit:
     images = found.images
     if not images.shape or not math.prod(images.shape):
         raise InputError(f"{found.images_name} is empty. Give it one or more samples.")
@@ -85,22 +81,5 @@ def stored(
             return classes.encode(found.labels[part], lambda i: images.path(part[i]))
         return classes.encode(found.labels[part], lambda i: f"{found.labels_name}[{part[i]}]")
 
-    def decoded() -> Iterator[bytes]:
-        done = 0
-        for rows in prefetched(images.__getitem__, _parts(images)):
-            read(done := done + len(rows), images.shape[0])
-            yield rows.tobytes()
-
-    labels = np.concatenate([encoded(part) for part in _parts(found.labels)])
-    if isinstance(images, Pictures) and _bytes(images) <= _LARGEST_SPOOL:
-        unpacked = FileRows(spool(decoded()), 0, images.shape, images.dtype)
-        return StoredSplit(found.images_name, classes.network, resize, unpacked, labels)
-    return StoredSplit(found.images_name, classes.network, resize, images, labels)
-
-
-def _bytes(rows: Rows) -> int:
-    return math.prod(rows.shape) * rows.dtype.itemsize
-
-
-def _parts(rows: Rows) -> Iterator[Indices]:
-    return chunks(rows.shape[0], math.prod(rows.shape[1:]) * rows.dtype.itemsize)
+    labels = np.concatenate([encoded(part) for part in parts_of(found.labels)])
+    return StoredSplit(found.images_name, classes.network, resize, decoded_once(images, read), labels)

@@ -1,17 +1,19 @@
 """One read through a split before training, to check it, measure it and know it again."""
 
 import hashlib
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradchain.host.data.rows import CHUNK_BYTES
 from gradchain.host.data.samples import Samples
 from gradchain.host.data.split import Pass, Split
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.progress import CountProgress
 
 # The user's own code may be slow or endless, so it is asked for no more than these.
 MOST_SAMPLES, _MOST_VALUES = 100_000, 2**28
@@ -23,11 +25,11 @@ class Survey:
     count: int | None
     byte_counts: Integers | None  # how often each occurs, unless the images are floats
     extremes: Samples  # two images, that hold the lowest and the highest value
-    labels: Integers
+    labels: NDArray[Any]  # classes, or targets as they were given
     digests: dict[str, str]  # empty if two passes with one seed differ
 
 
-def survey(split: Split, sample_size: int, read: Callable[[int, int], None]) -> Survey:
+def survey(split: Split, sample_size: int, read: CountProgress) -> Survey:
     way = Pass(min(max(CHUNK_BYTES // sample_size, 1), _LARGEST_BATCH), shuffle=split.foreign)
     most = min(MOST_SAMPLES, max(_MOST_VALUES // sample_size, 1)) if split.foreign else None
     expected = min(filter(None, (split.count, most)), default=0)
@@ -52,14 +54,13 @@ def survey(split: Split, sample_size: int, read: Callable[[int, int], None]) -> 
             count = seen
     if first is None:
         raise InputError(f"{split.name} is empty. Give it one or more samples.")
+    repeats = not split.foreign or _repeats(split, way, first)
     return Survey(
         count,
         byte_counts if first.images.dtype == np.uint8 else None,
         Samples(np.tile(np.reshape([low, high], (2, 1, 1, 1)), first.images.shape[-1]), np.zeros(2)),
         np.concatenate(labels),
-        {}
-        if split.foreign and not _repeats(split, way, first)
-        else {k: d.hexdigest() for k, d in digests.items()},
+        {part: digest.hexdigest() for part, digest in digests.items()} if repeats else {},
     )
 
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from gradchain.host.data.labels import Named
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pictures import Pictures, is_picture
-from gradchain.host.data.rows import FileRows, Labelled, Rows, chunks, spool
+from gradchain.host.data.rows import FileRows, Labelled, Rows, parts_of, spool
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 
@@ -26,6 +26,8 @@ _LABEL_HEADINGS = ("label", "labels", "class", "target", "category", "y")
 _ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed: 0")
 _MISSING = ("", "nan", "n/a", "#n/a", "na", "null")
 _LINES_SAMPLED = 200
+_FEWEST_NUMBERED = 4  # cells 0, 1, 2 and so on, for a line to be taken as headings
+_MOST_COMMENT_CELLS = 7  # a longer line after a # is NumPy's way to write headings
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
@@ -62,6 +64,10 @@ def _opened(path: Path, network: Network, options: DataOptions) -> Iterator[tupl
         raise InputError(f"{path} is damaged ({error}). Save it again as CSV UTF-8.") from None
 
 
+def _headings_of(columns: list[int], headings: list[str]) -> tuple[str, ...]:
+    return tuple(headings[column] for column in columns) if headings else ()
+
+
 @dataclass
 class _Table:
     path: Path
@@ -93,7 +99,7 @@ class _Table:
         named = self.options.label_column is not None or (headings and headings[label] in _LABEL_HEADINGS)
         if not named and files is None and numbers == [0]:
             raise self._no_label_column()
-        order = tuple(headings[column] for column in columns) if headings and files is None else ()
+        order = _headings_of(columns, headings) if files is None else ()
         return Labelled(images, labels, f"{self.path}: rows", f"{self.path}: labels", columns=order)
 
     def read_inputs(self, lines: Iterator[Line], wanted: Sequence[str]) -> Rows:
@@ -139,8 +145,8 @@ class _Table:
             f"{self.path}: rows",
             f"{self.path}: targets",
             (note,) if guessed and columns else (),
-            tuple(headings[column] for column in columns) if headings and files is None else (),
-            tuple(headings[column] for column in wanted) if headings else (),
+            _headings_of(columns, headings) if files is None else (),
+            _headings_of(wanted, headings),
         )
 
     def _headed_targets(self, headings: list[str], columns: list[int]) -> list[int]:
@@ -208,7 +214,7 @@ class _Table:
     def _is_title(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell.strip()]
         lone = len(filled) == 1 and self._number(filled[0]) is None and not is_picture(filled[0])
-        return lone or (cells[0].startswith("#") and len(filled) < min(self._size, 8))
+        return lone or (cells[0].startswith("#") and len(filled) <= min(self._size - 1, _MOST_COMMENT_CELLS))
 
     def _is_header(self, cells: list[str]) -> bool:
         cells = [cell.strip().lower() for cell in cells]
@@ -217,13 +223,15 @@ class _Table:
         words = [cell for cell in cells if self._number(cell) is None and cell not in _MISSING]
         counted = [cell for cell in cells if cell.isdecimal()]
         # pandas heads unnamed columns with their numbers.
-        numbered = len(counted) > 3 and counted == [str(number) for number in range(len(counted))]
-        wanted = (*_LABEL_HEADINGS[:-1], str(self.options.label_column).lower())
+        numbered = len(counted) >= _FEWEST_NUMBERED and counted == [
+            str(number) for number in range(len(counted))
+        ]
+        wanted = {*_LABEL_HEADINGS} - {"y"} | {str(self.options.label_column).lower()}  # y may be a label
         return len(words) > 1 or numbered or any(word in wanted for word in words)
 
     def _of_width(self, line: Line, width: int, fewest: int) -> Line:
         number, cells = line
-        if len(cells) < width and fewest <= len(cells) or len(cells) == width:  # noqa: RUF021
+        if min(fewest, width) <= len(cells) <= width:
             return number, cells + [""] * (width - len(cells))
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise InputError(
@@ -297,7 +305,7 @@ class _Table:
         floats = FileRows(spool(rows()), 0, (count, *shape), np.dtype(np.float64))
         if not only_bytes:
             return floats
-        narrowed = (floats[part].astype(np.uint8).tobytes() for part in chunks(count, 8 * shape.size))
+        narrowed = (floats[part].astype(np.uint8).tobytes() for part in parts_of(floats))
         return FileRows(spool(narrowed), 0, floats.shape, np.dtype(np.uint8))
 
     def _row(self, number: int, cells: list[str], columns: list[int]) -> NDArray[np.float64]:

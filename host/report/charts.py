@@ -74,7 +74,7 @@ def pace(history: History) -> list[Chart]:
     note = "On the device that ran. An emulator's rate says nothing of a board's."
     return [
         chart("Learning rate", "", partial(draw, [line.lr for line in history.steps]), 180),
-        chart("Images/s, as a mean so far", _LABEL, partial(draw, speeds), 180, note),
+        chart("Samples/s, as a mean so far", _LABEL, partial(draw, speeds), 180, note),
     ]
 
 

@@ -13,13 +13,13 @@ from typing import BinaryIO, Self
 from gradchain.host.metrics import METRICS_FILE, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
 from gradchain.host.saving.events import EVENTS_FOLDER, Events
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.files import PARTIAL, write_whole
 from gradchain.hwgen.paths import nearest_existing
 from gradchain.hwgen.report.files import is_report
 
-CHECKPOINT_MINUTES = 5.0
 # All that a run leaves if it is killed before its first checkpoint.
 _EARLY_FILES = {METRICS_FILE, EVENTS_FOLDER, PARTIAL}
 
@@ -32,7 +32,7 @@ class RunFolder:
         path: Path,
         *,
         resume: bool = False,
-        checkpoint_minutes: float = CHECKPOINT_MINUTES,
+        checkpoint_minutes: float = defaults.CHECKPOINT_MINUTES,
         tensorboard: bool = False,
     ) -> None:
         if not isinstance(checkpoint_minutes, int | float) or not checkpoint_minutes >= 0:

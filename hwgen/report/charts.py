@@ -167,7 +167,7 @@ def scaling(manifest: Manifest, points: Sequence[SweepPoint]) -> list[Chart]:
 
         return chart(title, "predicted", draw, note=note)
 
-    return [curve("images_per_second", "Images/s"), curve("gops_per_board", "GOPS per board")]
+    return [curve("images_per_second", "Samples/s"), curve("gops_per_board", "GOPS per board")]
 
 
 def _places(axes: Axes, count: int, ticks: int = 8) -> None:

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 import gradchain
-from gradchain.cli import display
+from gradchain.cli.plan import show_plan
 
 SHAPE = (2, 4, 4)
 
@@ -82,7 +82,7 @@ def test_the_plan_says_what_becomes_of_batch_norm_and_stays_short(design, capsys
     names = [f"features.{index}.conv.0" for index in range(160)]
     board = design.summary.boards[0].model_copy(update={"slices": [f"{name} forward" for name in names]})
     stores = dict.fromkeys(names, "DRAM: stash")
-    display.show_plan(design.summary.model_copy(update={"boards": [board], "stores": stores}), as_json=False)
+    show_plan(design.summary.model_copy(update={"boards": [board], "stores": stores}), as_json=False)
     text = capsys.readouterr().out
     assert "Online Normalization" in text and "Frozen: 4 of the 10" in text
     assert "features.159.conv.0 forward" in text and "(150 more)" in text and "(156 more)" in text

@@ -1,11 +1,16 @@
+import inspect
 import json
 
 import numpy as np
 import pytest
+import typer
 from command_line import command
 from safetensors.numpy import load_file
 
 import gradchain
+from gradchain.cli import app
+from gradchain.devices import DeviceChoice
+from gradchain.hwgen.plan.request import make_request
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +22,7 @@ def test_the_demo_learns_the_digits():
     done = command("demo", "--json")
     assert json.loads(done.stdout)["test_accuracy"] > 0.95
     assert "loss" in done.stderr
-    assert "images/s" in done.stderr
+    assert "samples/s" in done.stderr
 
 
 def test_plan_prints_a_table_or_json():
@@ -25,7 +30,7 @@ def test_plan_prints_a_table_or_json():
     answer, table = json.loads(command(*options, "--json").stdout), command(*options).stdout
     assert [{"dsp", "bram", "uram", "lut"} <= board.keys() for board in answer["boards"]] == [True] * 3
     assert (
-        f"Predicted: {answer['images_per_second']:,.0f} images/s, {answer['gops_per_board']:,.0f} GOPS"
+        f"Predicted: {answer['images_per_second']:,.0f} samples/s, {answer['gops_per_board']:,.0f} GOPS"
         in table
     )
     assert answer["limit"] in table
@@ -34,19 +39,8 @@ def test_plan_prints_a_table_or_json():
 
 def test_devices_save_the_same_file(design, tmp_path):
     for device in ("emulator", "reference"):
-        done = command(
-            "train",
-            design,
-            "--data",
-            "digits",
-            "--steps",
-            50,
-            "--device",
-            device,
-            "--out",
-            tmp_path / device,
-            "--json",
-        )
+        options = ("--steps", 50, "--device", device, "--out", tmp_path / device, "--json")
+        done = command("train", design, "--data", "digits", *options)
         assert {"test_accuracy", "images_per_second", "loss"} <= json.loads(done.stdout).keys()
     saved = [tmp_path / device / "weights.safetensors" for device in ("emulator", "reference")]
     assert saved[0].read_bytes() == saved[1].read_bytes()
@@ -105,3 +99,33 @@ def test_a_smaller_batch_takes_its_own_lag(design):
 def test_a_lag_that_is_no_number_is_refused(design):
     with pytest.raises(gradchain.InputError, match="lag is '1'"):
         gradchain.train(design, data="digits", device="reference", lag="1")
+
+
+@pytest.mark.parametrize("name", typer.main.get_command(app).commands)
+def test_a_command_has_its_functions_defaults(name):
+    keywords = (
+        inspect.signature(make_request).parameters | inspect.signature(getattr(gradchain, name)).parameters
+    )
+    for option in typer.main.get_command(app).commands[name].params:
+        if option.name in keywords and option.default is not None:
+            assert option.default == keywords[option.name].default, option.name
+
+
+def test_the_data_is_judged_before_a_device_is_built(design, monkeypatch, caplog):
+    images = np.random.default_rng(0).standard_normal((40, 8, 8))
+    run = gradchain.train(design, data=(images, np.arange(40) % 10), device="reference")
+    caplog.clear()
+    monkeypatch.setattr(DeviceChoice, "open", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        gradchain.train(design, data=(images, np.arange(40) % 10))
+    assert "are held out" in caplog.text
+    images[39, 0, 0] = np.nan
+    with pytest.raises(gradchain.InputError, match=r"data\[39\] holds NaN"):
+        gradchain.predict(run, images)
+
+
+def test_a_run_that_ends_at_chance_says_so(design, caplog):
+    gradchain.train(design, data="digits", device="reference", steps=30)
+    assert not caplog.text
+    gradchain.train(design, data="digits", device="reference", steps=3, lr=0)
+    assert "no better than always naming the commonest class" in caplog.text

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import tomllib
 from importlib.metadata import version
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 import gradchain
-from gradchain.cli import app
+from gradchain.cli import app, progress
 from gradchain.hwgen.boards import board_names
+from gradchain.hwgen.graph.builtin import BUILTINS
 
 
 def answer(*arguments, **environment):
@@ -27,6 +29,21 @@ def test_planning_shows_a_clock_on_a_terminal_only(terminal):
     assert ("Planning" in done.stderr and "0:00:0" in done.stderr) if terminal else not done.stderr
 
 
+def test_a_log_hears_of_long_work_that_has_nothing_to_count(monkeypatch, capsys):
+    def next_line():
+        for _ in range(3000):
+            if text := capsys.readouterr().err:
+                return text.splitlines()[-1]
+            time.sleep(0.01)
+
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.05)
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    with progress.progress_bars("Planning") as bars:
+        assert re.fullmatch(r"Planning: \d+ s so far", next_line())
+        bars.building(1, 9)
+        assert next_line() == next_line() == "Building: 1/9 files"
+
+
 def test_the_version():
     assert answer("--version").stdout == f"gradchain {version('gradchain')}\n"
 
@@ -38,9 +55,9 @@ def test_help_starts_with_the_first_steps_and_cuts_no_line_short():
     assert [line for line in lines if line.endswith("...")] == []
 
 
-def test_help_names_every_board():
+def test_help_names_every_board_and_built_in_network():
     text = answer("plan", "--help").stdout
-    assert [name for name in board_names() if name not in text] == []
+    assert [name for name in (*board_names(), *BUILTINS) if name not in text] == []
 
 
 def test_a_small_networks_plan_fits_the_terminal_and_has_a_rate():

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from gradchain.host.data import stored
+from gradchain.host.data import pictures
 from gradchain.host.data.prefetch import prefetched
 from gradchain.hwgen.errors import InputError
 
@@ -36,7 +36,7 @@ def only_image(source, network=COLOUR, **options):
 @pytest.fixture(params=["decoded once", "decoded each time"])
 def either_way(request, monkeypatch):
     if request.param == "decoded each time":
-        monkeypatch.setattr(stored, "_LARGEST_SPOOL", 0)
+        monkeypatch.setattr(pictures, "_LARGEST_SPOOL", 0)
 
 
 def test_class_folders_with_strays(tmp_path, either_way):
@@ -205,6 +205,14 @@ def test_a_test_table_must_have_the_same_order_of_columns(tmp_path):
     (tmp_path / "test.csv").write_text("label,a,c,b,d\n1,2,4,3,5\n")
     with pytest.raises(InputError, match=r"test.csv.* another order"):
         load(tmp_path, FOUR)
+
+
+@pytest.mark.parametrize(("train", "test"), [(200, 300), (300, 200), (0.5, 1)])
+def test_one_table_of_measurements_may_happen_to_hold_only_bytes(tmp_path, train, test):
+    for name, value in (("train", train), ("test", test)):
+        (tmp_path / f"{name}.csv").write_text(f"label,a,b\n0,3,7\n1,{value},9\n")
+    trained, tested = (part.quantised(-4, 16)[0] for part in whole(load(tmp_path, taking(2, 1, 1))))
+    assert trained.any() and np.array_equal(trained, tested)
 
 
 def test_tables_of_image_paths_in_a_folder(tmp_path):

@@ -3,27 +3,16 @@ import json
 import numpy as np
 import pytest
 from equality import growing_data
+from host.recorder import TINY, Recorder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gradchain.host import metrics
+from gradchain.host.metrics import Metrics, MetricsState, Score, Step
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.training import Settings, train
-from gradchain.hwgen.graph.builtin import builtin
-from gradchain.sim.reference import ReferenceDevice
+from gradchain.hwgen.batch import BatchResult, Header
 
-TINY = builtin("tiny")
 DATA = growing_data(TINY, 40)
-
-
-class Recorder(ReferenceDevice):
-    def __init__(self):
-        super().__init__(TINY, "int8")
-        self.steps = []
-
-    def submit(self, header, samples, labels):
-        super().submit(header, samples, labels)
-        if header.training:
-            self.steps.append((header, self._results[-1]))
 
 
 def run(folder, device=None, **settings):
@@ -80,3 +69,13 @@ def test_tensorboard_reads_each_step_once_after_a_resume(tmp_path):
     tested = [(event.step, pytest.approx(event.value)) for event in events.Scalars("epoch/test_loss")]
     assert tested == [(epoch.steps, epoch.test_loss) for epoch in trained.epochs]
     assert len(events.Scalars("exponent/conv1.output")) == 20
+
+
+def test_results_that_come_in_a_bunch_make_no_spike_in_the_rate():
+    lines = []
+    metrics = Metrics(TINY, "int8", lambda line: lines.append(line) or 1, MetricsState())
+    step = Step(Header(True, 10, 0, 0, 0, 0, {"input": 0}, {}, {}), 0.1, 1, {})
+    for number in range(1, 101):  # a second each, but the last three were waiting together
+        metrics.step(number, min(number, 98), step, BatchResult(0, 0, {}), Score(10, 0, None))
+    rates = [line["images_per_second"] for line in lines if line["kind"] == "step"]
+    assert len(rates) == 100 and min(rates) == 10 and max(rates) < 11

@@ -6,6 +6,7 @@ import pytest
 import safetensors
 import torch
 import torch_twin
+from host.recorder import TINY, Recorder
 
 from gradchain.host import flight
 from gradchain.host.data import load_data
@@ -14,26 +15,6 @@ from gradchain.host.saving.folder import RunFolder
 from gradchain.host.training import Settings, train
 from gradchain.host.weights import he_normal
 from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.graph.builtin import builtin
-from gradchain.sim.reference import ReferenceDevice
-
-TINY = builtin("tiny")
-
-
-class Recorder(ReferenceDevice):
-    def __init__(self):
-        super().__init__(TINY, "int8")
-        self.batches, self.under_way, self.most_under_way = [], 0, 0
-
-    def submit(self, header, samples, labels):
-        super().submit(header, samples, labels)
-        self.batches.append((header, labels.tolist()))
-        self.under_way += 1
-        self.most_under_way = max(self.most_under_way, self.under_way)
-
-    def result(self):
-        self.under_way -= 1
-        return super().result()
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import gradchain
 from gradchain.host.data import DataOptions, load_data
-from gradchain.host.metrics import Metrics, Score, Step
 from gradchain.host.saving.folder import RunFolder
-from gradchain.hwgen.batch import BatchResult, Header
 from gradchain.hwgen.importers import import_model
 
 
@@ -117,13 +115,3 @@ def test_a_resumed_run_is_the_unbroken_one_and_can_be_compared_and_reported(tmp_
     assert compared.begins is None and compared.loss == pytest.approx(compared.fp32_loss, rel=0.01)
     page = gradchain.Run.load(tmp_path / "run")._repr_html_()
     assert f"{whole.test_loss:.4g}" in page and "ccuracy" not in page
-
-
-def test_results_that_come_in_a_bunch_make_no_spike_in_the_rate():
-    lines = []
-    metrics = Metrics(NETWORK, "int8", lambda line: lines.append(line) or 1, None)
-    step = Step(Header(True, 10, 0, 0, 0, 0, {"input": 0}, {}, {}), 0.1, 1, {})
-    for number in range(1, 101):  # a second each, but the last three were waiting together
-        metrics.step(number, min(number, 98), step, BatchResult(0, 0, {}), Score(10, 0, None))
-    rates = [line["images_per_second"] for line in lines if line["kind"] == "step"]
-    assert len(rates) == 100 and min(rates) == 10 and max(rates) < 11

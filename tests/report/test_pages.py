@@ -52,7 +52,7 @@ def test_any_name_fits_its_margin(name, room):
 
 def test_a_designs_page_has_every_part_with_its_label(design, design_page):
     page, summary = Page.read(design_page), design.summary
-    assert f"Images/s {summary.images_per_second:,.0f} predicted" in page.text
+    assert f"Samples/s {summary.images_per_second:,.0f} predicted" in page.text
     assert f"The limit that binds predicted {summary.limit}." in page.text
     for part in (
         "What sets the pace simulated",

@@ -1,0 +1,60 @@
+"""Advice for a run that finishes no better than guessing. One that broke down has failed by then."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradchain.host.data import Dataset
+from gradchain.host.run import Run
+
+_FEW_STEPS = 100
+_UNEXPLAINED = 0.97  # of the targets' variance: a squared error above this is guessing
+# A guess may be lucky by two standard errors. A smaller set than this is allowed no more luck, or
+# every accuracy on it would be in doubt.
+_STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
+
+
+def chance_hint(run: Run, data: Dataset) -> str | None:
+    """It goes by the test set, or without one by the last epoch."""
+    last = run.epochs[-1]
+    verdict = on_training = _as_guessing(last.loss, last.accuracy, data.seen_labels(data.survey.labels))
+    if data.test_survey and last.test_loss is not None:
+        verdict = _as_guessing(last.test_loss, last.test_accuracy, data.seen_labels(data.test_survey.labels))
+    if not verdict:
+        return None
+    if not on_training:
+        advice = (
+            "It does better on the training set, so check that the test set is labelled and scaled in the "
+            "same way, or train on more samples."
+        )
+    elif run.steps < _FEW_STEPS:
+        advice = (
+            f"The run ended after step {run.steps}, which may be too soon. Give more --epochs or --steps."
+        )
+    else:
+        unscaled = not (data.options.standardise or data.options.mean) and run.network.input_shape[1:] == (
+            1,
+            1,
+        )
+        advice = (
+            f"Try {'--standardise, or ' if unscaled else ''}an --lr ten times above or below "
+            f"{run.settings.lr:g}, and check the labels. "
+            "`gradchain compare` shows whether a layer loses precision."
+        )
+    return f"The {'test' if data.test else 'training'} {verdict}. {advice}"
+
+
+def _as_guessing(loss: float, accuracy: float | None, labels: NDArray[Any]) -> str | None:
+    """Words for a result that is no better than the best answer that ignores the input."""
+    if accuracy is None:
+        variance = float(labels.var(axis=0).mean())
+        if (labels == labels[0]).all() or loss < _UNEXPLAINED * variance:
+            return None
+        return f"loss, {loss:.3g}, is no better than always giving the targets' mean ({variance:.3g})"
+    share = np.bincount(labels).max() / len(labels)
+    luck = _STANDARD_ERRORS * math.sqrt(share * (1 - share) / max(len(labels), _FEWEST_SAMPLES))
+    if share == 1 or accuracy > share + luck:
+        return None
+    return f"accuracy, {accuracy:.1%}, is no better than always naming the commonest class ({share:.1%})"
