@@ -1,27 +1,25 @@
-"""A small ResNet and a small MobileNetV2 on Fashion-MNIST: int8 beside fp32 PyTorch with BatchNorm.
+"""Prints the test accuracies at int8 of docs/accuracy.md, and fails if one is far below fp32 PyTorch's.
 
-python bench/accuracy.py /usr/share/datasets/fashion-mnist
-
-Both sides start from the same weights, and get the same batches and learning rates.
+python bench/accuracy.py /usr/share/datasets/fashion-mnist [NETWORK ...]
 """
 
 import argparse
 import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from tempfile import TemporaryDirectory
 
 import safetensors.torch
 import torch
+from common import Cells, print_table
 from torch import Tensor, nn
 from torch.nn import functional
 
 import gradchain
 from gradchain.host.data import Dataset, Samples, load_data
-from gradchain.host.settings import Settings
 
-LARGEST_GAP = 0.5  # points, between the means
+LARGEST_GAP = 0.005  # between the means
+SEEDS = (0, 1, 2)
 
 
 def unit(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> list[nn.Module]:
@@ -65,17 +63,22 @@ def mobilenet() -> nn.Module:
     return nn.Sequential(*unit(1, 12, 3, 2), nn.ReLU6(), *blocks, *unit(16, 64, 1), nn.ReLU6(), *head(64))
 
 
-NETWORKS = {"resnet": resnet, "mobilenet": mobilenet}
+MODULES = {"resnet": ("Small ResNet", resnet), "mobilenet": ("Small MobileNetV2", mobilenet)}
+# Each one's data, if that is not Fashion-MNIST, its epochs and its learning rate.
+BUILT_IN = {"tiny": ("digits", 10, 0.02), "lenet5": (None, 3, 0.01)}
 
 
 def as_tensors(batch: Samples) -> tuple[Tensor, Tensor]:
-    return torch.tensor(batch.real(), dtype=torch.float32).view(-1, 1, 28, 28), torch.tensor(batch.labels)
+    images = torch.tensor(batch.real(), dtype=torch.float32).permute(0, 3, 1, 2)
+    return images.clone(memory_format=torch.contiguous_format), torch.tensor(batch.labels)
 
 
-def train_in_pytorch(net: nn.Module, data: Dataset, settings: Settings, steps: int) -> None:
+def train_in_pytorch(net: nn.Module, data: Dataset, run: gradchain.Run) -> None:
+    """On the run's batches, at its learning rates."""
+    settings = run.settings
     sgd = torch.optim.SGD(net.parameters(), 1, settings.momentum, weight_decay=settings.weight_decay)
-    schedule = torch.optim.lr_scheduler.LambdaLR(sgd, lambda step: settings.rate(step, steps))
-    for epoch in range(settings.epochs or 1):
+    schedule = torch.optim.lr_scheduler.LambdaLR(sgd, lambda step: settings.rate(step, run.steps))
+    for epoch in range(len(run.epochs)):
         for images, labels in map(as_tensors, data.batches(settings.batch_size, settings.seed, epoch)):
             sgd.zero_grad()
             functional.cross_entropy(net(images), labels).backward()
@@ -90,45 +93,60 @@ def accuracy_in_pytorch(net: nn.Module, data: Dataset) -> float:
     return hits.double().mean().item()
 
 
-def measure(make: Callable[[], nn.Module], seed: int, options: argparse.Namespace) -> list[float]:
-    """Test accuracies in percent: fp32, int8, and int8's saved weights in PyTorch."""
+def beside_pytorch(make: Callable[[], nn.Module], seed: int, options: argparse.Namespace) -> list[float]:
+    """The accuracies of fp32, of int8, and of int8's saved weights in PyTorch."""
     torch.manual_seed(seed)
     net, loaded = make(), make()
     with TemporaryDirectory() as folder:
         design = gradchain.generate(net, input_shape=(1, 28, 28), board="u55c", out=f"{folder}/design")
-        recipe = {"epochs": options.epochs, "schedule": "cosine", "seed": seed}
+        recipe = {"epochs": 2, "schedule": "cosine", "seed": seed}
         run = gradchain.train(design, data=options.data, device=options.device, out=f"{folder}/run", **recipe)
         loaded.load_state_dict(safetensors.torch.load_file(f"{folder}/run/weights.safetensors"))
     data = load_data(options.data, run.network)
-    train_in_pytorch(net, data, run.settings, run.steps)
-    assert run.test_accuracy is not None
-    scores = accuracy_in_pytorch(net, data), run.test_accuracy, accuracy_in_pytorch(loaded, data)
-    return [100 * score for score in scores]
+    train_in_pytorch(net, data, run)
+    return [accuracy_in_pytorch(net, data), run.test_accuracy, accuracy_in_pytorch(loaded, data)]
+
+
+def mean_and_each(scores: Sequence[float]) -> str:
+    each = ", ".join(f"{100 * score:.2f}" for score in scores)
+    return f"**{100 * statistics.mean(scores):.2f}** ({each})"
+
+
+def module_rows(names: list[str], options: argparse.Namespace, missed: list[str]) -> Iterator[Cells]:
+    for title, make in map(MODULES.get, names):
+        columns = list(zip(*(beside_pytorch(make, seed, options) for seed in options.seeds), strict=True))
+        fp32, *ours = map(statistics.mean, columns)
+        if fp32 - min(ours) > LARGEST_GAP:
+            missed.append(title)
+        yield title, *map(mean_and_each, columns)
+
+
+def built_in_row(name: str, options: argparse.Namespace) -> Cells:
+    data, epochs, rate = BUILT_IN[name]
+    recipe = {"data": data or options.data, "epochs": epochs, "lr": rate, "schedule": "cosine"}
+    with TemporaryDirectory() as folder:
+        design = gradchain.generate(name, out=folder)
+        runs = [gradchain.train(design, device=options.device, seed=seed, **recipe) for seed in options.seeds]
+    scores = mean_and_each([run.test_accuracy for run in runs])
+    return f"`{name}`", f"`{data}`" if data else "Fashion-MNIST", epochs, f"{rate}", scores
 
 
 def main() -> None:
+    known = [*BUILT_IN, *MODULES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("data", help="Fashion-MNIST's folder")
+    parser.add_argument("--networks", nargs="+", choices=known, default=known)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--device", default="reference")
     options, missed = parser.parse_args(), []
-    line = "{}: fp32 {:.2f}, int8 {:.2f}, int8's weights in PyTorch {:.2f}".format
-    for name in options.networks:
-        rows = []
-        for seed in options.seeds:
-            start = time.process_time()
-            rows.append(measure(NETWORKS[name], seed, options))
-            print(
-                line(f"{name}, seed {seed}", *rows[-1]), f"({time.process_time() - start:.0f} s)", flush=True
-            )
-        fp32, int8, loaded = map(statistics.mean, zip(*rows, strict=True))
-        print(line(f"{name}, mean", fp32, int8, loaded), flush=True)
-        if fp32 - min(int8, loaded) > LARGEST_GAP:
-            missed.append(name)
+    if names := [name for name in options.networks if name in BUILT_IN]:
+        rows = (built_in_row(name, options) for name in names)
+        print_table("Built-in networks, measured", ["Network", "Data", "`epochs`", "`lr`", "int8"], rows)
+    if names := [name for name in options.networks if name in MODULES]:
+        headings = ["Network", "fp32 PyTorch", "int8", "int8's saved weights in PyTorch"]
+        print_table("Beside PyTorch, measured", headings, module_rows(names, options, missed))
     if missed:
-        sys.exit(f"More than {LARGEST_GAP} points below fp32: {', '.join(missed)}.")
+        sys.exit(f"More than {100 * LARGEST_GAP} points below fp32: {', '.join(missed)}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Each example's error, and its design's simulated rate beside NumPy's: python bench/approximate.py"""
+"""Prints docs/regression.md's table: each example's error, and its design's simulated rate beside NumPy's.
+
+python bench/approximate.py
+"""
 
 import runpy
 import time
@@ -7,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import Cells, print_table
 
 import gradchain
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SAMPLES = 2**20
+# Whether each takes an array for each input, rather than a row for each sample.
+TAKES_COLUMNS = {"black_scholes": True, "inverse_kinematics": True, "sobel": False}
 
 
 def numpy_rate(function: Callable[..., Any], inputs: Any, by_column: bool) -> float:
@@ -28,25 +34,19 @@ def numpy_rate(function: Callable[..., Any], inputs: Any, by_column: bool) -> fl
     return best
 
 
-def main() -> None:
-    print(
-        "| Example | Network | Error | DSPs | Simulated, million/s | NumPy, million/s |\n" + "|---" * 6 + "|"
-    )
-    for name in ("black_scholes", "inverse_kinematics", "sobel"):
-        example = runpy.run_path(str(EXAMPLES / f"{name}.py"))
-        function, domain, by_column = example[name], example["DOMAIN"], name != "sobel"
-        network = gradchain.approximate(function, domain, error=0.04, device="reference")
-        inputs = np.random.default_rng().uniform(*np.transpose(domain), (SAMPLES, len(domain)))
-        exact = np.transpose(function(*inputs.T)) if by_column else function(inputs)
-        error = np.abs(network(inputs) - exact).mean() / np.abs(exact).mean()
-        widths = "-".join(map(str, (len(domain), *network.hidden, network.run.network.classes)))
-        simulated = gradchain.simulate(network.design).images_per_second
-        print(
-            f"| `{name}` | {widths} | {error:.1%} | {network.design.summary.boards[0].dsp} "
-            f"| {simulated / 1e6:.1f} | {numpy_rate(function, inputs, by_column) / 1e6:.1f} |",
-            flush=True,
-        )
+def row(name: str) -> Cells:
+    example = runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    function, domain, by_column = example[name], example["DOMAIN"], TAKES_COLUMNS[name]
+    network = gradchain.approximate(function, domain, error=0.04, device="reference")
+    inputs = np.random.default_rng().uniform(*np.transpose(domain), (SAMPLES, len(domain)))
+    exact = np.transpose(function(*inputs.T)) if by_column else function(inputs)
+    error = np.abs(network(inputs) - exact).mean() / np.abs(exact).mean()
+    widths = "-".join(map(str, (len(domain), *network.hidden, network.run.network.classes)))
+    rates = gradchain.simulate(network.design).images_per_second, numpy_rate(function, inputs, by_column)
+    dsps = network.design.summary.boards[0].dsp
+    return f"`{name}`", widths, f"{error:.1%}", dsps, *(f"{rate / 1e6:.1f}" for rate in rates)
 
 
 if __name__ == "__main__":
-    main()
+    headings = ["Example", "Network", "Error", "DSPs", "Simulated, million/s", "NumPy, million/s"]
+    print_table("The examples", headings, map(row, TAKES_COLUMNS))

@@ -1,4 +1,4 @@
-"""Times reading each kind of data, and its peak memory, at two sizes. No device runs.
+"""Prints docs/data.md's times and peak memory for reading each kind of data, at two sizes. No device runs.
 
 python bench/data.py
 """
@@ -6,13 +6,14 @@ python bench/data.py
 import gzip
 import resource
 import struct
-import subprocess
-import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from common import Cells, mebibytes, print_table
 from PIL import Image
 
 from gradchain.host.data import load_data
@@ -22,7 +23,8 @@ BATCH = 32
 SAMPLES = {"idx": 60_000, "idx.gz": 60_000, "npz": 60_000, "csv": 2_000, "png": 1_000}
 
 
-def write(kind, count, folder):
+def write(kind: str, count: int, folder: Path) -> None:
+    """Random 28x28 images. `count` is a multiple of 1,000."""
     images = np.random.default_rng(0).integers(256, size=(1000, 28, 28), dtype=np.uint8)
     images, labels = np.tile(images, (count // 1000, 1, 1)), (np.arange(count) % 10).astype(np.uint8)
     if kind == "npz":
@@ -41,7 +43,7 @@ def write(kind, count, folder):
             )
 
 
-def measure(folder):
+def measure(folder: Path) -> Cells:
     start = time.process_time()
     data = load_data(next(folder.glob("set.*"), folder), builtin("lenet5"))
     opened = time.process_time()
@@ -49,20 +51,19 @@ def measure(folder):
         batch.peak()
         batch.quantised(-5, 8)
     rate = data.count / (time.process_time() - opened)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"opens in {opened - start:.2f} CPU s, {rate:,.0f} images a CPU s, peak {peak:.0f} MiB (measured)")
+    return f"{opened - start:.1f}", round(rate, -3), mebibytes(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def rows() -> Iterator[Cells]:
+    # Each call gets a new process, so that its peak memory is its own.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for kind, least in SAMPLES.items():
+            for count in (least, 10 * least):
+                with TemporaryDirectory() as folder:
+                    pool.submit(write, kind, count, Path(folder)).result()
+                    yield f"`.{kind}`", count, *pool.submit(measure, Path(folder)).result()
 
 
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case [kind, count, folder]:
-            write(kind, int(count), Path(folder))
-        case [folder]:
-            measure(Path(folder))
-        case _:
-            # Both run apart, since a child's peak memory starts from its parent's.
-            for kind, count in ((kind, n * times) for kind, n in SAMPLES.items() for times in (1, 10)):
-                with TemporaryDirectory() as folder:
-                    subprocess.run([sys.executable, __file__, kind, str(count), folder], check=True)
-                    print(f"{kind}, {count:,} samples: ", end="", flush=True)
-                    subprocess.run([sys.executable, __file__, folder], check=True)
+    headings = ["Source", "Samples", "CPU seconds to open", "Images a CPU second", "Peak memory, MiB"]
+    print_table("Reading, measured", headings, rows())

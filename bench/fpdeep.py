@@ -1,15 +1,16 @@
-"""The comparison with FPDeep on its own terms: 16 bits, 210 MHz, VC709.
+"""Prints docs/performance.md's comparison with FPDeep on its own terms: 16 bits, 210 MHz, VC709.
 
-    python bench/fpdeep.py FOLDER [JOBS]
+python bench/fpdeep.py FOLDER [JOBS]
 
-Prints the table and every known difference, and writes fpdeep.csv and fpdeep.png in FOLDER.
+It lists every known difference, and writes fpdeep.csv and fpdeep.png in FOLDER.
 """
 
 import csv
 import sys
 from pathlib import Path
 
-from cases import FPDEEP_GOPS, Case, print_table, results
+from cases import FPDEEP_GOPS, Case, results
+from common import print_table
 from matplotlib.figure import Figure
 
 CURVE = (15, 32, 64, 100)
@@ -38,8 +39,8 @@ def main(folder: str, jobs: str = "1") -> None:
         [
             c.model,
             c.options["boards"],
-            round(found[c.name]["simulated"]),
-            round(found[c.name]["predicted"]),
+            round(found[c.name].simulated),
+            round(found[c.name].predicted),
             FPDEEP_GOPS[c.model] if c.options["boards"] == CURVE[0] else "",
         ]
         for c in cases
@@ -51,7 +52,7 @@ def main(folder: str, jobs: str = "1") -> None:
 
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
-    totals = [found[case("vgg16", boards).name]["simulated"] * boards / 1000 for boards in CURVE]
+    totals = [found[case("vgg16", boards).name].simulated * boards / 1000 for boards in CURVE]
     linear = [FPDEEP_GOPS["vgg16"] * boards / 1000 for boards in CURVE]
     axes.plot(CURVE, totals, "o-", label="gradchain (simulated)")
     axes.plot(CURVE, linear, "--", label="FPDeep's rate per board (recalled), scaled linearly")

@@ -1,4 +1,4 @@
-"""Draws the README's picture from a real plan: VGG-16 on eight U55C.
+"""Draws the README's picture, docs/chain.svg, from the plan of VGG-16 on eight U55C.
 
 python bench/picture.py
 """

@@ -1,32 +1,42 @@
-"""VGG-16's predicted rate per board on 1,024 boards, against 15. It prints docs/replicas.md's table.
+"""Prints docs/replicas.md's predicted rates of VGG-16 on 1,024 boards: by batch, and by `plan --split`.
 
-Usage: python bench/replicas.py [REPLICAS ...]
+python bench/replicas.py
 """
 
-import sys
+from collections.abc import Iterator
+
+from cases import DEFAULTS, limit_kind
+from common import Cells, print_table
 
 import gradchain
 
-BOARDS, FEW = 1024, 15
+BOARDS, REPLICAS = 1024, 16
 BATCHES = (4096, 1024, 256)
-LINK_GBPS = 125  # as in docs/performance.md
 
 
-def main(counts: list[int]) -> None:
-    print(f"| Batch | Replicas | Boards in each | Images/s | GOPS per board | Of {FEW} boards' | Limit |")
-    print("| --- " * 7 + "|")
+def batch_rows() -> Iterator[Cells]:
     for batch in BATCHES:
-        few = 0.0
-        for replicas, boards in ((1, FEW), *((count, BOARDS // count) for count in counts)):
-            plan = gradchain.plan(
-                "vgg16", boards=boards, replicas=replicas, batch_size=batch, link_gbps=LINK_GBPS
-            )
-            few = few or plan.gops_per_board
-            figures = (batch, replicas, boards, plan.images_per_second, plan.gops_per_board)
-            cells = [f"{figure:,.0f}" for figure in figures]
-            cells += [f"{plan.gops_per_board / few:.0%}", plan.limit.partition(":")[0]]
-            print(f"| {' | '.join(cells)} |", flush=True)
+        options = DEFAULTS | {"batch_size": batch}
+        few = gradchain.plan("vgg16", **options)
+        many = gradchain.plan("vgg16", **options | {"boards": BOARDS // REPLICAS, "replicas": REPLICAS})
+        for plan in (few, many):
+            chains = plan.replicas, len(plan.boards)
+            share = f"{plan.gops_per_board / few.gops_per_board:.0%}"
+            yield batch, *chains, plan.images_per_second, plan.gops_per_board, share, limit_kind(plan.limit)
+
+
+def split_rows() -> Iterator[Cells]:
+    for split in gradchain.split("vgg16", **DEFAULTS | {"boards": BOARDS, "batch_size": BATCHES[0]}):
+        yield (
+            split.replicas,
+            split.boards,
+            split.images_per_second,
+            split.gops_per_board,
+            limit_kind(split.limit),
+        )
 
 
 if __name__ == "__main__":
-    main([int(count) for count in sys.argv[1:]] or [16])
+    figures = ["Replicas", "Boards in each", "Images/s", "GOPS per board"]
+    print_table("By batch, predicted", ["Batch", *figures, "Of 15 boards'", "Limit"], batch_rows())
+    print_table(f"`--split` at batch {BATCHES[0]:,}, predicted", [*figures, "Limit"], split_rows())

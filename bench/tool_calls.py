@@ -2,10 +2,12 @@
 
 import json
 import os
-import resource
+import random
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+
+from common import cpu_seconds
 
 import gradchain
 
@@ -13,18 +15,14 @@ SEED = int(os.environ.get("BENCH_SEED", "0"))
 BATCH = 32
 
 
-def _cpu_seconds() -> float:
-    """Of every thread, and of the compilers that have ended."""
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-
-
 @contextmanager
 def timed(**result):
-    start = _cpu_seconds()
+    """Look a function of gradchain up before this, since the first use imports it."""
+    start = cpu_seconds()
     try:
         yield result
     finally:
-        Path("result.json").write_text(json.dumps(result | {"call": _cpu_seconds() - start}))
+        Path("result.json").write_text(json.dumps(result | {"call": cpu_seconds() - start}))
 
 
 def command(*words: str) -> None:
@@ -49,19 +47,14 @@ def command(*words: str) -> None:
 
 def _network(name: str):
     """A built-in one, or a small CNN of drawn widths."""
-    import random
+    from networks import vgg_like
 
-    from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, ReLU
     from gradchain.hwgen.graph.builtin import builtin
 
     if name != "drawn":
         return builtin(name)
-    draw, layers = random.Random(SEED).randint, []
-    for at, least in enumerate((6, 12)):
-        layers += [Conv(f"conv{at}", draw(least, 3 * least), 3, padding=1), ReLU(f"relu{at}")]
-        layers.append(MaxPool(f"pool{at}", 2))
-    head = (Flatten("flatten"), Dense("hidden", draw(20, 60)), ReLU("relu"), Dense("classes", 10))
-    return Network(name, (1, 28, 28), (*layers, *head))
+    draw = random.Random(SEED).randint
+    return vgg_like(name, (1, 28, 28), [[draw(6, 18)], [draw(12, 36)]], [draw(20, 60)])
 
 
 def write_samples(count: str, folder: str) -> None:
@@ -76,9 +69,8 @@ def generate_drawn() -> None:
 
 
 def plan_drawn() -> None:
-    import random
-
-    from cases import DEFAULTS, awkward
+    from cases import DEFAULTS
+    from networks import awkward
 
     draw, plan = random.Random(SEED).randint, gradchain.plan
     blocks = [[draw(least, 2 * least) for _ in range(draw(2, 3))] for least in (40, 80, 160, 300, 300)]
@@ -88,13 +80,12 @@ def plan_drawn() -> None:
 
 
 def plan_perceptron(depth: str, boards: str) -> None:
-    from gradchain.hwgen.graph import Dense, Network, ReLU
+    from networks import perceptron
 
-    plan = gradchain.plan
-    layers = [layer for at in range(int(depth)) for layer in (Dense(f"fc{at}", 32), ReLU(f"relu{at}"))]
+    network, plan = perceptron(int(depth)), gradchain.plan
     try:
         with timed():
-            plan(Network("perceptron", (32, 1, 1), (*layers, Dense("classes", 10))), boards=int(boards))
+            plan(network, boards=int(boards))
     except gradchain.InputError as refusal:
         print(refusal, file=sys.stderr)
         sys.exit(2)
@@ -121,12 +112,9 @@ def approximate_drawn() -> None:
 
 
 def train_pytorch(name: str, steps: int = 200) -> None:
-    from reference import pytorch_step
+    from peer import pytorch_step
 
-    from gradchain.host.data import Samples
-
-    images = _images(BATCH)
-    step = pytorch_step(_network(name), Samples(images.transpose(0, 2, 3, 1) / 256, images[:, 0, 0, 0] % 10))
+    step = pytorch_step(_network(name), BATCH)
     step()
     with timed(images=steps * BATCH):
         for _ in range(steps):
@@ -136,9 +124,10 @@ def train_pytorch(name: str, steps: int = 200) -> None:
 def predict_hls4ml(count: int = 500) -> None:
     """Its C simulation, with its default types and streams between the layers."""
     import hls4ml
-    from emulator import lenet5
+    from peer import Peer
+    from torch import nn
 
-    net = lenet5().eval()
+    net = nn.Sequential(*Peer(_network("lenet5")).layers).eval()
     config = hls4ml.utils.config_from_pytorch_model(net, (1, 28, 28), channels_last_conversion="internal")
     model = hls4ml.converters.convert_from_pytorch_model(
         net, hls_config=config, backend="Vitis", io_type="io_stream", output_dir="hls4ml.project"
