@@ -31,7 +31,9 @@ def wire_ends(manifest: Manifest) -> list[tuple[WireEnd, WireEnd]]:
     ends = []
     for wire in manifest.wires:
         source, sink = streams[wire.source], streams[wire.sink]
-        near, far = (_TO_LATER_BOARD, _TO_EARLIER_BOARD)[:: 1 if source.board < sink.board else -1]
+        near, far = _TO_LATER_BOARD, _TO_EARLIER_BOARD
+        if source.board > sink.board:
+            near, far = far, near
         ends.append(
             (WireEnd(f"{wire.name}_out", source, True, near), WireEnd(f"{wire.name}_in", sink, False, far))
         )

@@ -59,7 +59,7 @@ class _Project:
         credited = {
             stream
             for kernel in kernels
-            if not kernel.dram
+            if kernel.name in steps
             for port, stream in kernel.outputs.items()
             if port in steps[kernel.name].asks_room
         }

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gradchain.hwgen.manifest import BoardSummary
-from gradchain.hwgen.vitis.reports import over_plan
+from gradchain.hwgen.routed import over_plan
 
 
 def read_aoc_reports(work: Path, planned: BoardSummary, clock_mhz: float) -> tuple[int, list[str]]:

@@ -6,7 +6,7 @@ cannot: the signature, constants at file scope, unrolling, and the names that Op
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gradchain.hwgen.errors import InputError
 
@@ -19,6 +19,12 @@ _RESERVED = re.compile(
     r"\b(kernel|channel|pipe|global|local|constant|private|generic|read_only|write_only|read_write"
     r"|half|restrict|vec_step|u(char|short|int|long))\b"
 )
+_RESPELLINGS: tuple[tuple[re.Pattern[str] | str, str], ...] = (
+    (_RESERVED, r"gc_\g<0>"),
+    (r"\bfor\b", "UNROLLED for"),
+    (r"\bstatic_assert\b", "_Static_assert"),
+    (r"(?i)\b(\d\w*l)l(u?)\b", r"\1\2"),  # `long` has 64 bits, and `long long` is reserved
+)
 _STREAM_USE = re.compile(r"\b(READ|POLL|WRITE|ROOM)(\s*\(\s*)(\w+)")
 _WITH_CREDITS = {"READ": "READ_AND_CREDIT", "POLL": "POLL_AND_CREDIT", "WRITE": "WRITE_AND_DEBIT"}
 _DISTANCE = re.compile(r"\bRAM\s*\([^;]*?,\s*(\w+)\s*,\s*\[[^;]*\]\s*,([^;]*)\)\s*;")
@@ -30,6 +36,16 @@ class Translation:
     names: tuple[str, ...]  # declared at file scope
     guards: tuple[str, ...]  # macros that it defines
     includes: tuple[str, ...]  # as the C++ names them
+
+
+@dataclass
+class _Directives:
+    """What becomes of a file's lines for the preprocessor."""
+
+    edits: list[Edit] = field(default_factory=list)
+    guards: list[str] = field(default_factory=list)
+    includes: list[str] = field(default_factory=list)
+    ending: str = ""  # of the file
 
 
 class Source:
@@ -85,30 +101,32 @@ class Source:
         for start, end in self._declarations():
             names += _declared(self._code[start:end])
             edits += self._constant(start, end)
-        guards, includes, ending = [], [], ""
-        for line in _DIRECTIVE.finditer(self._uncommented):
-            written = self._text[line.start() : line.end()]
-            if re.search(r'pragma\s+HLS\b|include\s*"kernel\.h"', written):
-                edits.append((*line.span(), ""))
-            elif included := re.search(r'include\s*"([^"]+)"', written):
-                includes.append(included[1])
-                edits.append((*line.span(), f'#include "{opencl_name(included[1])}"\n'))
-            elif re.search(r"pragma\s+once\b", line[0]):
-                # Once for each kernel, and all of a board's kernels are compiled as one file.
-                guards.append(re.sub(r"\W", "_", f"gc_{self._name}").upper())
-                edits.append((*line.span(), f"#ifndef {guards[-1]}\n#define {guards[-1]}\n"))
-                ending = "\n#endif\n"
-            elif defined := re.search(r"#\s*define\s+(\w+)", line[0]):
-                guards.append(defined[1])
-        for pattern, respelt in (
-            (_RESERVED, r"gc_\g<0>"),
-            (r"\bfor\b", "UNROLLED for"),
-            (r"\bstatic_assert\b", "_Static_assert"),
-            (r"(?i)\b(\d\w*l)l(u?)\b", r"\1\2"),  # `long` has 64 bits, and `long long` is reserved
-        ):
+        directives = self._directives()
+        edits += directives.edits
+        for pattern, respelt in _RESPELLINGS:
             edits += [(*found.span(), found.expand(respelt)) for found in re.finditer(pattern, self._code)]
         declared = tuple(_spelt(name) for name in dict.fromkeys(names) if name != kernel)
-        return Translation(_edited(self._text, edits) + ending, declared, tuple(guards), tuple(includes))
+        text = _edited(self._text, edits) + directives.ending
+        return Translation(text, declared, tuple(directives.guards), tuple(directives.includes))
+
+    def _directives(self) -> _Directives:
+        found = _Directives()
+        for line in _DIRECTIVE.finditer(self._uncommented):
+            written = self._text[line.start() : line.end()]  # with its strings
+            if re.search(r'pragma\s+HLS\b|include\s*"kernel\.h"', written):
+                found.edits.append((*line.span(), ""))
+            elif included := re.search(r'include\s*"([^"]+)"', written):
+                found.includes.append(included[1])
+                found.edits.append((*line.span(), f'#include "{opencl_name(included[1])}"\n'))
+            elif re.search(r"pragma\s+once\b", line[0]):
+                # Once for each kernel, and all of a board's kernels are compiled as one file.
+                guard = re.sub(r"\W", "_", f"gc_{self._name}").upper()
+                found.guards.append(guard)
+                found.edits.append((*line.span(), f"#ifndef {guard}\n#define {guard}\n"))
+                found.ending = "\n#endif\n"
+            elif defined := re.search(r"#\s*define\s+(\w+)", line[0]):
+                found.guards.append(defined[1])
+        return found
 
     def _declarations(self) -> Iterator[tuple[int, int]]:
         """Where each one at file scope lies. A function's ends with its body, and any other's with `;`."""

@@ -32,7 +32,8 @@ def vitis_files(plan: Plan, templates: Templates, earlier: Mapping[str, str]) ->
     by_folder = defaultdict(list)
     for name in (*earlier, *files):
         by_folder[name.partition("/")[0]].append(name)
-    for board in [*boards, *([self_test_units(card, linked=len(boards) > 1)] if card.platform else [])]:
+    self_test = [self_test_units(card, linked=len(boards) > 1)] if card.platform else []
+    for board in boards + self_test:
         known = [*by_folder[board.name], *by_folder["include"], *by_folder["vitis"]]
         own = _board_files(card, board, templates, known)
         check_board(card, board, own | {name: earlier[name] for name in by_folder[board.name]})
@@ -76,7 +77,7 @@ def cut_boards(plan: Plan) -> Iterator[BoardUnits]:
 def _board_files(
     card: Board, board: BoardUnits, templates: Templates, known: Iterable[str]
 ) -> dict[str, str]:
-    values = {"card": card, "board": board, "ends": board.ends}
+    values = {"card": card, "board": board, "connections": board.connections}
     files = {
         f"units/{unit.name}.cpp": templates.render(
             f"vitis/units/{unit.template}.cpp.j2", unit=unit, **values, **unit.values

@@ -6,11 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from gradchain.hwgen.manifest import BoardSummary
+from gradchain.hwgen.routed import TITLES, over_plan
 
-# The estimate is not exact, and the plan leaves out the link cores and the memory's interconnect.
-_MARGIN = 1.1
-_LEAST = {"dsp": 16, "bram": 16, "uram": 4, "lut": 20_000}
-_TITLES = {"dsp": "DSP", "bram": "BRAM", "uram": "URAM", "lut": "LUT"}
 _VIVADO_ROWS = {
     "dsp": "DSPs|DSP Slices",
     "bram": "Block RAM Tile",
@@ -83,7 +80,7 @@ def _linked_use(text: str) -> dict[str, float]:
         raise ValueError("it lists none of the board's dies")
     return {
         key: sum(float(row[heading.index(title)].partition("[")[0]) for row in dies.values())
-        for key, title in _TITLES.items()
+        for key, title in TITLES.items()
         if title in heading
     }
 
@@ -100,10 +97,3 @@ def _routed_use(text: str) -> dict[str, float]:
     if "lut" not in found:
         raise ValueError("it counts no LUTs")
     return found
-
-
-def over_plan(used: dict[str, float], planned: BoardSummary) -> Iterator[str]:
-    for key, count in used.items():
-        allowed = getattr(planned, key)
-        if count > _MARGIN * allowed + _LEAST[key]:
-            yield f"{count:,.0f} {_TITLES[key]}s are routed, and the plan has {allowed:,.0f}"

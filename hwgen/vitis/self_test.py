@@ -6,25 +6,38 @@ from gradchain.hwgen.plan.links.protocol import WORD
 from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.vitis.description import QSFP
 from gradchain.hwgen.vitis.memory import bank_bytes, host_bank
-from gradchain.hwgen.vitis.units import BoardUnits, Cable, Port, Unit
+from gradchain.hwgen.vitis.units import BoardUnits, Cable, Port, Unit, control_unit
 
 _TESTED_BYTES = 2**27  # of each bank
-_RESULT = "uint32_t *memory"
+_HBM_STRIDE = 8  # an HBM has too few ports for a probe of each bank, but this reaches each stack
 
 
 def self_test_units(card: Board, *, linked: bool) -> BoardUnits:
-    slr, bank = card.network_die, host_bank(card)
-    units = [Unit(f"{SELF_TEST}_control", "control", slr, (), ("uint8_t *memory", "uint32_t halt"), bank)]
-    cables = []
-    for qsfp in QSFP.values() if linked else ():
-        sent, received = (Stream(f"qsfp{qsfp}_{way}", 0, "uint32_t", WORD, 2) for way in ("tx", "rx"))
-        cables.append(Cable(qsfp, sent, received))
-        ports = (Port(received, True, card.link == "ethernet"), Port(sent, False, card.link == "ethernet"))
-        arguments = (_RESULT, "uint32_t board", "uint32_t frames", "uint32_t cycles")
-        units.append(Unit(f"probe_link{qsfp}", "probe_link", slr, ports, arguments, bank))
-    # An HBM has too few ports for a probe of each bank, so it gets one in every eighth, and so in each stack.
-    for index in range(card.banks - 1, -1, -8 if card.memory == "HBM" else -1) if card.dram_gib else ():
-        size, home = min(_TESTED_BYTES, bank_bytes(card) // 2), index % card.dies * (card.memory == "DDR")
-        name, takes = f"probe_{card.memory}{index}", ("Line *memory", "uint32_t lines", "uint32_t seed")
-        units.append(Unit(name, "probe_memory", home, (), takes, f"{card.memory}[{index}]", size))
-    return BoardUnits(SELF_TEST, tuple(units), tuple(cables))
+    cables = tuple(_cable(qsfp) for qsfp in QSFP.values() if linked)
+    stride = _HBM_STRIDE if card.memory == "HBM" else 1
+    banks = range(card.banks - 1, -1, -stride) if card.dram_gib else ()
+    probes = [_link_probe(card, cable) for cable in cables] + [_memory_probe(card, bank) for bank in banks]
+    return BoardUnits(SELF_TEST, (control_unit(card, SELF_TEST), *probes), cables)
+
+
+def _cable(qsfp: int) -> Cable:
+    return Cable(qsfp, *(Stream(f"qsfp{qsfp}_{way}", 0, "uint32_t", WORD, 2) for way in ("tx", "rx")))
+
+
+def _link_probe(card: Board, cable: Cable) -> Unit:
+    udp = card.link == "ethernet"
+    ports = (Port(cable.received, True, udp), Port(cable.sent, False, udp))
+    arguments = ("uint32_t *memory", "uint32_t board", "uint32_t frames", "uint32_t cycles")
+    return Unit(f"probe_link{cable.qsfp}", "probe_link", card.network_die, ports, arguments, host_bank(card))
+
+
+def _memory_probe(card: Board, bank: int) -> Unit:
+    return Unit(
+        f"probe_{card.memory}{bank}",
+        "probe_memory",
+        slr=bank % card.dies if card.memory == "DDR" else 0,
+        ports=(),
+        arguments=("Line *memory", "uint32_t lines", "uint32_t seed"),
+        bank=f"{card.memory}[{bank}]",
+        dram_bytes=min(_TESTED_BYTES, bank_bytes(card) // 2),
+    )

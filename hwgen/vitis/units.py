@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
+from gradchain.hwgen.boards import Board
 from gradchain.hwgen.plan.circuit import DEPTH
 from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div, power_of_two
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.rtl.buses import PAGE_BYTES
 from gradchain.hwgen.vitis.memory import Group, banks_of, group_movers, host_bank, slr_of
 
 _EDGE_DEPTH = 2  # of a stream whose planned FIFO is in another unit
-_PAGE = 4096  # bytes
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Port:
 @dataclass(frozen=True)
 class Unit:
     name: str
-    template: str  # under templates/vitis
+    template: str  # in templates/vitis/units
     slr: int
     ports: tuple[Port, ...]
     arguments: tuple[str, ...] = ()  # that the host sets. They come first, and none is a VHDL keyword
@@ -51,9 +52,26 @@ class Unit:
         return f'extern "C" void {self.name}(\n    ' + ",\n    ".join((*self.arguments, *streams)) + ")"
 
 
+class End(NamedTuple):
+    unit: Unit
+    port: Port
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A stream at the edge of a unit. One to a cable, or to a host with no platform, has a single end."""
+
+    writer: End | None = None
+    reader: End | None = None
+
+    @property
+    def is_inside(self) -> bool:
+        return bool(self.writer and self.reader)
+
+
 @dataclass(frozen=True)
 class Cable:
-    """A board's end of one."""
+    """A board's end of a cable."""
 
     qsfp: int
     sent: Stream
@@ -67,19 +85,20 @@ class BoardUnits:
     cables: tuple[Cable, ...]
 
     @property
-    def ends(self) -> dict[str, dict[bool, tuple[Unit, Port]]]:
-        """By stream, and then by whether it is the end that reads."""
-        found: dict[str, dict[bool, tuple[Unit, Port]]] = {}
+    def connections(self) -> dict[str, Connection]:
+        """By stream."""
+        found: dict[str, dict[str, End]] = {}
         for unit in self.units:
             for port in unit.ports:
-                found.setdefault(port.stream.name, {})[port.is_input] = (unit, port)
-        return found
+                side = "reader" if port.is_input else "writer"
+                found.setdefault(port.stream.name, {})[side] = End(unit, port)
+        return {name: Connection(**ends) for name, ends in found.items()}
 
     @property
     def dram_bases(self) -> list[tuple[Unit, int]]:
         """Each memory unit's first byte, where no runtime hands out the memory."""
         users = [unit for unit in self.units if unit.dram_bytes]
-        sizes = (ceil_div(unit.dram_bytes, _PAGE) * _PAGE for unit in users)
+        sizes = (ceil_div(unit.dram_bytes, PAGE_BYTES) * PAGE_BYTES for unit in users)
         return list(zip(users, accumulate(sizes, initial=0), strict=False))
 
 
@@ -91,30 +110,46 @@ def cut_board(
     cables: Sequence[Cable],
 ) -> BoardUnits:
     """`host_ports` are as the host's movers see them. Only a platform has those, and a control unit."""
-    name, hosted = f"board{kernels[0].board}", request.board.platform is not None
-    host_ports = host_ports if hosted else ()
-    groups = group_movers(request, period, [k for k in kernels if k.dram], taken=len(host_ports) + hosted)
-    served = [*_movers(request, host_ports), *_memories(request, name, groups)]
-    gates = {}  # a mover from the host cannot give up a write, so its halt goes to the die that it feeds
+    card, number = request.board, kernels[0].board
+    name, hosted = f"board{number}", card.platform is not None
+    movers = [_host_mover(card, port) for port in host_ports] if hosted else []
+    stores = [kernel for kernel in kernels if kernel.dram]
+    groups = group_movers(request, period, stores, taken=len(movers) + hosted)
+    started = [*movers, *_memories(card, name, groups)]  # by the host, if there is one
+    gates: dict[str, Stream] = {}
     if hosted:
-        halts = [Stream(f"{unit.name}_halt", kernels[0].board, "uint8_t", 1, _EDGE_DEPTH) for unit in served]
-        for index, (unit, halt) in enumerate(zip(served, halts, strict=True)):
-            if unit.ports[0].is_input:
-                served[index] = replace(unit, ports=(*unit.ports, Port(halt, True)))
-            else:
-                gates[unit.ports[0].stream.name] = halt
-        arguments = ("uint8_t *memory", "uint32_t halt")
-        ports = tuple(Port(halt, False) for halt in halts)
-        slr = slr_of(request.board, 0)
-        served.append(Unit(f"{name}_control", "control", slr, ports, arguments, host_bank(request.board)))
-    udp = hosted and request.board.link == "ethernet"
+        halts = [Stream(f"{unit.name}_halt", number, "uint8_t", 1, _EDGE_DEPTH) for unit in started]
+        started, gates = _halted(started, halts)
+        started.append(control_unit(card, name, halts))
+    udp = hosted and card.link == "ethernet"
     datagrams = {end.name for cable in cables for end in (cable.sent, cable.received) if udp}
-    dies = _dies(request, name, [kernel for kernel in kernels if not kernel.dram], datagrams, gates)
-    return BoardUnits(name, (*dies, *served), tuple(cables))
+    dies = _dies(card, name, [kernel for kernel in kernels if not kernel.dram], datagrams, gates)
+    return BoardUnits(name, (*dies, *started), tuple(cables))
+
+
+def control_unit(card: Board, name: str, halts: Sequence[Stream] = ()) -> Unit:
+    """Gives the bitstream's identity, and passes the host's halt on."""
+    ports, arguments = tuple(Port(halt, False) for halt in halts), ("uint8_t *memory", "uint32_t halt")
+    return Unit(f"{name}_control", "control", slr_of(card, 0), ports, arguments, host_bank(card))
+
+
+def _halted(units: Sequence[Unit], halts: Sequence[Stream]) -> tuple[list[Unit], dict[str, Stream]]:
+    """The units with ports for their halts, and the halts that go to dies instead, by the stream gated.
+
+    A mover from the host cannot give up a write, so its halt goes to the die that it feeds.
+    """
+    halted, gates = [], {}
+    for unit, halt in zip(units, halts, strict=True):
+        if unit.ports[0].is_input:
+            halted.append(replace(unit, ports=(*unit.ports, Port(halt, True))))
+        else:
+            halted.append(unit)
+            gates[unit.ports[0].stream.name] = halt
+    return halted, gates
 
 
 def _dies(
-    request: Request, name: str, kernels: Sequence[Kernel], datagrams: set[str], halts: Mapping[str, Stream]
+    card: Board, name: str, kernels: Sequence[Kernel], datagrams: set[str], halts: Mapping[str, Stream]
 ) -> Iterator[Unit]:
     writers = {stream.name: kernel for kernel in kernels for stream in kernel.outputs.values()}
 
@@ -142,19 +177,17 @@ def _dies(
             *(Port(halts[stream.name], True) for stream in entering if stream.name in halts),
         )
         values = {"fifos": (*entering, *written.values()), "halts": halts}
-        slr = slr_of(request.board, die)
+        slr = slr_of(card, die)
         yield Unit(f"{name}_die{die}", "die", slr, ports, kernels=tuple(own), values=values)
 
 
-def _movers(request: Request, ports: Sequence[Port]) -> Iterator[Unit]:
-    for port in ports:
-        arguments = (f"{'' if port.is_input else 'const '}Line *memory", "uint32_t beats")
-        slr, bank = slr_of(request.board, 0), host_bank(request.board)
-        yield Unit(f"move_{port.stream.name}", "move", slr, (port,), arguments, bank)
+def _host_mover(card: Board, port: Port) -> Unit:
+    arguments = (f"{'' if port.is_input else 'const '}Line *memory", "uint32_t beats")
+    return Unit(f"move_{port.stream.name}", "move", slr_of(card, 0), (port,), arguments, host_bank(card))
 
 
-def _memories(request: Request, name: str, groups: Sequence[Group]) -> Iterator[Unit]:
-    for index, (group, bank) in enumerate(zip(groups, banks_of(request.board, groups), strict=True)):
+def _memories(card: Board, name: str, groups: Sequence[Group]) -> Iterator[Unit]:
+    for index, (group, bank) in enumerate(zip(groups, banks_of(card, groups), strict=True)):
         ports = tuple(
             port
             for mover in group.movers
@@ -165,6 +198,5 @@ def _memories(request: Request, name: str, groups: Sequence[Group]) -> Iterator[
             )
         )
         arguments = (f"ap_uint<{group.bits}> *memory",)
-        slr = slr_of(request.board, group.die)
-        values = {"group": group}
+        slr, values = slr_of(card, group.die), {"group": group}
         yield Unit(f"{name}_dram{index}", "dram", slr, ports, arguments, bank, group.bytes, values=values)

@@ -12,7 +12,7 @@ from gradchain.hwgen.design import design_files
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.render import TEMPLATES
-from gradchain.hwgen.vitis import memory, rules
+from gradchain.hwgen.vitis import link_rules, memory
 from gradchain.hwgen.vitis.directives import with_directives
 from gradchain.hwgen.vitis.project import cut_boards
 from gradchain.hwgen.vitis.rules import broken_rules
@@ -30,6 +30,8 @@ FAULTS = [
     (DIE, r"  LEAVE\(reports,.*\n", "", "reports has 1 writers and 0 readers"),
     (DIE, r"  FIFO\(labels,.*\n", "", "uses labels, which it does not declare"),
     (DIE, r"TASK\(board0_dispatch", "TASK(other", "starts other"),
+    (DIE, r"TASK\(board0_dispatch.*", "TASK();", "starts a task with no name"),
+    (DIE, r"FIFO\(labels, uint16_t", "FIFO(labels, label_t", "labels has lanes of label_t"),
     (DIE, r"FIFO\(labels, uint16_t, 1,", "FIFO(labels, uint16_t, 392,", "labels is 6272 bits wide"),
     (DIE, r"(FIFO\(labels, uint16_t, 1,) \d+", r"\1 1", "labels has a depth of 1"),
     (DIE, r"Word<16>> &labels_port", "Word<4096>> &labels_port", "labels_port is 4096 bits wide"),
@@ -47,6 +49,10 @@ FAULTS = [
     (LINK, r"HBM\[0\]", "HBM[32]", "a bank that is not there"),
     (LINK, r"HBM\[0\]", "DDR[0]", "a bank that is not there"),
     (LINK, r"sp=move_labels.*\n", "", "move_labels.memory has no sp line"),
+    (LINK, "nk=move_labels:1:move_labels", "nk=move_labels:1", "the form nk=KERNEL:COUNT:NAMES"),
+    (LINK, r"(stream_connect=[\w.]+):.*", r"\1", "the form stream_connect=WRITER:READER"),
+    (LINK, r"\.memory:", ".memory ", "the form sp=ARGUMENT:BANK"),
+    ("place.cfg", ":SLR", " SLR", "the form slr=UNIT:SLR"),
     ("place.cfg", "SLR1", "SLR3", "a die that is not there"),
 ]
 
@@ -63,7 +69,7 @@ def test_a_planted_fault_is_named(file, old, new, message):
 def test_a_bank_that_is_too_small_and_too_many_ports(monkeypatch):
     card, board, files = project()
     monkeypatch.setitem(memory.MAX_PORTS, "HBM", 4)
-    monkeypatch.setattr(rules, "MAX_BUFFER_BYTES", 1)
+    monkeypatch.setattr(link_rules, "MAX_BUFFER_BYTES", 1)
     problems = "\n".join(broken_rules(card.model_copy(update={"dram_gib": 1e-7}), board, files))
     assert "from HBM[1] cannot hold" in problems and "XRT's largest buffer" in problems
     assert re.search(r"HBM has \d+ ports; the limit is 4", problems)
