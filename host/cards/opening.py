@@ -1,6 +1,7 @@
 """Finds a design's cards, loads them and starts them. What one vendor does differently is in a `Vendor`."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -88,7 +89,7 @@ class Cards:
         """Only where the chain's first board is among these. Closing the streams halts them all."""
         first = self.running[0]
         assert first.card.number == 0
-        with _failing_as(first.card):
+        with failing_as(first.card):
             return HostStreams(first.context, first.card.device, first.program, self._manifest, self)
 
     def look(self) -> Outside:
@@ -144,14 +145,9 @@ def open_cards(
     opened = Cards(vendor, manifest)
     try:
         for card, wanted in zip(cards, identities, strict=True):
-            with _failing_as(card):
-                loaded = load(card)
-                if (found := vendor.identity(loaded)) != wanted:
-                    raise InputError(
-                        f"{card.bitstream} is not this design's {card.board.name}: the card says that it was "
-                        f"built from sources {found[:12]!r}, and these are {wanted[:12]!r}. "
-                        f"Delete it, and run {_command(design, card.board)}."
-                    )
+            with failing_as(card):
+                loaded = _load(card)
+                _check_identity(vendor, loaded, wanted)
                 opened.running.append(loaded)
                 vendor.start(loaded)
         together()
@@ -164,7 +160,7 @@ def open_cards(
 def find_cards(
     design: Path, manifest: Manifest, vendor: Vendor, cluster: Cluster, numbers: Sequence[int]
 ) -> list[Card]:
-    """A board takes the card that the cluster file names, or else the first free one of its kind."""
+    """A board takes the card that the cluster file names, or else a free one: first those of its kind."""
     devices = list(vendor.devices())
     addresses = [vendor.address(device).lower() for device in devices]
     listing = "; ".join(f"{n}: {device.name} {addresses[n]}".strip() for n, device in enumerate(devices))
@@ -194,7 +190,7 @@ def find_cards(
     ]
 
 
-def load(card: Card) -> LoadedCard:
+def _load(card: Card) -> LoadedCard:
     context = cl.Context([card.device])
     program = cl.Program(context, [card.device], [card.bitstream.read_bytes()]).build()
     return LoadedCard(card, context, program)
@@ -232,13 +228,30 @@ def _checked_identities(
             fault = "is missing" if state == "missing" else "was not built from these sources"
             problems.append(f"{bitstream.relative_to(design)} {fault}")
     if problems:
-        command = _command(design, manifest.boards[0])
+        command = _build_command(design, vendor, manifest.boards[0])
         raise InputError(f"In {design}, {'; '.join(dict.fromkeys(problems))}. Run {command}.")
     return identities
 
 
-def _command(design: Path, board: TopLevel) -> str:
-    return f"`make -C {design} {SELF_TEST if board.name == SELF_TEST else 'hw'}`"
+def _check_identity(vendor: Vendor, loaded: LoadedCard, wanted: str) -> None:
+    card = loaded.card
+    if (found := vendor.identity(loaded)) != wanted:
+        raise InputError(
+            f"{card.bitstream} is not this design's {card.board.name}: the card says that it was "
+            f"built from sources {found[:12]!r}, and these are {wanted[:12]!r}. "
+            f"Delete it, and run {_build_command(card.design, vendor, card.board)}."
+        )
+
+
+def make_command(design: Path, goal: str) -> str:
+    """For a message."""
+    return f"`{shlex.join(['make', '-C', str(design), goal])}`"
+
+
+def _build_command(design: Path, vendor: Vendor, board: TopLevel) -> str:
+    if board.name == SELF_TEST:
+        return make_command(design, SELF_TEST)
+    return make_command(design, "hw_emu" if vendor.simulated else "hw")
 
 
 def _timeout(manifest: Manifest) -> float:
@@ -248,7 +261,8 @@ def _timeout(manifest: Manifest) -> float:
 
 
 @contextmanager
-def _failing_as(card: Card) -> Iterator[None]:
+def failing_as(card: Card) -> Iterator[None]:
+    """Turns the runtime's errors into a RunError that names the card."""
     try:
         yield
     except (cl.Error, OSError, RuntimeError) as error:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from gradchain.host.cards.opening import LoadedCard, open_cards
-from gradchain.host.cards.xrt import Call, Xrt
+from gradchain.host.cards.xrt import Xrt
+from gradchain.host.cards.xrt_call import LINE_BYTES, Call
 from gradchain.host.cluster.file import Cluster, sides
 from gradchain.hwgen.bitstreams import SELF_TEST
 from gradchain.hwgen.manifest import Manifest
@@ -15,8 +16,7 @@ from gradchain.hwgen.vitis.description import QSFP, read_project
 
 _LINK_CYCLES = 10**9  # a few seconds, so that neighbours overlap
 _LINK_FRAMES = _LINK_CYCLES // 128  # of 32 cycles each: the sender ends long before its peer stops listening
-_SECONDS = 60
-_LINE_BYTES = 64
+_SECONDS = 60  # for a probe to end
 _MOST_FAULTS = 1e-6  # of a cable's words. Links repair them, but more mean a bad cable
 
 
@@ -43,8 +43,8 @@ def run_self_test(
 ) -> list[Probe]:
     """`boards` and `together` are as for `open_cards`."""
     tops = tuple(board.model_copy(update={"name": SELF_TEST}) for board in manifest.boards)
-    manifest = manifest.model_copy(update={"boards": tops})
-    with open_cards(design, manifest, _SelfTest(manifest), cluster, boards, together=together) as cards:
+    probing = manifest.model_copy(update={"boards": tops})
+    with open_cards(design, probing, _SelfTest(manifest), cluster, boards, together=together) as cards:
         # Ports with no neighbour listen too: a serial link that was cabled there would stall its sender.
         facing = {loaded.card.number: sides(loaded.card.number, len(tops)) for loaded in cards.running}
         calls = {
@@ -64,7 +64,7 @@ def run_self_test(
 
 def _probe_link(loaded: LoadedCard, port: int, *, speaks: bool) -> Call:
     frames = _LINK_FRAMES if speaks else 0
-    return Call(loaded, f"probe_link{port}", _LINE_BYTES, loaded.card.number, frames, _LINK_CYCLES)
+    return Call(loaded, f"probe_link{port}", LINE_BYTES, loaded.card.number, frames, _LINK_CYCLES)
 
 
 def judge_link(board: int, port: int, peer: int, answer: Sequence[int]) -> Probe:
@@ -80,7 +80,7 @@ def judge_link(board: int, port: int, peer: int, answer: Sequence[int]) -> Probe
 def _memories(loaded: LoadedCard) -> Iterator[Probe]:
     card = loaded.card
     for name, size in read_project(card.design / SELF_TEST).dram_bytes.items():
-        lines = size // _LINE_BYTES
+        lines = size // LINE_BYTES
         right = _numbers(Call(loaded, name, size, lines, card.number + 1))[0]
         detail = f"{right:,} of {lines:,} lines read back right"
         yield Probe(card.number, name.removeprefix("probe_"), right == lines, detail)

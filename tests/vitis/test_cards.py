@@ -1,3 +1,5 @@
+"""The host's side of Alveo cards: with stand-ins for the cards, and with XRT in its no-op mode."""
+
 import json
 import os
 import subprocess
@@ -5,15 +7,19 @@ import sys
 from ipaddress import IPv4Address
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from vitis.projects import make, small_design
 from vitis.xclbin import metadata_xclbin
 
 import gradchain
+from gradchain.host.cards.link_cores import vnx_steps
 from gradchain.host.cards.opening import Card, find_cards
-from gradchain.host.cards.xrt import Xrt, vnx_steps
+from gradchain.host.cards.xrt import Xrt
+from gradchain.host.cards.xrt_call import Call
 from gradchain.host.cluster.file import Address, Cluster, End, Place, load_cluster
 
 
@@ -99,8 +105,39 @@ def test_bitstreams_are_checked_before_any_card_is_sought(tmp_path, data):
         gradchain.InputError, match=r"board0\.xclbin was not built.*board1\.xclbin is missing"
     ):
         gradchain.train(design, data=data, device="xrt")
+
+
+def test_the_remedy_for_a_missing_bitstream_can_be_pasted(tmp_path, data, monkeypatch):
+    monkeypatch.setenv("XCL_EMULATION_MODE", "hw_emu")
+    design = small_design(tmp_path / "my design", "u55c", boards=1)
+    with pytest.raises(
+        gradchain.InputError, match=r"hw_emu\.xclbin is missing.*make -C '.*my design' hw_emu`"
+    ):
+        gradchain.train(design, data=data, device="xrt")
+
+
+def test_a_board_with_no_platform_is_neither_driven_nor_tested(tmp_path, data):
+    design = small_design(tmp_path / "ip", "vc709")
     with pytest.raises(gradchain.InputError, match="VC709 has no Vitis platform"):
-        gradchain.train(small_design(tmp_path / "ip", "vc709"), data=data, device="xrt")
+        gradchain.train(design, data=data, device="xrt")
+    with pytest.raises(gradchain.InputError, match="VC709 has no Vitis platform"):
+        gradchain.selftest(design)
+
+
+@pytest.mark.parametrize(
+    ("launch", "message"),
+    [
+        (Mock(side_effect=RuntimeError("no such unit")), r"did not start on .*\(no such unit\)"),
+        (Mock(return_value=Mock(command_execution_status=-5)), "probe ended with OpenCL's error -5"),
+        (Mock(return_value=Mock(command_execution_status=1)), "probe has not ended after 0 s"),
+    ],
+)
+def test_a_unit_that_fails_gives_no_answer(launch, message, monkeypatch):
+    for name in ("CommandQueue", "Buffer", "Kernel", "enqueue_copy"):
+        monkeypatch.setattr(cl, name, Mock())
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", launch)
+    with pytest.raises(gradchain.RunError, match=message):
+        Call(Mock(), "probe", 64).answer(0)
 
 
 @pytest.mark.slow
