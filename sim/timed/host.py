@@ -1,14 +1,9 @@
-"""The host, and the kernels that route its commands and collect its reports.
-
-These are the kernels whose data steers them, so their patterns come from the commands themselves.
-"""
+"""The host in the model: its commands, its ports and the exchange between replicas."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.host.orders import Orders
@@ -29,13 +24,12 @@ from gradchain.hwgen.commands import (
 from gradchain.hwgen.layout import beat_count
 from gradchain.hwgen.manifest import Kernel, Manifest, Replication
 from gradchain.hwgen.numbers import Factor
-from gradchain.sim.timed.library import IDENTITY, Bound, Stairs
+from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.program import Commands
+from gradchain.sim.timed.routing import add_collectors, add_dispatchers
 
 HOST, TO_HOST, ALL_REDUCE = "host", "port to the host", "all-reduce"
-DISPATCH, COLLECT = "kernels/dispatch", "kernels/collect"
-_ROUTING_CYCLES = 2
 
 
 class Host:
@@ -54,17 +48,11 @@ class Host:
             orders.banks(Operation.SEND_NEWER),
         ]
         header = _header(manifest)
-        if manifest.replication:  # the first replica has the most samples, and the last the shortest lag
-            first, last = (
-                header.share(r, manifest.summary.replicas) for r in (0, manifest.summary.replicas - 1)
-            )
-            header = replace(last, count=first.count)
         self._count, self._batch = header.count, orders.batch(header)
         self._sent = np.concatenate(self._start + [self._batch] * self._batches)
         self._reporters = len(orders.reporting)
         commanded = [kernel for kernel in manifest.kernels if kernel.endpoint]
         self._addresses = {kernel.name: address for address, kernel in enumerate(commanded)}
-        self._by_stream = {kernel.inputs["command"]: address for address, kernel in enumerate(commanded)}
         self._loaded = {
             address: beat_count(content, lanes) * lanes
             for address, (_, content, lanes) in orders.owners.items()
@@ -73,8 +61,8 @@ class Host:
         self._add_ports()
         if manifest.replication:
             self._add_exchange(manifest.replication)
-        self._add_dispatchers([kernel for kernel in manifest.kernels if kernel.template == DISPATCH])
-        self._add_collectors([kernel for kernel in manifest.kernels if kernel.template == COLLECT])
+        add_dispatchers(model, self._sent[:, -1], self._loaded)
+        add_collectors(model, len(self._start) + self._batches)
 
     def reports_after(self, batches: int) -> int:
         """The listener's steps when so many batches have their results."""
@@ -93,26 +81,26 @@ class Host:
     def _add_ports(self) -> None:
         model, manifest = self._model, self._model.manifest
         model.readers[REPORTS] = End(self.listener)
+        # The beats before the first batch, and in each.
         ports = {COMMANDS: (sum(map(len, self._start)), len(self._batch))}
         for name in (SAMPLES, LABELS):
             if (stream := model.streams.get(name)) and stream.content:
                 ports[name] = (0, self._count * beat_count(stream.content, stream.lanes))
+        rate = model.bits_per_cycle(manifest.surroundings.host_gbps)
         if OUTPUTS in manifest.to_host:
             model.readers[OUTPUTS] = End(reader := model.process(HOST))
-            rate = model.bits_per_cycle(manifest.surroundings.host_gbps)
             model.share(HOST, rate, reader, model.beat_bits(OUTPUTS))
         for port, (first, each) in ports.items():
             process = model.process(HOST)
             model.writers[port] = End(process)
+            # The first batches go at once, and then each batch's result lets another go.
             stairs = [
                 (0, first + BATCHES_IN_FLIGHT * each, 1),
                 (self.reports_after(0), 0, 1),
                 (self._reporters, each, self._batches - BATCHES_IN_FLIGHT),
             ]
             model.bound(Bound(self.listener, process, model.engine.curve(stairs)), Reason("order"))
-            model.share(
-                HOST, model.bits_per_cycle(manifest.surroundings.host_gbps), process, model.beat_bits(port)
-            )
+            model.share(HOST, rate, process, model.beat_bits(port))
 
     def _add_exchange(self, replication: Replication) -> None:
         """The other replicas are taken to keep in step with this one."""
@@ -130,50 +118,11 @@ class Host:
         model.bound(Bound(reader, adder, whole_pieces, IDENTITY, 0, delay), Reason("order"))
         model.bound(Bound(adder, writer, whole_pieces), Reason("order"))
 
-    def _end(self, process: int, stairs: Sequence[Stairs]) -> End:
-        engine = self._model.engine
-        turned = [(beats, steps, times) for steps, beats, times in stairs]
-        return End(process, engine.curve(stairs), engine.curve(turned), _ROUTING_CYCLES)
-
-    def _add_dispatchers(self, dispatchers: list[Kernel]) -> None:
-        model, addresses = self._model, self._sent[:, -1]
-        for kernel in dispatchers:
-            process = model.process(kernel.name)
-            model.readers[kernel.inputs["commands"]] = End(process)
-            local = {s: self._by_stream[s] for port, s in kernel.outputs.items() if port != "onward"}
-            for stream, address in local.items():
-                stairs, loaded = _stairs(addresses == address), self._loaded.get(address, 0)
-                stairs.insert(1, (0, loaded, 1))
-                model.writers[stream] = replace(self._end(process, stairs), capacity=loaded)
-            further = addresses > max(local.values())
-            if "onward" in kernel.outputs:
-                model.writers[kernel.outputs["onward"]] = self._end(process, _stairs(further))
-            addresses = addresses[further]
-
-    def _add_collectors(self, collectors: list[Kernel]) -> None:
-        model, further = self._model, 0
-        for kernel in reversed(collectors):
-            process = model.process(kernel.name)
-            model.writers[kernel.outputs["reports"]] = End(process, latency=_ROUTING_CYCLES)
-            answers = [further if port == "further" else 1 for port in kernel.inputs]
-            further, earlier = sum(answers), 0
-            for stream, own in zip(kernel.inputs.values(), answers, strict=True):
-                turn = [(earlier, 0, 1), (1, 1, own), (further - earlier - own, 0, 1)]
-                model.readers[stream] = self._end(process, turn * (len(self._start) + self._batches))
-                earlier += own
-
-
-def _stairs(moves: NDArray[np.bool_]) -> list[Stairs]:
-    """For steps that each move a beat or do not. The first stairs are of those that do not."""
-    changes = np.flatnonzero(np.diff(moves, prepend=False))
-    lengths = np.diff(changes, prepend=0, append=len(moves)).tolist()
-    return [(1, run % 2, length) for run, length in enumerate(lengths)]
-
 
 def _header(manifest: Manifest) -> Header:
     """A full training batch. Its exponents and factors change no kernel's timing."""
     zero = Factor(0, 0)
-    return Header(
+    header = Header(
         training=not manifest.network.forward_only,
         count=manifest.batch_size,
         first_sample=0,
@@ -184,3 +133,8 @@ def _header(manifest: Manifest) -> Header:
         parameters=defaultdict(lambda: ParameterExponents(0, 0, 0)),
         updates=defaultdict(lambda: Update(0, zero, zero, zero, zero, zero, 0, 0)),
     )
+    if not manifest.replication:
+        return header
+    # The first replica has the most samples, and the last the shortest lag.
+    replicas = manifest.replication.replicas
+    return replace(header.share(replicas - 1, replicas), count=header.share(0, replicas).count)

@@ -13,7 +13,7 @@ from gradchain.sim.timed.program import Program
 
 _SOURCES = Path(__file__).with_name("engine")
 _FLAGS = ("-std=c++17", "-O2", "-shared", "-fPIC")
-_UNITS = 1 << 30  # as in engine.cpp
+_UNITS = 1 << 30  # into which a rate or a cost of 1 is divided, as in engine.cpp
 
 Message: TypeAlias = "int | Sequence[Message]"
 Curve = int
@@ -41,6 +41,11 @@ class Bound(NamedTuple):
 class Resource(NamedTuple):
     rate: float  # in a cycle
     costs: dict[int, float]  # of a step, by process
+
+
+def resource_number(cause: int) -> int:
+    """Undoes `resource_cause` in replay.h."""
+    return OWN_PACE - 1 - cause
 
 
 @cache
@@ -119,18 +124,18 @@ class Engine:
         return cycle, bool(arrived), bool(alive)
 
     def open_accounts(self) -> None:
-        self._ask("open_accounts", 0)
+        self._ask("open_accounts")
 
     def steps(self) -> list[int]:
-        return self._ask("read_steps", 0)
+        return self._ask("read_steps")
 
     def causes(self) -> list[int]:
         """What held each process back in the last tick."""
-        return self._ask("read_causes", 0)
+        return self._ask("read_causes")
 
     def waits(self) -> list[tuple[int, ...]]:
         """Process, bound and cycles, since the accounts were opened."""
-        return _triples(self._ask("read_waits", 0))
+        return _triples(self._ask("read_waits"))
 
     def critical_path(self, process: int) -> list[tuple[int, ...]]:
         """Process, cause and cycles for each stretch of what led to this process's last step."""

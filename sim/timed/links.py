@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from gradchain.hwgen.manifest import Kernel
 from gradchain.hwgen.plan.links.protocol import FRAMINGS, NARROW_PER_WORD, PAUSE
+from gradchain.sim.kinds import FORK, is_link
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 
@@ -35,8 +36,8 @@ class Links:
 
     def includes(self, kernel: Kernel) -> bool:
         """Whether it is a shim, or a fork of flits."""
-        if kernel.template != "kernels/fork":
-            return kernel.template.startswith("link/")
+        if kernel.template != FORK:
+            return is_link(kernel)
         stream = kernel.inputs["in"]
         source = self._model.producers.get(stream)
         return source is not None and self.includes(source[0]) and not self.carries(stream)

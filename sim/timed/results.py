@@ -1,17 +1,15 @@
 """What a replay found: the rate, what limits it, and where each kernel's time went."""
 
 from collections import Counter, defaultdict
-from itertools import groupby
 
 from gradchain.hwgen.manifest import Record
-from gradchain.sim.timed.host import ALL_REDUCE, COLLECT, DISPATCH, HOST, TO_HOST
+from gradchain.sim.timed.host import ALL_REDUCE, HOST, TO_HOST
 from gradchain.sim.timed.kernels import dram_name
-from gradchain.sim.timed.library import OWN_PACE
+from gradchain.sim.timed.library import OWN_PACE, resource_number
 from gradchain.sim.timed.model import Model
 
 _NAMED_IN_LIMIT = 3
-_WORTH_NAMING = 0.02
-_NAMED_AT_EACH_END = 2  # of a run of like waits in a deadlock
+_WORTH_NAMING = 0.02  # of the critical path
 
 
 class KernelTime(Record):
@@ -53,6 +51,7 @@ class Simulation(Record):
 def summarise(
     model: Model, listener: int, grain: int, arrivals: list[int], timed: int, opening: list[int]
 ) -> Simulation:
+    """The last `timed` batches count. `opening` has each process's steps before them."""
     manifest, summary = model.manifest, model.manifest.summary
     cycles = arrivals[-1] - arrivals[-1 - timed]
     paces = [(now - then) / cycles for now, then in zip(model.engine.steps(), opening, strict=True)]
@@ -88,7 +87,8 @@ def _critical_path(model: Model, listener: int, kinds: dict[str, str]) -> tuple[
     resources = list(model.resources)
     lengths: Counter[tuple[str, str]] = Counter()
     for process, cause, cycles in model.engine.critical_path(listener):
-        name = resources[OWN_PACE - 1 - cause] if cause < OWN_PACE else model.owners[process]
+        name = resources[resource_number(cause)] if cause < OWN_PACE else model.owners[process]
+        # The only bound by which a process holds itself back is a channel's credits.
         lengths[name, "credits" if cause > OWN_PACE else kinds.get(name, "link")] += cycles
     total = lengths.total()
     return tuple(
@@ -133,22 +133,3 @@ def _kernel_times(model: Model, paces: list[float], cycles: int) -> dict[str, Ke
             waits={stream: share for stream in longest if (share := round(streams[stream], 4))},
         )
     return times
-
-
-def describe_deadlock(model: Model, listener: int) -> str:
-    """The ring of waits that the host's wait leads to."""
-    causes, process = model.engine.causes(), listener
-    met: list[int] = []
-    while process not in met:
-        met.append(process)
-        process = model.bounds[causes[process]].source
-    kernels = {k.name for k in model.manifest.kernels if k.template not in (DISPATCH, COLLECT)}
-    ring = [(model.owners[member], model.reasons[causes[member]]) for member in met[met.index(process) :]]
-    waits = [(owner, why) for owner, why in ring if why.stream and owner in kernels]
-    parts = []
-    for _, alike in groupby(waits, key=lambda wait: wait[1].kind):
-        texts = [f"{owner} finds {why.stream} {why.kind}" for owner, why in alike]
-        if (hidden := len(texts) - 2 * _NAMED_AT_EACH_END) > 1:
-            texts[_NAMED_AT_EACH_END:-_NAMED_AT_EACH_END] = [f"so do {hidden} kernels in turn"]
-        parts += texts
-    return "; ".join(parts)

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 
 from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.rtl.kernels import INCLUDE_FOLDER, distinct_kernels
+from gradchain.sim.kinds import COLLECT, DISPATCH, MEMORIES
 from gradchain.sim.timed.activities import gated_step
-from gradchain.sim.timed.host import COLLECT, DISPATCH, Host
-from gradchain.sim.timed.kernels import MEMORIES, Pattern, add_kernel, add_memory, overheads_of, trace
+from gradchain.sim.timed.deadlock import describe_deadlock
+from gradchain.sim.timed.host import Host
+from gradchain.sim.timed.kernels import add_kernel, add_memory, overheads_of
 from gradchain.sim.timed.library import Engine
 from gradchain.sim.timed.links import Links
 from gradchain.sim.timed.model import Model
+from gradchain.sim.timed.patterns import Pattern, trace
 from gradchain.sim.timed.program import Commands, Overheads
-from gradchain.sim.timed.results import Simulation, describe_deadlock, summarise
+from gradchain.sim.timed.results import Simulation, summarise
 from gradchain.sim.timed.timeline import Timeline
 
 Progress = Callable[[str, int, int], None]  # what is under way, how much of it is done, and of how much
 
 _FEWEST_BATCHES = 3
+_SHORT_BATCHES = 9  # that are run by default, if they are not long
 _LONG_BATCH = 128  # samples: from here on, the chain settles within the first batch
 _TICKS_IN_A_SAMPLE = 128  # at least
 _WARMING_UP = 8  # times the grain, for loading the weights and for the first batch
@@ -38,16 +43,9 @@ def simulate(
     progress: Progress | None = None,
     timeline: Timeline | None = None,
 ) -> Simulation:
-    if grain is not None and not 1 <= grain <= manifest.summary.period:
-        raise InputError(
-            f"A grain of {grain} cycles cannot time this design. "
-            f"Choose from 1 to {manifest.summary.period:,}, the cycles of one sample."
-        )
-    if batches is not None and batches < _FEWEST_BATCHES:
-        raise InputError(f"{batches} batches cannot show a steady rate. Ask for {_FEWEST_BATCHES} or more.")
-    batches = batches or _FEWEST_BATCHES * (1 if manifest.batch_size >= _LONG_BATCH else 3)
-    grain, progress = grain or _usual_grain(manifest, batches), progress or (lambda *_: None)
-    # With batches in flight, results may come in bunches of that many.
+    batches = _checked_batches(manifest, batches)
+    grain, progress = _checked_grain(manifest, batches, grain), progress or (lambda *_: None)
+    # The first ones only settle. With batches in flight, results may come in bunches of that many.
     timed = (batches - _FEWEST_BATCHES) // BATCHES_IN_FLIGHT * BATCHES_IN_FLIGHT or 1
     with closing(Engine()) as engine:
         model = Model(manifest, engine)
@@ -70,10 +68,28 @@ def simulate(
         return summarise(model, host.listener, grain, arrivals, timed, opening)
 
 
-def _usual_grain(manifest: Manifest, batches: int) -> int:
+def _checked_batches(manifest: Manifest, asked: int | None) -> int:
+    if asked is None:
+        return _FEWEST_BATCHES if manifest.batch_size >= _LONG_BATCH else _SHORT_BATCHES
+    if not isinstance(asked, Integral) or asked < _FEWEST_BATCHES:
+        raise InputError(
+            f"{asked!r} batches cannot show a steady rate. "
+            f"Ask for {_FEWEST_BATCHES} or more, in whole numbers."
+        )
+    return int(asked)
+
+
+def _checked_grain(manifest: Manifest, batches: int, asked: int | None) -> int:
     period = manifest.summary.period
-    work = period * manifest.batch_size * batches * len(manifest.kernels)
-    return max(min(period // _TICKS_IN_A_SAMPLE, work // _CHEAP_WORK), 1)
+    if asked is None:
+        work = period * manifest.batch_size * batches * len(manifest.kernels)
+        return max(min(period // _TICKS_IN_A_SAMPLE, work // _CHEAP_WORK), 1)
+    if not isinstance(asked, Integral) or not 1 <= int(asked) <= period:
+        raise InputError(
+            f"A grain of {asked!r} cycles cannot time this design. "
+            f"Choose a whole number from 1 to {period:,}, the cycles of one sample."
+        )
+    return int(asked)
 
 
 def _await_result(model: Model, host: Host, batch: int, grain: int, timeline: Timeline | None) -> int:
@@ -95,7 +111,7 @@ def _is_traced(links: Links, kernel: Kernel) -> bool:
 
 def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progress: Progress) -> None:
     links, manifest = Links(model), model.manifest
-    memories = {}
+    memories = {}  # by controller: its memory, and the cycles that a request takes to get there
     for kernel in manifest.kernels:
         if kernel.template in MEMORIES:
             requests, latency = links.origin(kernel.inputs["requests"])
@@ -112,8 +128,8 @@ def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progre
             if setting not in patterns:
                 patterns[setting] = trace(model.engine, step, *setting)
             first = add_kernel(model, kernel, patterns[setting])
-            if memory:
-                add_memory(model, memory, patterns[setting], first, latency)
+            if memory and (traffic := patterns[setting].traffic):
+                add_memory(model, memory, traffic, first, latency)
     progress("Tracing", len(groups), len(groups))
     for stream, reader in model.readers.items():
         model.connect(stream, links.writer(stream), reader)

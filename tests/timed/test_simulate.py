@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from placing import generate_with
 from rtl.designs import edit
@@ -47,7 +48,7 @@ def source(design, template):
 
 
 def test_a_coarse_grain_agrees_with_single_cycles(design, usual):
-    exact = gradchain.simulate(design, grain=1, batches=3)
+    exact = gradchain.simulate(design, grain=np.int64(1), batches=np.int64(3))  # as a sweep gives them
     assert usual.cycles_per_batch == pytest.approx(exact.cycles_per_batch, rel=0.01)
     for name, time in exact.kernels.items():
         assert usual.kernels[name].busy == pytest.approx(time.busy, abs=0.03), name
@@ -127,7 +128,9 @@ def test_a_kernel_that_cannot_be_traced_is_refused(copy, template, right, wrong,
     ("options", "message"),
     [
         ({"grain": 0}, "A grain of 0 cycles"),
+        ({"grain": 1.5}, "A grain of 1.5 cycles"),
         ({"batches": 2}, "Ask for 3 or more"),
+        ({"batches": 3.5}, "in whole numbers"),
         ({"boards": 4}, "is a design, so its boards cannot change"),
     ],
 )

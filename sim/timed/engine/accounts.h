@@ -33,7 +33,7 @@ class Accounts {
   const Stretch *path(int process) const { return paths[process].get(); }
 
  private:
-  static constexpr int MOST_ACTIVITIES = 8;
+  static constexpr int MOST_ACTIVITIES = 8;  // of one kernel: it ends a search round a loop of their waits
 
   const Replay &replay;
   const Integers &kernels;  // of each process

@@ -106,8 +106,8 @@ class Curves {
   }
 
  private:
-  static constexpr size_t MOST_INLINED = 16;
-  static constexpr int64_t JUMPS = 4;
+  static constexpr size_t MOST_INLINED = 16;  // pieces of a body that comes once
+  static constexpr int64_t JUMPS = 4;        // like the last one, for which a cursor's piece should last
 
   std::vector<Path> paths;
   std::map<Integers, int> known;
