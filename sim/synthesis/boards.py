@@ -1,6 +1,7 @@
 """Synthesises each distinct kernel once, and totals them for each board."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from gradchain.hwgen.lower import library
@@ -32,41 +33,17 @@ def synthesise(
     rtl: DesignRtl, boards: Sequence[int], jobs: int, progress: Callable[[int, int], None]
 ) -> Synthesis:
     """`progress` gets the kernels that are done, and their number."""
-    planned = rtl.manifest.summary.boards
-    yosys = Yosys(rtl.manifest.dsp_type)
-    started: dict[str, Future[Usage]] = {}
-    parts: dict[int, dict[str, Future[Usage]]] = {board: {} for board in boards}
-    entries = [(board, name, source) for board in boards for name, source in _parts(rtl, board)]
+    parts = {(board, name): part for board in boards for name, part in _parts(rtl, board)}
+    counted: dict[int, list[KernelSynthesis]] = {board: [] for board in boards}
+    for (board, name), usage in zip(parts, _count(rtl, parts.values(), jobs, progress), strict=True):
+        counted[board].append(KernelSynthesis(**dict(usage), name=name))
+    return Synthesis(boards=tuple(_total(rtl, board, kernels) for board, kernels in counted.items()))
 
-    def report() -> None:
-        futures = (future for own in parts.values() for future in own.values())
-        progress(sum(future.done() for future in futures), len(entries))
 
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        # Yosys is at work on the first modules while the later ones are lowered.
-        for board, name, source in entries:
-            job = _job(rtl, source)
-            if (key := yosys.key(job)) not in started:
-                started[key] = pool.submit(yosys.count, job)
-                report()
-            parts[board][name] = started[key]
-        for future in as_completed(started.values()):
-            future.result()
-            report()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-    def total(board: int) -> BoardSynthesis:
-        counted = {name: future.result() for name, future in parts[board].items()}
-        return BoardSynthesis(
-            **dict(Usage.total(counted.values())),
-            board=board,
-            planned=Usage(**planned[board].model_dump(include=set(Usage.model_fields))),
-            kernels=tuple(KernelSynthesis(**dict(usage), name=name) for name, usage in counted.items()),
-        )
-
-    return Synthesis(boards=tuple(map(total, parts)))
+def synthesis_job(rtl: DesignRtl, part: Kernel | Bus) -> Job:
+    if isinstance(part, Bus):
+        return Job("stream_fifo", library(), {"WIDTH": part.bits, "DEPTH": part.stream.depth})
+    return Job(rtl.module(part).name, rtl.kernel_files([part]), rtl.parameters(part))
 
 
 def _parts(rtl: DesignRtl, board: int) -> Iterator[tuple[str, Kernel | Bus]]:
@@ -76,7 +53,33 @@ def _parts(rtl: DesignRtl, board: int) -> Iterator[tuple[str, Kernel | Bus]]:
             yield f"{bus.name}_fifo", bus
 
 
-def _job(rtl: DesignRtl, part: Kernel | Bus) -> Job:
-    if isinstance(part, Bus):
-        return Job("stream_fifo", library(), {"WIDTH": part.bits, "DEPTH": part.stream.depth})
-    return Job(rtl.module(part).name, rtl.kernel_files([part]), rtl.parameters(part))
+def _count(
+    rtl: DesignRtl, parts: Collection[Kernel | Bus], jobs: int, progress: Callable[[int, int], None]
+) -> list[Usage]:
+    yosys, pool = Yosys(rtl.manifest.dsp_type), ThreadPoolExecutor(jobs)
+    started: dict[str, Future[Usage]] = {}
+    keys, uses = [], Counter[str]()
+
+    def report() -> None:
+        progress(sum(uses[key] for key, future in started.items() if future.done()), len(parts))
+
+    try:
+        # Yosys is at work on the first modules while the later ones are lowered.
+        for part in parts:
+            job = synthesis_job(rtl, part)
+            keys.append(key := yosys.key(job))
+            uses[key] += 1
+            if key not in started:
+                started[key] = pool.submit(yosys.count, job)
+                report()
+        for future in as_completed(started.values()):
+            future.result()
+            report()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [started[key].result() for key in keys]
+
+
+def _total(rtl: DesignRtl, board: int, kernels: Sequence[KernelSynthesis]) -> BoardSynthesis:
+    planned = Usage(**rtl.manifest.summary.boards[board].model_dump(include=set(Usage.model_fields)))
+    return BoardSynthesis(**dict(Usage.total(kernels)), board=board, planned=planned, kernels=tuple(kernels))

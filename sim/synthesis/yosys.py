@@ -12,10 +12,12 @@ import jinja2
 
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import YOSYS, ensure_tool
 
 _HERE = Path(__file__).parent
+_MOST_CHARACTERS = 2000  # of a failure's last words
 
 
 class Usage(Record):
@@ -29,9 +31,12 @@ class Usage(Record):
         rows = [dict(part) for part in parts]
         return Usage(**{name: sum(row[name] for row in rows) for name in Usage.model_fields})
 
+    def times(self, count: int) -> "Usage":
+        return Usage(**{name: each * count for name, each in self})
+
 
 class _Family(NamedTuple):
-    factor_bits: int
+    factor_bits: int  # of a multiplier's longer input
     ram_options: str
     multipliers: int = 1  # in a DSP
 
@@ -90,8 +95,8 @@ class Yosys:
                 self._run(job.top, files, folder)
                 self._store.add((folder / "cells.json").rename(folder / name))
         cells = json.loads((self._store.folder / name).read_bytes())["design"]["num_cells_by_type"]
-        usage = Usage.total(part for cell, count in cells.items() for part in [_cost(job.top, cell)] * count)
-        return usage.model_copy(update={"dsp": -(-usage.dsp // self._family.multipliers)})
+        usage = Usage.total(_cost(job.top, cell).times(count) for cell, count in cells.items())
+        return usage.model_copy(update={"dsp": ceil_div(usage.dsp, self._family.multipliers)})
 
     def _key(self, files: Mapping[str, str]) -> str:
         return content_key(self._tool.version, *files.values())
@@ -112,7 +117,7 @@ class Yosys:
                 "If memory ran out, give --jobs a lower number."
             )
         if done.returncode:
-            raise RunError(f"Yosys cannot synthesise {name}: {done.stderr.strip()[-2000:]}")
+            raise RunError(f"Yosys cannot synthesise {name}: {done.stderr.strip()[-_MOST_CHARACTERS:]}")
 
 
 def _cost(module: str, cell: str) -> Usage:

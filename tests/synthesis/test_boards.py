@@ -56,10 +56,12 @@ def test_the_plan_predicts_a_network_that_it_was_not_fitted_to(design):
 
 def test_each_kernel_and_each_entering_stream_counts_on_its_own_board(tmp_path, one_lut_each):
     design = gradchain.generate("tiny", boards=2, max_dsp=64, out=tmp_path)
-    (board,) = gradchain.synth(design, boards=[1]).boards
+    heard = []
+    (board,) = gradchain.synth(design, boards=[1], progress=lambda *counts: heard.append(counts)).boards
     kernels = [kernel.name for kernel in design.manifest.kernels if kernel.board == 1]
     assert [part.name for part in board.kernels][:-1] == kernels
     assert (board.board, board.lut) == (1, len(kernels) + 1)
+    assert heard == sorted(heard) and heard[-1] == (board.lut, board.lut)
 
 
 def test_a_dram_mover_is_synthesised_too(tmp_path):
