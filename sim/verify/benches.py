@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.streams import Beats
 from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.plan.netlist import ceil_div
 
 CHAIN = "chain"
 LINKS = "links"
@@ -16,7 +17,7 @@ LINKS = "links"
 def pass_samples(manifest: Manifest) -> int:
     """The most samples that any kernel takes together."""
     passes = (kernel.endpoint.passes for kernel in manifest.kernels if kernel.endpoint)
-    return max((-(-pass_rows // rows) for rows, pass_rows in filter(None, passes)), default=1)
+    return max((ceil_div(pass_rows, rows) for rows, pass_rows in filter(None, passes)), default=1)
 
 
 @dataclass(frozen=True)

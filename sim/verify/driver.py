@@ -28,7 +28,9 @@ _PERIOD = 2  # simulator steps
 _POLL_CYCLES = 128
 _AFTERMATH_CYCLES = 500  # in which a word too many would show
 _CYCLES_BEFORE_INTERRUPTION = 1000
-_CERTAIN = 0xFFFF
+_WORDS_INTO_FRAME = 4  # when it is interrupted
+_FILES_OF_A_STREAM = 3  # its feed and its two logs
+_CERTAIN = 0xFFFF  # as a chance
 # Streams that are longer than this pause less often, so that pauses add a bounded time to a run.
 _FULLY_PAUSED_BEATS = 1000
 # Of stopping and of resuming, for each AXI4 channel: a pause lets a short burst on another overtake.
@@ -39,7 +41,7 @@ _DRAM_CHANCES = (_CERTAIN // 40, _CERTAIN // 12)
 async def benches(dut: Any) -> None:
     job: Job = pickle.loads(Path(JOB_FILE).read_bytes())
     cocotb.log.info("%s, with seed %d", job.run.name, job.seed)
-    _allow_open_files(3 * len(job.harness.streams))
+    _allow_open_files(_FILES_OF_A_STREAM * len(job.harness.streams))
     dut.reset.value, dut.opening.value, dut.closing.value = 1, 0, 0
     Clock(dut.clk, _PERIOD, impl="gpi").start(start_high=False)
 
@@ -200,7 +202,7 @@ async def _mid_frame(dut: Any, job: Job) -> None:
     await _cycles(dut, _CYCLES_BEFORE_INTERRUPTION + job.seed % _CYCLES_BEFORE_INTERRUPTION)
     wire = dut[job.harness.wires[0]]
     for _ in range(job.patience):  # a shim that sends no frames fails the run that follows
-        if int(wire.frame_words.value) > 4:
+        if int(wire.frame_words.value) > _WORDS_INTO_FRAME:
             return
         await _cycles(dut, 1)
 

@@ -12,8 +12,9 @@ from gradchain.hwgen.manifest import Kernel
 from gradchain.hwgen.plan.kernels.exchange import EXPORT
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.reference import Trace
+from gradchain.sim.kinds import is_link
 from gradchain.sim.verify.benches import Words
-from gradchain.sim.verify.topology import Topology, is_link
+from gradchain.sim.verify.topology import Topology
 
 
 class _Traffic(NamedTuple):

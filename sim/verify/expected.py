@@ -185,7 +185,7 @@ def _words(values: list[Integers], content: Content, stream: Stream) -> Words:
     lanes = stream.lanes
     beats = np.concatenate([to_beats(each, content, lanes) for each in values])
     # To save memory. A value that does not fit stays as it is, and so fails its bench.
-    narrow = beats.astype(stream.type.replace("bool", "uint8").removesuffix("_t"))
+    narrow = beats.astype(np.uint8 if stream.type == "bool" else stream.dtype)
     beats = narrow if np.array_equal(narrow, beats) else beats
     if not content.tiling:
         return Words(beats)

@@ -8,6 +8,8 @@ from gradchain.sim.verify.benches import Run, pass_samples
 
 JOB_FILE = "job.pickle"
 RESULTS_FILE = "results.pickle"
+_QUIET_PASSES = 4
+_QUIET_CYCLES = 12_000  # several time-outs of a link
 
 
 @dataclass(frozen=True)
@@ -31,5 +33,5 @@ class Job:
 
     @property
     def patience(self) -> int:
-        """The cycles without progress that make a stall: several passes, and several time-outs of a link."""
-        return 4 * self.manifest.summary.period * pass_samples(self.manifest) + 12_000
+        """The cycles without progress that make a stall."""
+        return _QUIET_PASSES * self.manifest.summary.period * pass_samples(self.manifest) + _QUIET_CYCLES

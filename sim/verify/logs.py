@@ -13,7 +13,7 @@ from gradchain.hwgen.plan.netlist import ceil_div
 
 Bytes = NDArray[np.uint8]  # a row for each beat, low byte first
 
-NEVER = 2**32 - 1
+NEVER = 2**32 - 1  # as the cycle in which a beat was taken
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Log:
     @property
     def moved(self) -> int:
         return len(self.taken) - self.blocked
+
+    @property
+    def last_move(self) -> int:
+        """The cycle, or 0 if no beat moved."""
+        return int(self.taken[self.moved - 1]) if self.moved else 0
 
 
 def to_bytes(beats: Beats, stream: Stream) -> Bytes:

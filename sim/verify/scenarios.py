@@ -16,6 +16,7 @@ from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.commands import COMMANDS, LABELS, REPORT_LANES, REPORTS, Operation
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import MASTER_BITS, largest
+from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.step import bank_bits
 from gradchain.sim.verify.benches import pass_samples
@@ -24,6 +25,8 @@ from gradchain.sim.verify.benches import pass_samples
 _TRAINING_CYCLES = 6_000
 _EXTREME_CYCLES = 50_000
 _FEWEST_SAMPLES = 4
+# Samples that seed the exponents lie within 1, so larger ones saturate until the exponents follow.
+_LARGER, _SATURATING = 3, 64.0
 
 State = Mapping[str, ParameterState]
 
@@ -50,14 +53,13 @@ def training(manifest: Manifest, seed: int, *, export: bool = True) -> Scenario:
     """Five updates, with new exponents from the fourth, a short batch, an evaluation and an export."""
     size = _batch_size(manifest, _TRAINING_CYCLES)
     # The design's lags, in proportion.
-    lag, dense_lag = (-(-lag * size // manifest.batch_size) for lag in (manifest.lag, manifest.dense_lag))
+    lag, dense_lag = (ceil_div(lag * size, manifest.batch_size) for lag in (manifest.lag, manifest.dense_lag))
     script = _Script(manifest, seed, size, lag, dense_lag)
     script.load(script.policy.initial_state)
-    # Larger than the samples that seeded the exponents, so values saturate until those follow.
     for count in (size, size, max(lag - 1, 1), size):
-        script.train(script.samples(count, scale=3))
-    script.evaluate(script.samples(size, scale=3))
-    script.train(script.samples(size, scale=3))
+        script.train(script.samples(count, scale=_LARGER))
+    script.evaluate(script.samples(size, scale=_LARGER))
+    script.train(script.samples(size, scale=_LARGER))
     return script.finish(export=export)
 
 
@@ -74,19 +76,16 @@ def extremes(manifest: Manifest, seed: int) -> Scenario:
     """One batch, with no bank swap inside it, in which every sample and parameter is at its limit."""
     size = _batch_size(manifest, _EXTREME_CYCLES)
     script = _Script(manifest, seed, size, 0, 0)
-    widths = bank_bits(manifest.network, manifest.precision)
-    limits = {
-        name: ParameterState(
-            *(script.signs(shape) * largest(bits) for bits in (MASTER_BITS,) * 2 + (widths[name],) * 2)
-        )
-        for name, shape in manifest.network.parameters.items()
-    }
+    banks, limits = bank_bits(manifest.network, manifest.precision), {}
+    for name, shape in manifest.network.parameters.items():
+        widths = (MASTER_BITS, MASTER_BITS, banks[name], banks[name])
+        limits[name] = ParameterState(*(script.signs(shape) * largest(bits) for bits in widths))
     if manifest.network.forward_only:  # the chain keeps the bank, and the reference rounds the master
         for name, at in script.policy.parameters.items():
             limits[name] = replace(limits[name], master=limits[name].newer << at.newer - at.master)
     script.load({**script.policy.initial_state, **limits})
     batch = script.samples(size)
-    script.train(Samples(script.signs(batch.images.shape) * 64.0, batch.labels))
+    script.train(Samples(script.signs(batch.images.shape) * _SATURATING, batch.labels))
     return script.finish()
 
 
@@ -96,7 +95,7 @@ def _batch_size(manifest: Manifest, cycles: int) -> int:
 
 
 def _most_samples(manifest: Manifest) -> int:
-    return -(-manifest.batch_size // manifest.summary.replicas)
+    return ceil_div(manifest.batch_size, manifest.summary.replicas)
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class _Recorder:
 
     def __init__(self) -> None:
         self.sent: dict[str, list[Beats]] = {}
-        self.rounds: list[Beats] = []
+        self.rounds: list[Beats] = []  # the commands that each read of the reports follows
 
     def write(self, port: str, beats: Beats) -> None:
         self.sent.setdefault(port, []).append(beats.copy())
@@ -126,13 +125,14 @@ class _Recorder:
         return _Blank(count)
 
     def close(self) -> None:
-        self.rounds.clear()
+        """It holds nothing that needs closing."""
 
 
 class _Script:
     """Steps the host and the reference together."""
 
-    _reference: Reference
+    _reference: Reference  # these two come with `load`
+    _loading: int
 
     def __init__(self, manifest: Manifest, seed: int, size: int, lag: int, dense_lag: int) -> None:
         self._stride = manifest.summary.replicas  # a replica runs alone

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cocotb_tools import config
 
+from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.seal import digest
 from gradchain.sim.emulator.build import Product, make_products
 from gradchain.sim.emulator.compiler import find_compiler
@@ -67,7 +68,7 @@ def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) ->
 def _merged(sources: Collection[Path], stem: Path) -> Iterator[Path]:
     """A few files of about equal size, since each pays seconds for the model's header."""
     texts = sorted((path.read_bytes() for path in sources), key=len, reverse=True)
-    parts = [b""] * -(-sum(map(len, texts)) // _MOST_BYTES)
+    parts = [b""] * ceil_div(sum(map(len, texts)), _MOST_BYTES)
     for text in texts:
         parts[parts.index(min(parts, key=len))] += text
     for part in parts:

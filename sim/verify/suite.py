@@ -1,7 +1,7 @@
 """Which benches a design gets, and under which conditions each runs."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -12,13 +12,14 @@ from gradchain.host.links import LARGEST
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.plan.links.protocol import REPORT_PORT
+from gradchain.sim.kinds import is_link
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
 from gradchain.sim.verify.expected import expected_words, preloaded_words
 from gradchain.sim.verify.memories import mover_benches
 from gradchain.sim.verify.scenarios import Scenario
 from gradchain.sim.verify.shims import monitor_benches, shim_benches, status_words
-from gradchain.sim.verify.topology import Topology, is_link
+from gradchain.sim.verify.topology import Topology
 
 _GAPS = (Pauses(2, 2), Pauses(10, 2), Pauses(30, 10), Pauses(150, 60))
 # Long enough for a pipeline to run dry, or for an output's FIFO to fill.
@@ -43,9 +44,9 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
             f"{manifest.network.name} has {parameters:,} parameters, and the benches can hold the words of "
             f"{_MOST_PARAMETERS:,}. Verify a narrower network with the same layers, or use `train --exact`."
         )
-    topology, random = Topology(manifest), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     run_number, next_run_number = map(int, 1 + random.choice(LARGEST, 2, replace=False))
-    status = status_words(topology, run_number)
+    benches = _Benches(manifest, picked, random, run_number)
     clean = WireFaults(manifest.surroundings.wire_cycles)
     latency = int(random.integers(1, 2 * clean.latency))
     faulty, hostile = (
@@ -53,45 +54,58 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
         for chance in (_FAULT_CHANCE, _SHIMS_FAULT_CHANCE)
     )
     training, without_lag = scenarios.training(manifest, seed), scenarios.without_lag(manifest, seed)
-
-    def apart(scenario: Scenario) -> tuple[Bench, ...]:
-        words = expected_words(topology, scenario) | status
-        benches = wanted(_bench(_name(group), group, words) for group in topology.groups(words))
-        return tuple(_shortened(bench, topology) for bench in benches)
-
-    def together(scenario: Scenario, *, preloaded: bool) -> tuple[Bench, ...]:
-        if only and not any(fnmatchcase(CHAIN, pattern) for pattern in only):
-            return ()
-        words, loads = (
-            preloaded_words(topology, scenario) if preloaded else (expected_words(topology, scenario), {})
-        )
-        chain = _bench(CHAIN, manifest.kernels, words | status)
-        return (replace(chain, feeds={**chain.feeds, **loads}, by_cocotb=True),)
-
-    def wanted(benches: Iterable[Bench]) -> tuple[Bench, ...]:
-        return tuple(bench for bench in benches if any(kernel.name in picked for kernel in bench.kernels))
-
-    def shims(number: int, *, clean: bool = False) -> tuple[Bench, ...]:
-        return wanted(shim_benches(topology, random, number, clean=clean))
-
-    def movers(*, refuse_write: bool) -> tuple[Bench, ...]:
-        return wanted(mover_benches(topology, random, refuse_write=refuse_write))
-
     large = parameters > _MOST_PARAMETERS_FROM_HOST
     chain_training = scenarios.training(manifest, seed, export=False) if large else training
-    interrupted = Run("interrupted", shims(run_number), clean)
+    interrupted = Run("interrupted", benches.shims(run_number), clean)
     return [
-        Run("training_on_faulty_wires", together(chain_training, preloaded=large), faulty, _GAPS),
-        Run("training", apart(training), faulty, _GAPS),
-        Run("lag_0", together(without_lag, preloaded=True), clean),
-        Run("starved", tuple(map(_by_cocotb_if_short, apart(without_lag))), clean, _STARVED),
-        Run("extreme_operands", apart(scenarios.extremes(manifest, seed)), clean, times_tiles=True),
-        Run("faulty_wire", shims(run_number), hostile),
-        Run("reset_in_mid_frame", shims(next_run_number), clean, interrupts=interrupted),
-        Run("clean_wire", shims(run_number, clean=True) + wanted(monitor_benches(topology, random)), clean),
-        Run("bursts_until_a_refused_read", movers(refuse_write=False), clean, _GAPS),
-        Run("bursts_until_a_refused_write", movers(refuse_write=True), clean, _GAPS),
+        Run("training_on_faulty_wires", benches.chain(chain_training, preloaded=large), faulty, _GAPS),
+        Run("training", benches.apart(training), faulty, _GAPS),
+        Run("lag_0", benches.chain(without_lag, preloaded=True), clean),
+        Run("starved", tuple(map(_by_cocotb_if_short, benches.apart(without_lag))), clean, _STARVED),
+        Run("extreme_operands", benches.apart(scenarios.extremes(manifest, seed)), clean, times_tiles=True),
+        Run("faulty_wire", benches.shims(run_number), hostile),
+        Run("reset_in_mid_frame", benches.shims(next_run_number), clean, interrupts=interrupted),
+        Run("clean_wire", benches.shims(run_number, clean=True) + benches.monitors(), clean),
+        Run("bursts_until_a_refused_read", benches.movers(refuse_write=False), clean, _GAPS),
+        Run("bursts_until_a_refused_write", benches.movers(refuse_write=True), clean, _GAPS),
     ]
+
+
+class _Benches:
+    """Of each kind, those that were picked. The rest are made too, so that all draw the same words."""
+
+    def __init__(
+        self, manifest: Manifest, picked: Set[str], random: np.random.Generator, run_number: int
+    ) -> None:
+        self._topology, self._picked, self._random = Topology(manifest), picked, random
+        self._status = status_words(self._topology, run_number)
+
+    def apart(self, scenario: Scenario) -> tuple[Bench, ...]:
+        words = expected_words(self._topology, scenario) | self._status
+        benches = self._wanted(_bench(_name(group), group, words) for group in self._topology.groups(words))
+        return tuple(_shortened(bench, self._topology) for bench in benches)
+
+    def chain(self, scenario: Scenario, *, preloaded: bool) -> tuple[Bench, ...]:
+        if CHAIN not in self._picked:
+            return ()
+        if preloaded:
+            words, loads = preloaded_words(self._topology, scenario)
+        else:
+            words, loads = expected_words(self._topology, scenario), {}
+        chain = _bench(CHAIN, self._topology.manifest.kernels, words | self._status)
+        return (replace(chain, feeds={**chain.feeds, **loads}, by_cocotb=True),)
+
+    def shims(self, run_number: int, *, clean: bool = False) -> tuple[Bench, ...]:
+        return self._wanted(shim_benches(self._topology, self._random, run_number, clean=clean))
+
+    def monitors(self) -> tuple[Bench, ...]:
+        return self._wanted(monitor_benches(self._topology, self._random))
+
+    def movers(self, *, refuse_write: bool) -> tuple[Bench, ...]:
+        return self._wanted(mover_benches(self._topology, self._random, refuse_write=refuse_write))
+
+    def _wanted(self, benches: Iterable[Bench]) -> tuple[Bench, ...]:
+        return tuple(it for it in benches if any(kernel.name in self._picked for kernel in it.kernels))
 
 
 def _bench(name: str, kernels: tuple[Kernel, ...], words: Mapping[str, Words]) -> Bench:
@@ -127,7 +141,8 @@ def _by_cocotb_if_short(bench: Bench) -> Bench:
 
 
 def _picked(manifest: Manifest, only: Sequence[str]) -> set[str]:
-    members: dict[str, set[str]] = {CHAIN: set()}
+    """The names of kernels, and CHAIN."""
+    members = {CHAIN: {CHAIN}}
     for kernel in manifest.kernels:
         members[kernel.name] = {kernel.name}
         members.setdefault(manifest.boards[kernel.board].name, set()).add(kernel.name)

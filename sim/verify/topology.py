@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.rtl.buses import dram_ports
+from gradchain.sim import kinds
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,6 @@ class Copy:
     carrier: str | None = None  # brings the words to the last of them, and is itself a copy
 
 
-def is_link(kernel: Kernel) -> bool:
-    return kernel.template.startswith("link/")
-
-
 class Topology:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -29,16 +26,12 @@ class Topology:
         self.drams = dram_ports(manifest)
         self._wire_sources = {wire.sink: wire.source for wire in manifest.wires}
 
-    def port(self, stream: str) -> str:
-        """The writer's name for it."""
-        return next(port for port, name in self.writers[stream].outputs.items() if name == stream)
-
     def copy(self, stream: str) -> Copy | None:
         if not (writer := self.writers.get(stream)):
             return None
-        port = self.port(stream)
+        port = next(port for port, name in writer.outputs.items() if name == stream)
         match writer.template:
-            case "kernels/fork":
+            case kinds.FORK:
                 return Copy(writer.inputs["in"], (writer,))
             case "link/receive" if port == "words":
                 send = self.writers[self._wire_sources[writer.inputs["wire"]]]

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from vcd.writer import Variable, VCDWriter
 
-from gradchain.hwgen.plan.netlist import lane_bits
-from gradchain.sim.verify.judge import Problem
+from gradchain.sim.verify.blame import Problem
 from gradchain.sim.verify.logs import NEVER, Log
 from gradchain.sim.verify.topology import Topology
 
@@ -30,7 +29,7 @@ def write_waveform(
                 data, valid, ready, word = (
                     writer.register_var(kernel.name, f"{port}_{signal}", "wire", size, init)
                     for signal, size, init in (
-                        ("tdata", stream.lanes * lane_bits(stream.type), "x"),
+                        ("tdata", stream.bits, "x"),
                         ("tvalid", 1, 0),
                         ("tready", 1, "x"),
                         ("word", 32, "x"),

@@ -19,6 +19,7 @@ from gradchain.hwgen.graph import Dense, Dropout, Flatten, Network
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES
 from gradchain.hwgen.rtl.mover import mover_module
+from gradchain.sim.kinds import MEMORIES, QUEUE
 
 
 class Fault(NamedTuple):
@@ -152,12 +153,22 @@ def spoilt(source, fault):
     return text
 
 
-def plant(design, fault):
-    kernel = victim(design, fault)
-    if not kernel.dram:
-        path = design.path / kernel.file
-        path.write_text(spoilt(path.read_text(), fault))
-    return kernel.name
+def plant(design, faults):
+    """Gives the faults by their kernels' names. A mover has no C++ that is lowered, so it is only named."""
+    planted = {}
+    for fault in faults:
+        kernel = victim(design, fault)
+        assert kernel.name not in planted
+        planted[kernel.name] = fault
+        if not kernel.dram:
+            path = design.path / kernel.file
+            path.write_text(spoilt(path.read_text(), fault))
+    return planted
+
+
+def problems_in(design, only):
+    failures = gradchain.verify(design, only=list(only), seed=7).failures
+    return [(failure.run, problem) for failure in failures for problem in failure.problems]
 
 
 def blamed(problem):
@@ -182,8 +193,7 @@ def test_every_kind_of_kernel_has_a_fault():
 
 def test_each_fault_is_found_and_named(tmp_path):
     design = generate(tmp_path / "design")
-    planted = {plant(design, fault): fault for fault in FAULTS}
-    assert len(planted) == len(FAULTS)
+    planted = plant(design, FAULTS)
 
     done = command("verify", design.path, "--seed", 7, "--out", tmp_path / "out", "--json", status=1)
     answer = json.loads(done.stdout)
@@ -210,31 +220,27 @@ def test_each_fault_in_a_store_is_found_and_named(tmp_path, monkeypatch):
         "fc3": Storage(forward=lent, stash="dram"),
     }
     design = generate_with(Network("stored", (1, 1, 6), layers), storage, tmp_path, batch_size=4, max_dsp=40)
-    planted = {plant(design, fault): fault for fault in STORE_FAULTS}
-    assert len(planted) == len(STORE_FAULTS)
+    planted = plant(design, STORE_FAULTS)
 
     def mover(source, kernel, manifest):
         module, fault = mover_module(source, kernel, manifest), planted.get(kernel.name)
         return replace(module, verilog=spoilt(module.verilog, fault)) if fault else module
 
     monkeypatch.setattr("gradchain.hwgen.rtl.kernels.mover_module", mover)
-    failures = gradchain.verify(design, only=list(planted), seed=7).failures
-    problems = [(failure.run, problem) for failure in failures for problem in failure.problems]
+    problems = problems_in(design, planted)
     assert_found(planted, problems)
     # These have checks of their own, so no neighbour shares the blame.
     for name, fault in planted.items():
-        if fault.template in ("stores/mover", "stores/queue", "stores/ram"):
+        if fault.template in (*MEMORIES, QUEUE):
             assert {name} in [blamed(text) for _, text in problems]
 
 
 @pytest.mark.slow
 def test_each_fault_in_a_branch_or_a_normalisation_is_found_and_named(tmp_path):
     design = gradchain.generate(EVERY_LAYER, max_dsp=130, batch_size=4, out=tmp_path)
-    planted = {plant(design, fault): fault for fault in GRAPH_FAULTS}
-    assert len(planted) == len(GRAPH_FAULTS)
+    planted = plant(design, GRAPH_FAULTS)
     sound = ["depthwise_forward_?", "depthwise_gradient_?", "response_forward", "add_forward", "*_load"]
-    failures = gradchain.verify(design, only=[*planted, *sound], seed=7).failures
-    assert_found(planted, [(failure.run, problem) for failure in failures for problem in failure.problems])
+    assert_found(planted, problems_in(design, [*planted, *sound]))
 
 
 @pytest.mark.slow
@@ -242,9 +248,8 @@ def test_each_fault_in_a_branch_or_a_normalisation_is_found_and_named(tmp_path):
 def test_each_fault_in_a_replica_or_the_squared_error_is_found_and_named(fault, tmp_path):
     network = Network("line", (2, 1, 1), (Dense("fc", 3),), "mse")
     design = gradchain.generate(network, replicas=2, batch_size=4, out=tmp_path)
-    planted = {plant(design, fault): fault}
-    failures = gradchain.verify(design, only=list(planted), seed=7).failures
-    assert_found(planted, [(failure.run, problem) for failure in failures for problem in failure.problems])
+    planted = plant(design, [fault])
+    assert_found(planted, problems_in(design, planted))
 
 
 def assert_waveform_shows_the_wrong_word(failure):
