@@ -12,6 +12,7 @@ from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.source import parse
 from gradchain.hwgen.lower.step import build_step
+from gradchain.hwgen.lower.timing import TICKS_PER_NS
 from gradchain.hwgen.lower.verilog import Pipeline
 from gradchain.hwgen.render import TEMPLATES
 
@@ -38,7 +39,7 @@ def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
     pipeline = Pipeline(step, schedule)
     return Module(
         name=step.name,
-        verilog=pipeline.text(),
+        verilog=pipeline.text(path),
         ports=tuple(
             Port(
                 port.name, "input" if port.is_input else "output", port.type.name, port.lanes, port.type.bits
@@ -49,7 +50,7 @@ def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
         memories=tuple(Memory(bank.name, bank.depth, bank.read.width, bank.in_luts) for bank in banks),
         multipliers=pipeline.multipliers,
         flip_flops=pipeline.flip_flops,
-        longest_path_ns=schedule.longest_path / 10,
+        longest_path_ns=schedule.longest_path / TICKS_PER_NS,
     )
 
 

@@ -83,6 +83,7 @@ class _Balancer:
                 bits = modulus_bits.get(node) if kind is Op.ADD else None
                 chains[node] = kind, self._terms(node, kind, bits, absorbed)
         for node in self.order:
+            self.graph.stand_in_for(node)
             if node in chains and len(chains[node][1]) > 2:
                 tree = self._regroup(node, *chains[node])
                 # A sum that was flattened through its own overflows is only right in its low bits.
@@ -146,9 +147,11 @@ class _Balancer:
             chain, others = _Term(self.graph.constant(bias)), []
             for term in free:
                 if term.node.is_product and not term.is_negative:
+                    self.graph.stand_in_for(term.node)
                     chain = self._join(kind, chain, term)
                 elif not term.node.is_constant:
                     others.append(term)
+            self.graph.stand_in_for(root)
             free = others if others and chain.node is self.graph.constant(0) else [chain, *others]
         halves = [self._tree(kind, group) for group in (free, looped) if group]
         total = self._tree(kind, halves)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gradchain.hwgen.lower.integers import limits
 from gradchain.hwgen.lower.node import Node, Op, reachable
 from gradchain.hwgen.lower.step import Step
-from gradchain.hwgen.lower.storage import Ram
+from gradchain.hwgen.lower.storage import Cell, Ram
 
 # Up to this many words a RAM or a stream is kept in LUTs. stream_fifo.sv draws the same line.
 LUT_RAM_WORDS = 64
@@ -17,6 +17,7 @@ class Bank:
     ram: Ram
     read: Node
     write: Node
+    cells: tuple[Cell, ...]  # the lanes of its word, lowest first
 
     @property
     def depth(self) -> int:
@@ -31,16 +32,16 @@ def make_banks(step: Step) -> list[Bank]:
     """Rewire every lane that matters as a slice of its bank's word."""
     needed, banks = set(reachable(step.roots)), []
     for ram in step.rams:
-        groups: dict[tuple[Node, Node], list[tuple[Node, Node]]] = {}
-        for _, lane in sorted(ram.values.items()):
+        groups: dict[tuple[Node, Node], list[tuple[Cell, Node, Node]]] = {}
+        for cell, lane in sorted(ram.values.items()):
             if lane.carried is None:  # never written, so any value is right
                 lane.op, lane.operands, lane.hi = Op.CONSTANT, (), lane.lo
             elif lane in needed:
                 enable, address, value = lane.carried.operands
-                groups.setdefault((enable, address), []).append((lane, value))
+                groups.setdefault((enable, address), []).append((cell, lane, value))
         for index, (control, members) in enumerate(groups.items()):
             name = f"{ram.name}_bank{index}" if len(groups) > 1 else ram.name
-            lanes, values = zip(*members, strict=True)
+            cells, lanes, values = zip(*members, strict=True)
             write = Node(Op.WRITE, (*control, *values), 0, 0, name=name)
             lo, hi = limits(ram.type.bits * len(lanes), False)
             read = Node(Op.READ, lanes[0].operands, lo, hi, name=name, where=lanes[0].where, carried=write)
@@ -48,5 +49,5 @@ def make_banks(step: Step) -> list[Bank]:
                 offset = position * ram.type.bits
                 word = Node(Op.SHIFT, (read,), 0, hi >> offset, -offset)
                 lane.op, lane.operands, lane.carried = Op.WRAP, (word,), None
-            banks.append(Bank(name, ram, read, write))
+            banks.append(Bank(name, ram, read, write, cells))
     return banks

@@ -10,6 +10,9 @@ class Location(NamedTuple):
     line: int
 
 
+NOWHERE = Location("", 0)  # of logic that no statement spells out
+
+
 class LoweringError(InputError):
     """The source breaks a rule for kernels, or uses something that the lowering does not model."""
 

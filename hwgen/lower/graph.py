@@ -2,7 +2,7 @@
 
 import operator
 
-from gradchain.hwgen.lower.errors import Location
+from gradchain.hwgen.lower.errors import NOWHERE
 from gradchain.hwgen.lower.integers import bits_for, limits
 from gradchain.hwgen.lower.node import Node, Op, Table
 
@@ -11,17 +11,23 @@ Range = tuple[int, int]
 _BITWISE = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}
 # The signed operands of a DSP48E1, the smallest multiplier that gradchain packs.
 _LONG_FACTOR, _SHORT_FACTOR = 25, 18
-# Two int8 values are packed this wide only for a DSP48E2, which takes them whole.
-_PACKED_PAIR = 27
+# Two int8 values are packed this wide only for a DSP48E2, which takes them whole, times a third.
+_PACKED_PAIR, _PACKED_VALUE = 27, 8
 
 
 class Graph:
     """Operations on unbounded integers. C's overflow is an explicit `wrap`."""
 
     def __init__(self) -> None:
-        self.where = Location("", 0)
+        # New nodes take these.
+        self.where = NOWHERE
+        self.turns: tuple[str, ...] = ()
         self._nodes: dict[object, Node] = {}
         self._constants: dict[int, Node] = {}
+
+    def stand_in_for(self, node: Node) -> None:
+        """What is built next comes from the same place in the C as this node."""
+        self.where, self.turns = node.where, node.turns
 
     def _node(
         self,
@@ -36,7 +42,8 @@ class Graph:
             return self.constant(lo)
         key = (op, operands, lo, hi, number, table)
         if (node := self._nodes.get(key)) is None:
-            node = self._nodes[key] = Node(op, operands, lo, hi, number, table, where=self.where)
+            node = Node(op, operands, lo, hi, number, table, where=self.where, turns=self.turns)
+            self._nodes[key] = node
         return node
 
     def constant(self, value: int) -> Node:
@@ -242,7 +249,7 @@ def _signed_width(a: Node) -> int:
 
 
 def _fits_dsp(long: int, short: int) -> bool:
-    return long <= (_PACKED_PAIR if short <= 8 else _LONG_FACTOR) and short <= _SHORT_FACTOR
+    return long <= (_PACKED_PAIR if short <= _PACKED_VALUE else _LONG_FACTOR) and short <= _SHORT_FACTOR
 
 
 def _compares(condition: Node, a: Node) -> bool:

@@ -16,6 +16,7 @@ from gradchain.hwgen.lower.timing import GATE, HANDSHAKE, STAGE, delay
 _ARITHMETIC = frozenset({Op.ADD, Op.SUBTRACT, Op.LESS, Op.EQUAL, Op.LOOKUP})
 _LOGIC = WIRING | _ARITHMETIC | {Op.AND, Op.OR, Op.XOR, Op.SELECT}
 _MOST_CHOICES = 3  # that one operation is moved across; each may double it
+_CONTROL = -1  # the region that is stage 0. Every other one is a loop of state
 
 
 def hasten(step: Step) -> None:
@@ -34,7 +35,7 @@ class _Paths:
         order = reachable(step.roots)
         groups = components(order, same_stage_sources)
         self._region = {node: index for index, group in enumerate(groups) if len(group) > 1 for node in group}
-        self._region |= dict.fromkeys(find_control(step.decisions), -1)
+        self._region |= dict.fromkeys(find_control(step.decisions), _CONTROL)
         self._old = set(order)
         self._arrival: dict[tuple[Node, int], int] = {}
         bound = [node for node in order if node in self._region]
@@ -77,6 +78,7 @@ class _Paths:
             if node not in slow or not state or region is None or self._time(node, region) <= 2 * GATE:
                 continue
             assert state.carried
+            self.graph.stand_in_for(node)
             clear, enable, value, _ = state.carried.operands
             following = self._given(node, {state: self.graph.promise(value, state.lo, state.hi)}, region)
             update = Node(Op.UPDATE, (clear, enable, following, node), node.lo, node.hi)
@@ -98,6 +100,7 @@ class _Paths:
             region = self._region[node]
             self._arrival.pop((node, region), None)
             if node.op in _ARITHMETIC and self._length(node) > STAGE:
+                self.graph.stand_in_for(node)
                 sooner = self._soonest(node, node.operands, region)
                 if self._time(sooner, region) < self._time(node, region):
                     sooner.name = sooner.name or node.name
@@ -184,4 +187,4 @@ def _without_offset(table: Table, index: Node) -> tuple[Table, Node]:
 def _name(node: Node, state: Node) -> str:
     if node.table:
         return node.table.name.lower()
-    return node.name or comparison_name(node) or f"{state.name}_ahead"
+    return comparison_name(node) or node.name or f"{state.name}_ahead"

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from gradchain.hwgen.lower.integers import bits_for
+from gradchain.hwgen.lower.naming import Names
 from gradchain.hwgen.lower.node import Node, Op, Table
-from gradchain.hwgen.lower.signals import Names, Signals, concatenation, literal
+from gradchain.hwgen.lower.signals import Signals, concatenation, literal
 
 _SYMBOLS = {Op.ADD: "+", Op.SUBTRACT: "-", Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
 _INLINED = frozenset({Op.AND, Op.OR, Op.XOR, Op.LESS, Op.EQUAL, Op.SELECT})
@@ -20,9 +21,10 @@ def table_width(table: Table) -> int:
 
 
 class Logic:
-    def __init__(self, signals: Signals, names: Names, uses: Counter[Node]) -> None:
+    def __init__(self, signals: Signals, uses: Counter[Node]) -> None:
         self.tables: dict[Table, str] = {}
-        self._signals, self._names, self._uses = signals, names, uses
+        self._signals, self._uses = signals, uses
+        self._table_names = Names()
         self._nesting = 0
 
     def operand(self, node: Node, width: int, stage: int) -> str:
@@ -80,7 +82,7 @@ class Logic:
         table = node.table
         assert table is not None
         if table not in self.tables:
-            self.tables[table] = self._names.claim(f"{table.name.lower()}_table")
+            self.tables[table] = self._table_names.claim(f"{table.name.lower()}_table")
         index = self.operand(node.operands[0], index_width(len(table.entries)), node.stage)
         call = f"{self.tables[table]}({index})"
         return call if width == table_width(table) else f"{width}'({call})"

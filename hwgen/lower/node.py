@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gradchain.hwgen.lower.errors import Location
+from gradchain.hwgen.lower.errors import NOWHERE, Location
 from gradchain.hwgen.lower.integers import bits_for
 
 
@@ -35,7 +35,8 @@ class Op(Enum):
     LOOKUP = auto()  # an entry of `table`
 
 
-WIRING = frozenset({Op.WRAP, Op.PROMISE, Op.SHIFT, Op.NOT})
+CASTS = frozenset({Op.WRAP, Op.PROMISE})
+WIRING = CASTS | {Op.SHIFT, Op.NOT}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Node:
     number: int = 0
     table: Table | None = None
     name: str = ""
-    where: Location = Location("", 0)  # noqa: RUF009 (a tuple)
+    where: Location = NOWHERE
+    turns: tuple[str, ...] = ()  # the counters of the loops that made it, such as ("n1", "k3")
     # What this step leaves for later ones to find here: a state's next value, or a RAM's write.
     carried: "Node | None" = None
     stage: int = 0
@@ -90,13 +92,19 @@ class Node:
 
     @property
     def is_product(self) -> bool:
-        return self.beneath((Op.PROMISE, Op.WRAP)).op is Op.MULTIPLY
+        return self.beneath(CASTS).op is Op.MULTIPLY
+
+
+def _named(node: Node) -> Node:
+    while node.op in CASTS and not node.name:
+        node = node.operands[0]
+    return node
 
 
 def comparison_name(node: Node) -> str | None:
     if node.op not in (Op.EQUAL, Op.LESS):
         return None
-    a, b = (x.beneath((Op.PROMISE, Op.WRAP)) for x in node.operands)
+    a, b = map(_named, node.operands)
     other = str(b.lo).replace("-", "minus_") if b.is_constant else b.name
     return f"{a.name}_{'is' if node.op is Op.EQUAL else 'below'}_{other}" if a.name and other else None
 

@@ -1,14 +1,15 @@
-"""Names the pipeline's signals, and works out which of their bits each stage needs.
+"""Works out which bits of each signal each stage needs.
 
 Shifts, truncations and negations are only wiring, so they never get a signal: a use of one is a use
 of some bits of the node beneath. A value is delayed only as far, and only as wide, as it is used.
 """
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 from gradchain.hwgen.lower.node import WIRING, Node, Op
+
+_DECIMAL_BITS = 20
 
 
 @dataclass(frozen=True)
@@ -40,32 +41,21 @@ class Signal:
 
 
 def literal(value: int, width: int) -> str:
+    """In decimal, unless it is so large that it is more likely a pattern of bits."""
     if width == 1:
         return f"1'b{value & 1}"
-    if -(1 << min(width - 1, 20)) < value < 0:
+    if -(1 << min(width - 1, _DECIMAL_BITS)) < value < 0:
         return f"-{width}'d{-value}"
     value %= 1 << width
-    return f"{width}'d{value}" if value < 1 << 20 else f"{width}'h{value:x}"
+    return f"{width}'d{value}" if value < 1 << _DECIMAL_BITS else f"{width}'h{value:x}"
+
+
+def negation(bit: str) -> str:
+    return bit[1:] if bit.startswith("!") else f"!{bit}"
 
 
 def concatenation(parts: list[str]) -> str:
     return parts[0] if len(parts) == 1 else "{" + ", ".join(parts) + "}"
-
-
-class Names:
-    """Hands out names that differ, by numbering the later claims on one."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._claims: Counter[str] = Counter()
-
-    def claim(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._claims[wanted] += 1
-            name = f"{wanted}_v{self._claims[wanted]}"
-        self._taken.add(name)
-        return name
 
 
 class Signals:
@@ -97,7 +87,7 @@ class Signals:
         operand = node.operands[0]
         if node.op is Op.NOT:
             (bit,) = self.bits(operand, 0, 1, stage)
-            return [bit[1:] if bit.startswith("!") else f"!{bit}"]
+            return [negation(bit)]
         zeros = min(count, max(0, node.number - low))
         moved = self.bits(operand, low + zeros - node.number, count - zeros, stage) if zeros < count else []
         return [*moved, literal(0, zeros)] if zeros else moved

@@ -11,10 +11,12 @@ The hints for the emulator become what they are in hardware. Of the pragmas,
 only one that puts a RAM in UltraRAM is kept, as `#pragma ultra name`.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import quote, unquote
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes
 
 from pycparser import c_ast, c_parser  # type: ignore[import-untyped]
 
@@ -27,7 +29,7 @@ _DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*")
 _RESERVED = frozenset({"volatile", "register", "while"})
 _STREAM = re.compile(r"\bStream\s*<(\s*\w+\s*),([^;{}]*?)>(\s*)&(\s*\w+)")
 _ULTRA = re.compile(r"HLS\s+bind_storage\b(?=.*\bimpl\s*=\s*uram\b).*\bvariable\s*=\s*(\w+).*", re.IGNORECASE)
-_HINTS = {
+_HINTS = {  # each one's number of arguments, and its meaning
     "REPEAT_WHILE": (1, " "),
     "FOR_SOME": (4, "for (int {0} = 0; {0} < ({1}); {0}++)"),
     "WAS_WRITTEN": (1, "({})"),
@@ -61,6 +63,18 @@ def words(path: Path, include_folders: Sequence[Path]) -> list[str]:
     return [word for line in lines if not line.startswith("# ") for word in line.split()]
 
 
+def read_source(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read the kernel source {path}: {error}") from None
+
+
+def code_lines(path: Path) -> list[str]:
+    """A file's lines, without their comments."""
+    return _COMMENT_OR_STRING.sub(_blank_comment, read_source(path)).split("\n")
+
+
 def location(syntax: c_ast.Node) -> Location:
     # pycparser leaves a few kinds of node without a position.
     placed = next(part for part in walk(syntax) if part.coord is not None)
@@ -71,6 +85,11 @@ def walk(syntax: c_ast.Node) -> Iterator[c_ast.Node]:
     yield syntax
     for _, child in syntax.children():
         yield from walk(child)
+
+
+class _Condition(NamedTuple):
+    taken: bool
+    opened: Location
 
 
 class _Reader:
@@ -84,15 +103,12 @@ class _Reader:
         self.last = Location("", 1)
 
     def lines(self, path: Path) -> Iterator[str]:
-        try:
-            text = path.read_text(encoding="utf-8")
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"Cannot read the kernel source {path}: {error}") from None
+        written = code_lines(path)
         self.open_files.append(path.resolve())
         code: list[str] = []
         includes: dict[int, list[str]] = {}
-        conditions: list[tuple[bool, Location]] = []
-        for number, line in enumerate(_COMMENT_OR_STRING.sub(_blank_comment, text).split("\n"), 1):
+        conditions: list[_Condition] = []
+        for number, line in enumerate(written, 1):
             where = Location(str(path), number)
             active = all(taken for taken, _ in conditions)
             directive = _DIRECTIVE.fullmatch(line)
@@ -103,16 +119,10 @@ class _Reader:
             if not directive:
                 continue
             word, rest = directive.groups()
-            if word in ("ifdef", "ifndef"):
-                conditions.append(((rest in self.guards) == (word == "ifdef"), where))
+            if word in ("ifdef", "ifndef", "else", "endif"):
+                self._branch(word, rest, where, conditions)
             elif word == "define" and active and rest.isidentifier():
                 self.guards.add(rest)
-            elif word in ("else", "endif"):
-                if not conditions:
-                    raise LoweringError(where, f"#{word} has no #ifdef")
-                taken, opened = conditions.pop()
-                if word == "else":
-                    conditions.append((not taken, opened))
             elif word.startswith(("if", "elif")) or (active and word not in ("pragma", "include")):
                 raise LoweringError(where, f"#{word} is not supported")
             elif active and word == "include":
@@ -122,12 +132,22 @@ class _Reader:
             elif active and (ultra := _ULTRA.fullmatch(rest)):
                 code[-1] = f"#pragma ultra {ultra[1]}"
         if conditions:
-            raise LoweringError(conditions[-1][1], "this #ifdef has no #endif")
+            raise LoweringError(conditions[-1].opened, "this #ifdef has no #endif")
         self.open_files.pop()
-        self.last = Location(str(path), text.rstrip().count("\n") + 1)
+        self.last = Location(str(path), "\n".join(written).rstrip().count("\n") + 1)
         yield _marker(path, 1)
         for number, line in enumerate(_respell("\n".join(code)).split("\n"), 1):
             yield from [*includes[number], _marker(path, number + 1)] if number in includes else [line]
+
+    def _branch(self, word: str, macro: str, where: Location, conditions: list[_Condition]) -> None:
+        if word in ("ifdef", "ifndef"):
+            conditions.append(_Condition((macro in self.guards) == (word == "ifdef"), where))
+        elif not conditions:
+            raise LoweringError(where, f"#{word} has no #ifdef")
+        else:
+            taken, opened = conditions.pop()
+            if word == "else":
+                conditions.append(_Condition(not taken, opened))
 
     def _include(self, operand: str, parent: Path, where: Location) -> Iterator[str]:
         if not re.fullmatch(r'"[^"]+"', operand):
@@ -152,7 +172,7 @@ def _marker(path: Path, line: int) -> str:
 
 
 def _marked(file: str, line: int) -> Location:
-    return Location(unquote(file), line)
+    return Location(os.fsdecode(unquote_to_bytes(file)), line)
 
 
 def _blank_comment(found: re.Match[str]) -> str:

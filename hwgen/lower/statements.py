@@ -19,8 +19,8 @@ from gradchain.hwgen.lower.storage import Place, Variable
 Result = TypeVar("Result")
 
 # Beyond these a kernel is far larger than any FPGA, so its author has made a mistake.
-MOST_TURNS = 1 << 16
-MOST_REGISTERS = 1 << 20
+_MOST_TURNS = 1 << 16
+_MOST_REGISTERS = 1 << 20
 
 
 def parameters(function: c_ast.FuncDef) -> list[c_ast.Decl]:
@@ -41,12 +41,20 @@ def _is_void(declarator: c_ast.Node) -> bool:
     return getattr(declarator.type, "names", None) == ["void"]
 
 
+def _completed(shape: tuple[int, ...], initialiser: c_ast.Node) -> tuple[int, ...]:
+    """The shape of an array whose first size is left to its initialiser."""
+    listed = initialiser.exprs if isinstance(initialiser, c_ast.InitList) else []
+    rows = sum(isinstance(item, c_ast.InitList) for item in listed)
+    return (rows or math.ceil(len(listed) / math.prod(shape[1:])), *shape[1:])
+
+
 class Executor(Evaluator):
     def __init__(self) -> None:
         super().__init__()
         self.functions: dict[str, c_ast.FuncDef] = {}
+        self.enumerators: dict[str, int] = {}
+        self.locations: dict[c_ast.Node, Location] = {}  # in the order that they were first run
         self._calling: list[str] = []
-        self._locations: dict[c_ast.Node, Location] = {}
         self._runners: dict[type, Callable[[Any], object]] = {
             c_ast.Compound: self._block,
             c_ast.Decl: self._declare,
@@ -68,8 +76,8 @@ class Executor(Evaluator):
 
     def at_line_of(self, syntax: c_ast.Node, action: Callable[[Any], Result]) -> Result:
         """Do something with a piece of syntax, and blame its line for any breach of the rules."""
-        if (where := self._locations.get(syntax)) is None:
-            where = self._locations[syntax] = location(syntax)
+        if (where := self.locations.get(syntax)) is None:
+            where = self.locations[syntax] = location(syntax)
         outer, self.graph.where = self.graph.where, where
         try:
             return action(syntax)
@@ -108,13 +116,21 @@ class Executor(Evaluator):
             raise RuleError("a loop needs a condition")
         self.scopes.append({})
         self.run(syntax.init)
-        turns = 0
+        turns, outer = 0, self.graph.turns
         while self.constant(syntax.cond, "a loop's bounds"):
-            if (turns := turns + 1) > MOST_TURNS:
-                raise RuleError(f"this loop has not ended after {MOST_TURNS} turns, and loops are unrolled")
+            if (turns := turns + 1) > _MOST_TURNS:
+                raise RuleError(f"this loop has not ended after {_MOST_TURNS} turns, and loops are unrolled")
+            self.graph.turns = (*outer, *self._counters())
             self.run(syntax.stmt)
             self.run(syntax.next)
+        self.graph.turns = outer
         self.scopes.pop()
+
+    def _counters(self) -> Iterator[str]:
+        """What the innermost loop declares, each with its value as in `k3`."""
+        for name, place in self.scopes[-1].items():
+            if (value := place.variable.values.get(())) and value.is_constant and value.lo >= 0:
+                yield f"{name}{value.lo}"
 
     def _assert(self, syntax: c_ast.StaticAssert) -> None:
         if not self.constant(syntax.cond, "a static_assert"):
@@ -140,11 +156,9 @@ class Executor(Evaluator):
         if syntax.init is None and (is_const or 0 in shape):
             raise RuleError(f"{syntax.name} needs an initialiser")
         if 0 in shape:
-            listed = syntax.init.exprs if isinstance(syntax.init, c_ast.InitList) else []
-            rows = sum(isinstance(item, c_ast.InitList) for item in listed)
-            shape = (rows or math.ceil(len(listed) / math.prod(shape[1:])), *shape[1:])
-        if not 0 < math.prod(shape) <= MOST_REGISTERS:
-            raise RuleError(f"{syntax.name} must have 1 to {MOST_REGISTERS} elements, unless it is a RAM")
+            shape = _completed(shape, syntax.init)
+        if not 0 < math.prod(shape) <= _MOST_REGISTERS:
+            raise RuleError(f"{syntax.name} must have 1 to {_MOST_REGISTERS} elements, unless it is a RAM")
         variable = Variable(syntax.name, kind, shape, self.storage.branch_depth)
         self.bind(syntax.name, Place(variable, is_const=is_const))
         if syntax.init is None:
@@ -177,6 +191,7 @@ class Executor(Evaluator):
             if not INT.holds(value, value):
                 raise RuleError(f"{enumerator.name} does not fit in an int")
             self._define_constant(enumerator.name, INT, value)
+            self.enumerators[enumerator.name] = value
 
     def returned_type(self, syntax: c_ast.FuncCall) -> IntegerType:
         function = self.functions.get(self._callee(syntax))

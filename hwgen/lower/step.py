@@ -1,5 +1,6 @@
 """Turns a kernel's file into the dataflow graph of one step: its streams, state and RAMs."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from pycparser import c_ast  # type: ignore[import-untyped]
@@ -48,6 +49,7 @@ class Step:
     name: str
     streams: list[Stream]
     rams: list[Ram]
+    lines: list[Location]  # in the order that they are first run
 
     @property
     def decisions(self) -> list[Node]:
@@ -100,19 +102,43 @@ class _StepBuilder(Executor):
             raise RuleError(
                 f"SystemVerilog cannot have a module called {function.decl.name}; rename the kernel"
             )
+        syntax = list(walk(function.body))
+        calls = _calls_by_first_argument(syntax)
         for parameter in parameters(function):
-            self.at_line_of(parameter, lambda parameter: self._open(parameter, function.body))
+            self.at_line_of(parameter, lambda parameter: self._open(parameter, calls[parameter.name]))
         self.scopes.append({})
         for item in items[:-1]:
             self.at_line_of(item, self._declare_state)
-        states: dict[tuple[Variable, Cell], Node] = {}
+        self._name_fields(syntax)
+        states = self._make_registers()
+        self.run(items[-1].stmt)
+        self.scopes.pop()
+        self._carry(states)
+        for stream in self.streams.values():
+            stream.waits = self._waits(stream)
+        lines = list(dict.fromkeys(self.locations.values()))
+        return Step(function.decl.name, list(self.streams.values()), self.rams, lines)
+
+    def _name_fields(self, syntax: list[c_ast.Node]) -> None:
+        """So that the state `order[COUNT]` is called order_count."""
+        for part in syntax:
+            match part:
+                case c_ast.ArrayRef(name=c_ast.ID(name=array), subscript=c_ast.ID(name=index)):
+                    if array in self.scopes[-1] and index in self.enumerators:
+                        self.scopes[-1][array].variable.fields.setdefault((self.enumerators[index],), index)
+
+    def _make_registers(self) -> dict[tuple[Variable, Cell], Node]:
+        """Turn the state's first values into registers that are reset to them."""
+        states = {}
         for variable, _, is_const in self.scopes[-1].values():
             kind = variable.type
             for cell, start in variable.values.items() if not is_const and kind.lo < kind.hi else ():
                 state = Node(Op.STATE, (), kind.lo, kind.hi, start.lo, name=variable.label(cell))
                 states[variable, cell] = variable.values[cell] = state
-        self.run(items[-1].stmt)
-        self.scopes.pop()
+        return states
+
+    def _carry(self, states: dict[tuple[Variable, Cell], Node]) -> None:
+        """Hand what the step has left in its state and RAMs on to the next."""
         for (variable, cell), state in states.items():
             state.carried = variable.values[cell]
         for ram in self.rams:
@@ -120,9 +146,6 @@ class _StepBuilder(Executor):
                 raise LoweringError(ram.where, f"RAM {ram.name} is read but never written; use a const table")
             for cell, lane in ram.values.items():
                 lane.carried = ram.writes.get(cell)
-        for stream in self.streams.values():
-            stream.waits = self._waits(stream)
-        return Step(function.decl.name, list(self.streams.values()), self.rams)
 
     def _waits(self, stream: Stream) -> Node | None:
         if stream.transfer is None:
@@ -134,19 +157,12 @@ class _StepBuilder(Executor):
         writes = stream.transfer.operands[0]
         return None if _value_without(writes, stream.can_move, {}) == 0 else writes
 
-    def _open(self, parameter: c_ast.Decl, body: c_ast.Compound) -> None:
+    def _open(self, parameter: c_ast.Decl, uses: set[str]) -> None:
         name = parameter.name
         if parameter.quals != ["volatile"]:
             raise RuleError(f"a kernel takes only streams, so {name} must be a `Stream<T, N> &`")
         if name.upper() in map(str.upper, self.streams):
             raise RuleError(f"stream {name} is declared twice, ignoring case")
-        # By the text, so that a use that sizes switch off still gives the port its direction.
-        uses = {
-            call.name.name
-            for call in walk(body)
-            if isinstance(call, c_ast.FuncCall) and call.args and isinstance(call.name, c_ast.ID)
-            if getattr(call.args.exprs[0], "name", None) == name
-        }
         is_input, is_output = bool(uses & {"READ", "POLL"}), bool(uses & {"WRITE", "ROOM"})
         if is_input == is_output:
             raise RuleError(f"stream {name} is {'both read and' if is_input else 'neither read nor'} written")
@@ -159,25 +175,26 @@ class _StepBuilder(Executor):
             if not isinstance(ram, Ram):
                 raise RuleError(f"{ram.name} is not a RAM, so it cannot be in UltraRAM")
             ram.is_ultra = True
-            return
-        if not isinstance(item, c_ast.Decl | c_ast.StaticAssert):
+        elif not isinstance(item, c_ast.Decl | c_ast.StaticAssert):
             raise RuleError("only declarations may come before EVERY_CYCLE")
-        if isinstance(item, c_ast.Decl) and "register" in item.storage:
-            kind, shape = self.declared_type(item.type)
-            distance = self.constant(item.init, "a RAM's distance")
-            if not shape or 0 in shape or distance < 1:
-                raise RuleError(f"RAM {item.name} needs a depth, and a distance of at least 1")
-            self.rams.append(Ram(item.name, kind, shape, 0, distance=distance, where=location(item)))
-            self.bind(item.name, Place(self.rams[-1]))
-            return
-        if isinstance(item, c_ast.Decl) and item.name:
-            if item.init is None:
-                raise RuleError(f"the state {item.name} needs an initialiser")
+        elif isinstance(item, c_ast.StaticAssert) or not item.name:  # or an enum
+            self.run(item)
+        elif "register" in item.storage:
+            self._declare_ram(item)
+        elif item.init is None:
+            raise RuleError(f"the state {item.name} needs an initialiser")
+        else:
             self.run(item)
             if not all(value.is_constant for value in self.lookup(item.name).variable.values.values()):
                 raise RuleError(f"the initialiser of the state {item.name} must be constant")
-        else:
-            self.run(item)
+
+    def _declare_ram(self, item: c_ast.Decl) -> None:
+        kind, shape = self.declared_type(item.type)
+        distance = self.constant(item.init, "a RAM's distance")
+        if not shape or 0 in shape or distance < 1:
+            raise RuleError(f"RAM {item.name} needs a depth, and a distance of at least 1")
+        self.rams.append(Ram(item.name, kind, shape, branch_depth=0, distance=distance, where=location(item)))
+        self.bind(item.name, Place(self.rams[-1]))
 
     def primitive(self, name: str, arguments: list[c_ast.Node]) -> Value | None:
         if name not in _ARGUMENTS:
@@ -233,6 +250,18 @@ class _StepBuilder(Executor):
             storage.fork(stream.can_move, receive, lambda: None)
         else:
             receive()
+
+
+def _calls_by_first_argument(syntax: list[c_ast.Node]) -> dict[str, set[str]]:
+    """By the text, so that a use of a stream that sizes switch off still gives the port its direction."""
+    calls = defaultdict(set)
+    for part in syntax:
+        match part:
+            case c_ast.FuncCall(
+                name=c_ast.ID(name=function), args=c_ast.ExprList(exprs=[c_ast.ID() as first, *_])
+            ):
+                calls[first.name].add(function)
+    return calls
 
 
 def _value_without(condition: Node, flag: Node, known: dict[Node, int | None]) -> int | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from gradchain.hwgen.lower.errors import Location, RuleError
 from gradchain.hwgen.lower.graph import Graph
 from gradchain.hwgen.lower.integers import BOOL, IntegerType
-from gradchain.hwgen.lower.node import Node, Op, Table
+from gradchain.hwgen.lower.node import CASTS, Node, Op, Table
 
 Cell = tuple[int, ...]
 Result = TypeVar("Result")
@@ -22,11 +22,14 @@ class Variable:
     branch_depth: int
     values: dict[Cell, Node] = field(default_factory=dict)
     is_parameter: bool = False
+    fields: dict[Cell, str] = field(default_factory=dict)  # the cells that the code indexes by an enumerator
 
     def cells(self) -> list[Cell]:
         return list(itertools.product(*map(range, self.shape)))
 
     def label(self, cell: Cell) -> str:
+        if cell in self.fields:
+            return f"{self.name}_{self.fields[cell].lower()}"
         return "_".join([self.name, *map(str, cell)])
 
     def spell(self, cell: Cell) -> str:
@@ -123,10 +126,13 @@ class Storage:
         return self.graph.select(condition, a, b) if a and b else a or b
 
     def _set(self, variable: Variable, cell: Cell, value: Node) -> None:
+        """A value takes the name of the first variable that holds it."""
         if variable.branch_depth < len(self._journals):
             self._journals[-1].setdefault((variable, cell), variable.values.get(cell))
         variable.values[cell] = value
-        signal = value.beneath((Op.PROMISE, Op.WRAP))
+        signal = value.beneath(CASTS)
+        if signal.op is Op.PORT:  # its name is that of the whole beat, and this may be one lane
+            signal = value
         is_negated = signal.op is Op.NOT
         signal = signal.operands[0] if is_negated else signal
         if not (signal.name or signal.is_constant or variable.is_parameter):

@@ -2,6 +2,7 @@
 
 from gradchain.hwgen.lower.node import WIRING, Node, Op
 
+TICKS_PER_NS = 10
 # What fits between two registers at 120 MHz, less their own delays and a margin for long wires.
 STAGE = 55
 GATE = 5  # a LUT takes in about two levels of these
@@ -30,14 +31,14 @@ def delay(node: Node) -> int:
         return FANOUT
     width = min(64, max(operand.width for operand in node.operands))
     if op is Op.LOOKUP:
-        return min(STAGE, MULTIPLEXER + 8 * max(0, width - 4))
+        return min(STAGE, MULTIPLEXER + 8 * max(0, width - 4))  # one LUT takes four bits of the index
     if op in (Op.ADD, Op.SUBTRACT):
         width = max(1, width - _low_zeros(node.operands[1]))
     if op is Op.EQUAL or width <= 2:
-        return GATE * (1 + (width - 1).bit_length())
+        return GATE * (1 + (width - 1).bit_length())  # a tree
     if op is Op.LESS and node.operands[1].is_constant and node.operands[1].lo == 0:
         return GATE  # the sign
-    return 16 + width * 2 // 5
+    return 16 + width * 2 // 5  # into a carry chain and out again, and along it
 
 
 def _low_zeros(node: Node) -> int:

@@ -1,25 +1,25 @@
 """Lays a scheduled step out as a free-running pipeline, in which only stage 0 ever waits."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gradchain.hwgen.lower.banks import Bank
+from gradchain.hwgen.lower.errors import Location
+from gradchain.hwgen.lower.listing import Listing, in_natural_order
 from gradchain.hwgen.lower.logic import Logic, index_width, table_width
-from gradchain.hwgen.lower.node import WIRING, Node, Op, Table, comparison_name
+from gradchain.hwgen.lower.naming import Names, name_signals
+from gradchain.hwgen.lower.node import WIRING, Node, Op, Table
 from gradchain.hwgen.lower.schedule import Schedule
-from gradchain.hwgen.lower.signals import Names, Signal, Signals, literal
+from gradchain.hwgen.lower.signals import Signal, Signals, literal, negation
 from gradchain.hwgen.lower.step import Step, Stream
 from gradchain.hwgen.render import render
 
 _LINE = 110
-_ROLES = {
-    Op.ADD: "sum",
-    Op.SUBTRACT: "difference",
-    Op.MULTIPLY: "product",
-    Op.SELECT: "choice",
-    Op.LOOKUP: "entry",
-}
+
+_Assignment = tuple[str, str]  # a signal, and its value
+_ByLine = dict[Location, list[tuple[str, str, str]]]  # the same, after the loops' turn that it is for
 
 
 @dataclass
@@ -35,10 +35,12 @@ class _States:
 class _Stage:
     """What one stage computes, and what it hands to the next."""
 
-    declarations: list[str] = field(default_factory=list)
-    wires: list[tuple[str, str]] = field(default_factory=list)
+    held: list[tuple[str, str]] = field(default_factory=list)  # each state, and its declaration
+    declarations: list[tuple[str, str]] = field(default_factory=list)  # the same of other signals
+    wires: _ByLine = field(default_factory=lambda: defaultdict(list))
     states: dict[tuple[Node, ...], _States] = field(default_factory=dict)
-    registers: list[tuple[str, str]] = field(default_factory=list)
+    results: _ByLine = field(default_factory=lambda: defaultdict(list))
+    delays: list[_Assignment] = field(default_factory=list)
 
 
 def _live(stage: int) -> str:
@@ -47,48 +49,39 @@ def _live(stage: int) -> str:
 
 class Pipeline:
     def __init__(self, step: Step, schedule: Schedule) -> None:
-        self.step = step
         self.flip_flops = 0
         self.multipliers = 0
-        self._names, self._signals = Names(), Signals()
+        self._step, self._depth = step, schedule.depth
         order = schedule.order
         uses = Counter(source for node in order for source in node.sources) + Counter(step.roots)
-        self._logic = Logic(self._signals, self._names, uses)
+        self._signals = Signals()
+        self._logic = Logic(self._signals, uses)
         self._stages = [_Stage() for _ in range(schedule.depth + 2)]  # a read may land past the last
         self._unused: list[str] = []
         self._last_live = 0
         self._shared_factors = _shared_factors(order)
-        self._labels = _labels(order)
-        self._memories = {bank.read: self._names.claim(f"{bank.name}_ram") for bank in schedule.banks}
+        ram_names = Names()
+        self._ram_names = {bank.read: ram_names.claim(f"{bank.name}_ram") for bank in schedule.banks}
 
         # Users come first, since they decide how many bits of each operand are worth computing.
         self._start_conditions = [text for stream in step.streams if (text := self._start_condition(stream))]
         self._inputs = [self._input(stream) for stream in step.streams if stream.is_input]
         self._outputs = [self._output(stream) for stream in step.streams if not stream.is_input]
         self._banks = [self._bank(bank) for bank in schedule.banks]
-        texts = {node: self._state(node) for node in order if node.op is Op.STATE}
-        for node in reversed(order):
-            if node.op is Op.READ:
-                address = self._logic.operand(
-                    node.operands[0], self._address_width(node, schedule), node.stage
-                )
-                texts[node] = f"{self._memories[node]}[{address}]"
-            elif node.operands and node in self._signals.used:
-                texts[node] = self._logic.expression(node, self._width(node))
-        ports = [
-            port for stream in step.streams for port in (stream.can_move, stream.data)[: 1 + stream.is_input]
-        ]
-        for port in ports:
-            self._lay_out(port, "")
-        for node in order:
-            if node in texts:
-                self._lay_out(node, texts[node])
+        values = self._values(schedule)
+        ports = [stream.can_move for stream in step.streams]
+        ports += [stream.data for stream in step.streams if stream.is_input]
+        nodes = [*ports, *(node for node in order if node in values)]
+        names = name_signals(nodes, order, step, schedule.banks)
+        for node in nodes:
+            self._lay_out(node, names[node], values.get(node, ""))
 
-    def text(self) -> str:
+    def text(self, source: Path) -> str:
         text = render(
             "rtl/kernel.sv.j2",
-            name=self.step.name,
-            streams=self.step.streams,
+            name=self._step.name,
+            depth=self._depth,
+            streams=self._step.streams,
             tables=[_table(name, table) for table, name in self._logic.tables.items()],
             stages=self._stages,
             last_live=self._last_live,
@@ -97,11 +90,22 @@ class Pipeline:
             outputs=self._outputs,
             banks=self._banks,
             unused=self._unused,
+            by_line=Listing(source, self._step.lines).by_line,
+            by_name=in_natural_order,
         )
         return "".join(map(_fold, self._signals.resolve(text).splitlines(keepends=True)))
 
-    def _address_width(self, read: Node, schedule: Schedule) -> int:
-        return next(index_width(bank.depth) for bank in schedule.banks if bank.read is read)
+    def _values(self, schedule: Schedule) -> dict[Node, str]:
+        """The expression of each node that needs a signal. A state's is its next value."""
+        banks = {bank.read: bank for bank in schedule.banks}
+        values = {node: self._state(node) for node in schedule.order if node.op is Op.STATE}
+        for node in reversed(schedule.order):
+            if node in banks:
+                address = self._logic.operand(node.operands[0], index_width(banks[node].depth), node.stage)
+                values[node] = f"{self._ram_names[node]}[{address}]"
+            elif node.operands and node in self._signals.used:
+                values[node] = self._logic.expression(node, self._width(node))
+        return values
 
     def _when(self, condition: Node, stage: int) -> str:
         """A step is in this stage, and the condition holds for it."""
@@ -116,8 +120,7 @@ class Pipeline:
         can_move = self._logic.operand(stream.can_move, 1, 0)
         if stream.waits.is_constant:
             return can_move
-        waits = self._logic.operand(stream.waits, 1, 0)
-        return f"({can_move} || {waits[1:] if waits.startswith('!') else f'!{waits}'})"
+        return f"({can_move} || {negation(self._logic.operand(stream.waits, 1, 0))})"
 
     def _input(self, stream: Stream) -> dict[str, object]:
         return {"name": stream.name, "ready": self._when(stream.transfer, 0) if stream.transfer else "1'b0"}
@@ -150,7 +153,9 @@ class Pipeline:
         if stage > bank.read.stage:
             attributes.append("no_rw_check")
         return {
-            "name": self._memories[bank.read],
+            "name": self._ram_names[bank.read],
+            "ram": bank.ram,
+            "cells": bank.cells,
             "attributes": attributes,
             "width": bank.read.width,
             "depth": bank.depth,
@@ -166,42 +171,49 @@ class Pipeline:
             return node.width
         return self._signals.needed_from(node, 0).bit_length()
 
-    def _lay_out(self, node: Node, text: str) -> None:
-        """Declare a node's signal, and the registers that carry it to its last user."""
-        used, stage = self._signals.used.get(node, {}), node.stage
-        name, high = self._names.claim(self._labels.get(node, node.name)), self._width(node) - 1
+    def _lay_out(self, node: Node, name: str, value: str) -> None:
+        """Declare a node's signal, in the first stage that can see it."""
+        high, stage, here = self._width(node) - 1, node.stage, self._stages[node.stage]
+        turn = " ".join(node.turns)
         self.multipliers += node.op is Op.MULTIPLY
         if node.op is Op.PORT:
             signal = Signal(node.name, high, 0)
-        elif node.op is Op.STATE or stage in used:
+        elif node.op is Op.STATE:
+            assert node.carried
             signal = Signal(f"{name}_s{stage}", high, 0)
-            self._stages[stage].declarations.append(signal.declaration)
-            if node.op is Op.STATE and node.carried:
-                together = self._stages[stage].states[node.carried.operands[:2]]
-                together.members.append((signal.name, literal(node.number, node.width), text))
-                self.flip_flops += node.width
-            else:
-                self._stages[stage].wires.append((signal.name, text))
+            here.held.append((signal.name, signal.declaration))
+            together = here.states[node.carried.operands[:2]]
+            together.members.append((signal.name, literal(node.number, node.width), value))
+            self.flip_flops += node.width
+        elif stage in self._signals.used.get(node, {}):
+            signal = Signal(f"{name}_s{stage}", high, 0)
+            here.declarations.append((signal.name, signal.declaration))
+            here.wires[node.where].append((turn, signal.name, value))
         else:
-            signal = Signal(f"{name}_s{stage + 1}", high, 0)
-            self._register(node, signal, text, stage)
             stage += 1
+            signal = Signal(f"{name}_s{stage}", high, 0)
+            self._declare_register(node, signal, stage)
+            here.results[node.where].append((turn, signal.name, value))
+        self._delay(node, name, signal, stage)
+
+    def _delay(self, node: Node, name: str, signal: Signal, stage: int) -> None:
+        """Add the registers that carry a signal from this stage to its last user."""
         while True:
             self._signals.declared[node, stage] = signal
-            spare = signal.mask & ~used.get(stage, 0)
+            spare = signal.mask & ~self._signals.used.get(node, {}).get(stage, 0)
             if not (later := self._signals.needed_from(node, stage + 1)):
                 self._unused += signal.parts(spare)
                 return
             copy = Signal(f"{name}_s{stage + 1}", later.bit_length() - 1, (later & -later).bit_length() - 1)
             self._unused += signal.parts(spare & ~copy.mask)
-            self._register(node, copy, signal.part(copy.high, copy.low), stage)
+            self._stages[stage].delays.append((copy.name, signal.part(copy.high, copy.low)))
             signal, stage = copy, stage + 1
+            self._declare_register(node, signal, stage)
 
-    def _register(self, node: Node, signal: Signal, text: str, stage: int) -> None:
-        keep = "(* keep *) " if node in self._shared_factors and stage == node.stage else ""
-        self._stages[stage + 1].declarations.append(keep + signal.declaration)
-        self._stages[stage].registers.append((signal.name, text))
-        self.flip_flops += self._signals.needed_from(node, stage + 1).bit_count()
+    def _declare_register(self, node: Node, signal: Signal, stage: int) -> None:
+        keep = "(* keep *) " if node in self._shared_factors and stage == node.stage + 1 else ""
+        self._stages[stage].declarations.append((signal.name, keep + signal.declaration))
+        self.flip_flops += self._signals.needed_from(node, stage).bit_count()
 
 
 def _table(name: str, table: Table) -> dict[str, object]:
@@ -229,25 +241,8 @@ def _shared_factors(order: list[Node]) -> set[Node]:
     return {factor for factor in factors if factor.op in (Op.ADD, Op.SUBTRACT) and uses[factor] > 1}
 
 
-def _labels(order: list[Node]) -> dict[Node, str]:
-    """Each node's C variable, or else one that it helps to compute and its role there."""
-    owners: dict[Node, str] = {}
-    labels = {}
-    states = {node.name for node in order if node.op is Op.STATE}
-    for node in reversed(order):
-        owner = node.name or owners.get(node, "control")
-        owners.update(dict.fromkeys(node.operands, owner))  # the first user has the last word
-        if not node.name:
-            labels[node] = (
-                comparison_name(node) or f"{owner}_{_ROLES.get(node.op, 'if' if node.is_bit else 'bits')}"
-            )
-        elif node.name in states and node.op is not Op.STATE:
-            labels[node] = f"{node.name}_next"
-    return labels
-
-
 def _fold(line: str) -> str:
-    if len(line) <= _LINE:
+    if len(line) <= _LINE or line.lstrip().startswith("//"):
         return line
     indent = " " * (len(line) - len(line.lstrip()) + 4)
     folded = textwrap.fill(

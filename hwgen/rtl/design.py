@@ -1,6 +1,6 @@
 """Wires the lowered kernels into boards, and the boards into a chain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ CHAIN = "chain"  # the module that holds every board
 @dataclass(frozen=True)
 class _Instance:
     name: str
+    file: str
     module: str
     parameters: dict[str, int]
     connections: dict[str, str]  # the signals of each port
@@ -89,6 +90,7 @@ class DesignRtl:
             ],
             drams=[self.drams[kernel.name] for kernel in kernels if kernel.dram],
             instances=list(map(self._instance, kernels)),
+            routes=self._routes(kernels),
         )
         return self.kernel_files(kernels) | {f"{board.name}.sv": top}
 
@@ -101,13 +103,26 @@ class DesignRtl:
         for board in self.manifest.boards:
             files |= self.board_files(board)
         boards = {board.name: [self.buses[name] for name in board.ports] for board in self.manifest.boards}
-        top = render("rtl/chain.sv.j2", name=CHAIN, boards=boards, drams=self.drams.values())
+        top = render(
+            "rtl/chain.sv.j2", name=CHAIN, boards=boards, drams=self.drams.values(), wires=self.manifest.wires
+        )
         return files | {f"{CHAIN}.sv": top}
+
+    def _routes(self, kernels: Sequence[Kernel]) -> dict[str, str]:
+        """In words, where each stream of a board comes from and goes to."""
+        writers = dict.fromkeys(self.manifest.from_host, "the host")
+        readers = dict.fromkeys(self.manifest.to_host, "the host")
+        for wire in self.manifest.wires:
+            writers[wire.sink] = readers[wire.source] = f"the wire {wire.name}"
+        for kernel in kernels:
+            writers |= {name: f"{kernel.name}.{port}" for port, name in kernel.outputs.items()}
+            readers |= {name: f"{kernel.name}.{port}" for port, name in kernel.inputs.items()}
+        return {name: f"from {writers[name]} to {readers[name]}" for name in writers if name in readers}
 
     def _instance(self, kernel: Kernel) -> _Instance:
         signals = {port: self.buses[name].inside for port, name in kernel.ports.items()}
         module, dram = self.module(kernel).name, self.drams.get(kernel.name)
-        return _Instance(kernel.name, module, self.parameters(kernel), signals, dram)
+        return _Instance(kernel.name, kernel.file, module, self.parameters(kernel), signals, dram)
 
     def _check_untouched(self, board: TopLevel) -> None:
         path = self.design / board.file

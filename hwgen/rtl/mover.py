@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import Module, Port
+from gradchain.hwgen.lower.source import read_source
 from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
 from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.render import render
@@ -28,6 +30,10 @@ def _code(source: str) -> list[str]:
     return re.sub(r"#pragma HLS .*", "", source).split()
 
 
+def _ports(direction: Literal["input", "output"], streams: dict[str, Stream]) -> list[Port]:
+    return [Port(port, direction, it.type, it.lanes, lane_bits(it.type)) for port, it in streams.items()]
+
+
 def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
     """Refuses any C++ but gradchain's own, for which alone the Verilog stands."""
     assert kernel.dram
@@ -36,7 +42,7 @@ def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
         {port: streams[name] for port, name in ports.items()} for ports in (kernel.inputs, kernel.outputs)
     )
     described = _Described(kernel.name, kernel.board, kernel.dram, inputs, outputs)
-    if _code(source.read_text("utf-8")) != _code(render("stores/mover.cpp.j2", kernel=described)):
+    if _code(read_source(source)) != _code(render("stores/mover.cpp.j2", kernel=described)):
         raise InputError(
             f"{source} is not gradchain's own mover, and the Verilog would not follow it: a mover is "
             "written for each target. Restore that file, or generate the design again without your template."
@@ -46,10 +52,7 @@ def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
     return Module(
         name=kernel.name,
         verilog=render("rtl/mover.sv.j2", name=kernel.name, word_bits=word.bits, dram=dram),
-        ports=(
-            *(Port(port, "input", it.type, it.lanes, lane_bits(it.type)) for port, it in inputs.items()),
-            *(Port(port, "output", it.type, it.lanes, lane_bits(it.type)) for port, it in outputs.items()),
-        ),
+        ports=(*_ports("input", inputs), *_ports("output", outputs)),
         # These describe a lowered pipeline, and a mover has none.
         depth=0,
         memories=(),

@@ -10,6 +10,10 @@ from gradchain.sim.verilator.stalls import describe_deadlock, describe_timeout, 
 from gradchain.sim.verilator.wires import Wires
 
 _NEVER = (1 << 64) - 1
+_WORD_BITS = 32 * WORD
+# A link may be silent for its time-out, which these cycles and this many wires' latencies more than cover.
+_SILENT_CYCLES, _SILENT_LATENCIES = 4096, 16
+_TIMEOUT_BATCHES = 100
 
 
 # As in session.h.
@@ -43,21 +47,21 @@ class Session:
         hertz = manifest.summary.clock_mhz * 1e6
         planned = manifest.surroundings.wire_cycles
         latency = wires.latency or planned
-        rate = min(1, wires.gbps * 1e9 / (32 * WORD * hertz)) if wires.gbps else 1
+        rate = min(1, wires.gbps * 1e9 / (_WORD_BITS * hertz)) if wires.gbps else 1
         settings = (
             _WireSettings(latency, *_outage(wires, name), rate, wires.loss, wires.damage, wires.duplication)
             for name in names
         )
         # Longer than any kernel computes in silence, than a link's time-out, and than a word's journey.
         batch = manifest.summary.period * manifest.batch_size
-        quiet = batch + 4096 + 16 * planned + latency + round(1 / rate)
+        quiet = batch + _SILENT_CYCLES + _SILENT_LATENCIES * planned + latency + round(1 / rate)
         self._manifest, self._working = manifest, working_streams(manifest)
         states = (_StreamState * len(manifest.streams))()
         self._states = {stream.name: state for stream, state in zip(manifest.streams, states, strict=True)}
         self._shared = _Shared(
             seed=wires.seed,
             quiet_cycles=quiet,
-            timeout_cycles=timeout_cycles or min(_NEVER, (100 + wires.patience) * quiet),
+            timeout_cycles=timeout_cycles or min(_NEVER, (_TIMEOUT_BATCHES + wires.patience) * quiet),
             wires=(_WireSettings * len(names))(*settings),
             streams=states,
         )

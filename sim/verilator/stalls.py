@@ -21,7 +21,7 @@ def working_streams(manifest: Manifest) -> set[str]:
 def describe_deadlock(manifest: Manifest, holding: Set[str], full: Set[str]) -> str:
     depths = {stream.name: stream.depth for stream in manifest.streams}
     backed_up: list[str] = []  # back-pressure starts here
-    behind: list[str] = []
+    behind: list[str] = []  # full only because a later stream is
     missing, untaken = [], []
     for kernel in manifest.kernels:
         inputs = kernel.inputs.values()

@@ -31,8 +31,8 @@ module stream_fifo #(
   // A kernel that polls for room goes on starting steps without it.
   localparam int CLAIM_BITS = $clog2(SLOTS + LATENCY + 1);
 
-  logic [2:0] change;
-  logic [CLAIM_BITS-1:0] claims;
+  logic [2:0] change;  // in the claims, signed
+  logic [CLAIM_BITS-1:0] claims;  // beats that wait here, and steps under way; two cycles behind
   always_ff @(posedge clk) begin
     change <= rst ? '0 : 3'(step_starts) - 3'(step_ends && !push) - 3'(tvalid && tready);
     claims <= rst ? '0 : claims + CLAIM_BITS'($signed(change));
@@ -44,7 +44,7 @@ module stream_fifo #(
     following = address == ADDRESS_BITS'(SLOTS) ? '0 : address + 1'b1;
   endfunction
 
-  logic [ADDRESS_BITS-1:0] head, tail;
+  logic [ADDRESS_BITS-1:0] head, tail;  // where the next beat is written, and where the next is read
   logic pop;
   always_ff @(posedge clk) begin
     if (rst) head <= '0;

@@ -40,7 +40,7 @@ class Bench:
         self.folder, self.modules = folder, {}
         for case in cases:
             (folder / f"{case.name}.cpp").write_text(case.source)
-            self.modules[case.name] = lower(folder / f"{case.name}.cpp", [])
+            self.modules[case.name] = lower(folder / f"{case.name}.cpp")
         files = library() | {f"{name}.sv": module.verilog for name, module in self.modules.items()}
         files |= {"top.sv": _top(cases), "cases.h": _list(cases)}
         for name, text in files.items():
@@ -55,17 +55,8 @@ class Bench:
         built = run_tool(
             VERILATOR,
             self.folder,
-            *(
-                "--cc",
-                "--exe",
-                "--build",
-                "-Wno-fatal",
-                "-Wno-lint",
-                "--x-assign",
-                "unique",
-                "--output-split",
-                0,
-            ),
+            *("--cc", "--exe", "--build", "-Wno-fatal", "-Wno-lint"),
+            *("--x-assign", "unique", "--output-split", 0),
             *("-CFLAGS", flags, "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0", "--top-module", "top"),
             *("top.sv", Path(__file__).with_name("bench.cpp"), *more),
         )

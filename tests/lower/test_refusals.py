@@ -126,7 +126,7 @@ def test_refusal_names_the_line_and_the_rule(tmp_path, reason):
     path.write_text(REFUSALS[reason])
     (line,) = [number for number, text in enumerate(REFUSALS[reason].split("\n"), 1) if text.endswith("//!")]
     with pytest.raises(LoweringError) as refusal:
-        lower(path, [])
+        lower(path)
     assert str(refusal.value).startswith(f"{path}:{line}: {reason}")
 
 
@@ -148,4 +148,4 @@ def test_lines_survive_comments_includes_and_macros_that_span_lines(tmp_path):
 
 def test_missing_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="Cannot read the kernel source"):
-        lower(tmp_path / "absent.cpp", [])
+        lower(tmp_path / "absent.cpp")

@@ -22,7 +22,7 @@ WIDE = """void wide(Stream<int32_t, 32> &x, Stream<int32_t, {}> &y) {{
 def lowered(tmp_path):
     def lower_text(source):
         (tmp_path / "kernel.cpp").write_text(source)
-        return lower(tmp_path / "kernel.cpp", [])
+        return lower(tmp_path / "kernel.cpp")
 
     return lower_text
 
@@ -59,7 +59,7 @@ def test_promised_types_narrow_a_ram_and_a_variable_lane_cuts_it_into_banks(lowe
 def test_a_constant_factor_takes_no_multiplier(lowered):
     module = lowered(step("out[0] = in[0] * 12345; out[1] = -77 * in[1];"))
     assert module.multipliers == 0
-    assert " * " not in module.verilog
+    assert " * " not in re.sub("//.*", "", module.verilog)
 
 
 def test_ranges_fold_comparisons(lowered):

@@ -1,5 +1,6 @@
 """The Verilog in a design's folder, and the distinct kernels behind it."""
 
+import re
 import shutil
 
 import pytest
@@ -29,14 +30,21 @@ def check(design):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Less the numbers of the quoted lines, which one target's pragmas move."""
+    return {
+        path.name: re.sub(rb"(// (In \S+, )?)\d+:", rb"\1", path.read_bytes()) for path in folder.iterdir()
+    }
 
 
-def test_every_board_is_clean_under_lint(tmp_path):
+def test_every_board_is_clean_under_lint_and_says_where_its_streams_go(tmp_path):
     design = two_boards(tmp_path, target="verilog")
     for board in design.manifest.boards:
         done = run_tool(VERILATOR, tmp_path, "--lint-only", "-Wall", "-F", f"rtl/{board.name}.f")
         assert (done.returncode, done.stderr) == (0, "")
+    top = (design.verilog / "board1.sv").read_text()
+    assert (
+        "from the wire link0to1 to link0to1_receive.wire\n    input  logic [511:0] link0to1_rx_tdata" in top
+    )
 
 
 def test_lowering_later_gives_the_same_verilog_which_can_be_replaced(original, tmp_path):
