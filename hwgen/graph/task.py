@@ -8,6 +8,3 @@ Loss = Literal["cross-entropy", "mse"]
 class Task(NamedTuple):
     loss: Loss = "cross-entropy"
     forward_only: bool = False  # the outputs go to the host, and nothing is trained
-
-
-CLASSIFYING = Task()

@@ -28,7 +28,7 @@ def assemble(
         found.append((output.softmax, "the squared error takes the outputs as they are. Remove the softmax."))
     refuse(name, found)
     steps = [step for step in steps if step.layer]
-    names = _names(steps)
+    names = layer_names(output.step)
     network = Network(name, sample.held, _layers(steps, names), *task)
     weights = {f"{names[step]}.{part}": weight for step in steps for part, weight in step.weights.items()}
     refuse(name, _unfit(network, weights))
@@ -54,6 +54,7 @@ def _grouped(remarks: Iterable[Problem]) -> list[str]:
 
 
 def _live(last: Step) -> list[Step]:
+    """It and the steps that it depends on, in the order in which they were made."""
     found, waiting = {last}, [last]
     while waiting:
         new = set(waiting.pop().sources) - found
@@ -88,12 +89,13 @@ def _unfit(network: Network, weights: dict[str, Weight]) -> Iterable[Problem]:
             yield name, "it holds a negative variance. Start from real statistics."
 
 
-def _names(steps: list[Step]) -> dict[Step, str]:
+def layer_names(last: Step) -> dict[Step, str]:
     """Layers with weights choose first, because their names are the weights' keys."""
     names: dict[Step, str] = {}
     taken: set[str] = set()
-    for step in sorted(steps, key=lambda step: not step.weights):
-        names[step] = _claim(step.name, taken)
+    for step in sorted(_live(last), key=lambda step: not step.weights):
+        if step.layer:
+            names[step] = _claim(step.name, taken)
     return names
 
 

@@ -1,6 +1,7 @@
 """Imports an ONNX file."""
 
 from collections import Counter
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from onnx.inliner import inline_local_functions
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dropout, Network, Norm
-from gradchain.hwgen.graph.task import CLASSIFYING, Task
+from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.assembly import assemble
 from gradchain.hwgen.importers.model import Imported, notify, parse_shape
 from gradchain.hwgen.importers.onnx_reader import STANDARD, Reader, sizes
@@ -18,11 +19,9 @@ from gradchain.hwgen.importers.values import Value, shown
 
 # For a file that leaves the batch open. No other axis is likely to have this size.
 _ANY_BATCH = 7919
-# ONNX's own evaluator loops in Python, so only small networks are run through it.
-_CHECKED_VALUES = 100_000
 
 
-def import_onnx(path: Path, shape: tuple[int, ...] | None, task: Task = CLASSIFYING) -> Imported:
+def import_onnx(path: Path, shape: tuple[int, ...] | None, task: Task) -> Imported:
     model = _load(path)
     stored = {tensor.name for tensor in model.graph.initializer}
     inputs, outputs = [info for info in model.graph.input if info.name not in stored], model.graph.output
@@ -37,12 +36,8 @@ def import_onnx(path: Path, shape: tuple[int, ...] | None, task: Task = CLASSIFY
         raise InputError(f"The output of {path} does not depend on its input. Export the model again.")
     assembled = assemble(path.stem, reader.sample, output, task)
     imported = Imported(assembled.network, assembled.weights)
-    count = batch or 2
-    values = count * sum(node.output.size for node in imported.network.nodes)
-    if values <= _CHECKED_VALUES and find_spec("torch"):
-        from gradchain.hwgen.importers.onnx_comparison import compare
-
-        compare(path, model, inputs[0], (count, *shape), imported)
+    if reason := _why_unchecked(path, reader, outputs[0].name, imported):
+        notify(f"The import of {path.name} is not checked against the file's own results: {reason}.")
     if task.forward_only:
         return imported
     _notify_of_export(path, model, imported.network)
@@ -51,6 +46,15 @@ def import_onnx(path: Path, shape: tuple[int, ...] | None, task: Task = CLASSIFY
             f"{', '.join(shared)}: several layers of {path.name} read it, and each will train its own copy."
         )
     return imported
+
+
+def _why_unchecked(path: Path, reader: Reader, output: str, imported: Imported) -> str | None:
+    """Checks the import if it can."""
+    if not find_spec("torch"):
+        return "that needs PyTorch. Run `pip install 'gradchain[torch]'`"
+    from gradchain.hwgen.importers.onnx_comparison import compare
+
+    return compare(path, reader, output, imported)
 
 
 def _load(path: Path) -> onnx.ModelProto:
@@ -69,19 +73,19 @@ def _load(path: Path) -> onnx.ModelProto:
     if not model.graph.node or not any(entry.domain in STANDARD for entry in model.opset_import):
         raise InputError(f"{path} holds no ONNX graph. Export or download it again.")
     model = inline_local_functions(model) if model.functions else model
-    made = {
-        "",
-        *(tensor.name for tensor in model.graph.initializer),
-        *(info.name for info in model.graph.input),
-    }
-    wanted = [(node.input, node.output) for node in model.graph.node]
-    for read, written in [*wanted, ([info.name for info in model.graph.output], ["end"])]:
+    _check_order(path, model.graph)
+    return model
+
+
+def _check_order(path: Path, graph: onnx.GraphProto) -> None:
+    made = {"", *(tensor.name for tensor in graph.initializer), *(info.name for info in graph.input)}
+    wanted = [(node.input, node.output) for node in graph.node]
+    for read, written in [*wanted, ([info.name for info in graph.output], ["end"])]:
         if (missing := set(read) - made) or not written:
             raise InputError(
                 f"In {path}, {min(missing, default='a node')} is not made before it is read. Export it again."
             )
         made.update(written)
-    return model
 
 
 def _input_shape(
@@ -96,15 +100,15 @@ def _input_shape(
         )
     if given is None and not (own and all(own)):
         raise InputError(f"The size of {path}'s samples is {text}. Give --input-shape C,H,W.")
-    if (
-        given
-        and own
-        and (len(own) != len(given) or any(a not in (0, b) for a, b in zip(own, given, strict=True)))
-    ):
+    if given and own and not _fits(given, own):
         raise InputError(
             f"{path} takes {text}, not {shown(given)}. Leave the input shape out, or export it again."
         )
     return batch, given or parse_shape(own)
+
+
+def _fits(given: Sequence[int], declared: Sequence[int]) -> bool:
+    return len(given) == len(declared) and all(own in (0, n) for n, own in zip(given, declared, strict=True))
 
 
 def _shared_vectors(model: onnx.ModelProto) -> list[str]:

@@ -1,6 +1,6 @@
 """ONNX's operators as layers. Each handler takes the operator's inputs, then its accepted attributes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -32,11 +32,7 @@ class Call:
     alone: bool  # no other node reads its inputs
 
 
-HANDLERS: dict[str, Callable[..., Value]] = {}
-
-
-def _handles(*names: str) -> Callable[[Callable[..., Value]], None]:
-    return lambda handler: HANDLERS.update(dict.fromkeys(names, handler))
+HANDLERS = operations.Handlers()
 
 
 def _values(operand: object) -> NDArray[Any]:
@@ -98,7 +94,7 @@ def _sides(x: Value, auto_pad: str, pads: Ints, kernel: Pair, stride: Pair, dila
     return top, bottom, left, right
 
 
-@_handles("Conv")
+@HANDLERS.add("Conv")
 def _conv(
     call: Call,
     x: Value,
@@ -119,7 +115,7 @@ def _conv(
     return operations.conv(call.name, x, _weight(w, 4), _bias(b, w), stride, sides, dilation, group)
 
 
-@_handles("Gemm", "MatMul")
+@HANDLERS.add("Gemm", "MatMul")
 def _gemm(
     call: Call,
     x: Value,
@@ -138,7 +134,7 @@ def _gemm(
     return operations.dense(call.name, x, matrix, _bias(b, w))
 
 
-@_handles("BatchNormalization")
+@HANDLERS.add("BatchNormalization")
 def _batch_normalization(
     call: Call,
     x: Value,
@@ -160,7 +156,7 @@ def _batch_normalization(
     return operations.norm(call.name, x, _number(epsilon), False, **parts)
 
 
-@_handles("LRN")
+@HANDLERS.add("LRN")
 def _lrn(
     call: Call, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
@@ -169,7 +165,7 @@ def _lrn(
     return operations.local_response_norm(call.name, x, size, _number(alpha), _number(beta), _number(bias))
 
 
-@_handles("MaxPool")
+@HANDLERS.add("MaxPool")
 def _max_pool(
     call: Call,
     x: Value,
@@ -188,7 +184,7 @@ def _max_pool(
     return operations.max_pool(call.name, x, kernel, stride, sides, bool(ceil_mode))
 
 
-@_handles("AveragePool")
+@HANDLERS.add("AveragePool")
 def _average_pool(
     call: Call,
     x: Value,
@@ -207,17 +203,17 @@ def _average_pool(
     return operations.avg_pool(call.name, x, kernel, stride, sides, bool(ceil_mode), bool(count_include_pad))
 
 
-@_handles("GlobalAveragePool")
+@HANDLERS.add("GlobalAveragePool")
 def _global_average_pool(call: Call, x: Value) -> Value:
     return operations.mean(call.name, x, range(2, len(x.shape) + 1), True)
 
 
-@_handles("GlobalMaxPool")
+@HANDLERS.add("GlobalMaxPool")
 def _global_max_pool(call: Call, x: Value) -> Value:
     return operations.adaptive_max_pool(call.name, x, (1, 1))
 
 
-@_handles("ReduceMean")
+@HANDLERS.add("ReduceMean")
 def _reduce_mean(
     call: Call, x: Value, axes: object = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
@@ -226,24 +222,24 @@ def _reduce_mean(
     return operations.mean(call.name, x, _ints(axes), bool(keepdims))
 
 
-@_handles("Relu")
+@HANDLERS.add("Relu")
 def _relu(call: Call, x: Value) -> Value:
     return operations.clip(call.name, x, 0, None)
 
 
-@_handles("Clip")
+@HANDLERS.add("Clip")
 def _clip(call: Call, x: Value, min: object = None, max: object = None) -> Value:
     low, high = (None if bound is None else _number(bound) for bound in (min, max))
     # Older opsets write "no bound" as the largest float.
     return operations.clip(call.name, x, low, None if high and high > 1e38 else high)
 
 
-@_handles("LeakyRelu")
+@HANDLERS.add("LeakyRelu")
 def _leaky_relu(call: Call, x: Value, *, alpha: float = 0.01) -> Value:
     return operations.leaky_relu(call.name, x, _number(alpha))
 
 
-@_handles("Dropout")
+@HANDLERS.add("Dropout")
 def _dropout(
     call: Call,
     x: Value,
@@ -256,7 +252,7 @@ def _dropout(
     return operations.dropout(call.name, x, 0.5 if ratio is None else _number(ratio))
 
 
-@_handles("Add", "Sum")
+@HANDLERS.add("Add", "Sum")
 def _add(call: Call, *terms: Value | Constant) -> Value:
     activations = [term for term in terms if isinstance(term, Value)]
     constants = [term for term in terms if isinstance(term, Constant)]
@@ -282,14 +278,14 @@ def _with_bias(call: Call, x: Value, constant: Constant) -> Value:
     return replace(x, step=replace(x.step, name=name, layer=replace(layer, bias=True), weights=weights))
 
 
-@_handles("Concat")
+@HANDLERS.add("Concat")
 def _concat(call: Call, *parts: Value | Constant, axis: int = 1) -> Value:
     if constants := [part.name for part in parts if isinstance(part, Constant)]:
         raise Unsupported(f"it joins the constant {constants[0]}. Join only layers' outputs.")
     return operations.concat(call.name, [part for part in parts if isinstance(part, Value)], axis)
 
 
-@_handles("Pad")
+@HANDLERS.add("Pad")
 def _pad(
     call: Call, x: Value, pads: object, value: object = None, axes: object = None, *, mode: str = "constant"
 ) -> Value:
@@ -299,7 +295,7 @@ def _pad(
     return operations.pad(x, amounts, mode, 0.0 if value is None else _number(value))
 
 
-@_handles("Softmax", "LogSoftmax")
+@HANDLERS.add("Softmax", "LogSoftmax")
 def _softmax(call: Call, x: Value, *, axis: int | None = None) -> Value:
     if call.opset >= 13:
         return operations.softmax(call.name, x, [-1 if axis is None else axis])
@@ -307,17 +303,17 @@ def _softmax(call: Call, x: Value, *, axis: int | None = None) -> Value:
     return operations.softmax(call.name, x, range(1 if axis is None else axis % rank, rank))
 
 
-@_handles("Log")
+@HANDLERS.add("Log")
 def _log(call: Call, x: Value) -> Value:
     return operations.log(x)
 
 
-@_handles("Identity")
+@HANDLERS.add("Identity")
 def _identity(call: Call, x: Value) -> Value:
     return x
 
 
-@_handles("Cast")
+@HANDLERS.add("Cast")
 def _cast(call: Call, x: Value, *, to: int, saturate: int = 1) -> Value:
     require(to=(to, 1))  # FLOAT
     return x
@@ -328,26 +324,26 @@ def _shaped_like(call: Call, x: Value) -> NDArray[Any]:
     return np.broadcast_to(0, (call.batch, *x.shape))
 
 
-@_handles("Reshape")
+@HANDLERS.add("Reshape")
 def _reshape(call: Call, x: Value, shape: object, *, allowzero: int = 0) -> Value:
     before = _shaped_like(call, x)
     sizes = [size if size or allowzero else before.shape[axis] for axis, size in enumerate(_ints(shape))]
     return operations.reshape(x, call.batch, before.reshape(sizes).shape)
 
 
-@_handles("Flatten")
+@HANDLERS.add("Flatten")
 def _flatten(call: Call, x: Value, *, axis: int = 1) -> Value:
     before = _shaped_like(call, x)
     return operations.reshape(x, call.batch, before.reshape(int(np.prod(before.shape[:axis])), -1).shape)
 
 
-@_handles("Squeeze")
+@HANDLERS.add("Squeeze")
 def _squeeze(call: Call, x: Value, axes: object = None) -> Value:
     # Without axes it would take a batch of one too, which no file means.
     chosen = _ints(axes) or [axis for axis, size in enumerate(x.shape, 1) if size == 1]
     return operations.reshape(x, call.batch, _shaped_like(call, x).squeeze(tuple(chosen)).shape)
 
 
-@_handles("Unsqueeze")
+@HANDLERS.add("Unsqueeze")
 def _unsqueeze(call: Call, x: Value, axes: object) -> Value:
     return operations.reshape(x, call.batch, np.expand_dims(_shaped_like(call, x), _ints(axes)).shape)

@@ -8,41 +8,34 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.checks import MAX_PARAMETERS
 from gradchain.hwgen.importers import onnx_nodes, operations
+from gradchain.hwgen.importers.onnx_evaluator import evaluate
 from gradchain.hwgen.importers.onnx_nodes import PARTS, Constant
 from gradchain.hwgen.importers.values import Unsupported, Value, shown
 
 STANDARD = ("", "ai.onnx")
+# The operators that are worked out when they read only constants. The first only move their values.
 _MOVES = {"Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast", "CastLike"}
-_FOLDED = _MOVES | {
-    *(
-        "Constant",
-        "ConstantOfShape",
-        "Shape",
-        "Size",
-        "Gather",
-        "Slice",
-        "Concat",
-        "Expand",
-        "Range",
-        "Where",
-    ),
-    *("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "Equal", "Not", "ReduceProd"),
-}
+_MAKERS = {"Constant", "ConstantOfShape", "Shape", "Size", "Gather", "Slice", "Concat", "Expand", "Range"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "ReduceProd"}
+_FOLDED = _MOVES | _MAKERS | _ARITHMETIC | {"Equal", "Not", "Where"}
 
 
 class Reader:
+    """`known` holds each of the graph's tensors, by name."""
+
     def __init__(self, model: onnx.ModelProto, input_name: str, batch: int, shape: tuple[int, ...]) -> None:
-        self._model, self._batch = model, batch
-        self._opset = max(entry.version for entry in model.opset_import if entry.domain in STANDARD)
+        self.model, self.input_name, self._batch = model, input_name, batch
+        self.opset = max(entry.version for entry in model.opset_import if entry.domain in STANDARD)
         self.sample = Value.sample(shape)
         self.known: dict[str, Value | Constant] = {input_name: self.sample}
         for tensor in model.graph.initializer:
-            self.known[tensor.name] = Constant(numpy_helper.to_array(tensor), tensor.name, tensor.name)
+            self.known[tensor.name] = Constant(_stored_values(tensor), tensor.name, tensor.name)
         self._stored = {tensor.name for tensor in model.graph.initializer if math.prod(tensor.dims) > 1}
         readers = (node for node in model.graph.node if node.op_type not in ("Shape", "Size"))
         self._reads = Counter(name for node in readers for name in node.input)
@@ -62,12 +55,10 @@ class Reader:
             f"only the first output of {node.op_type} is supported. Leave the others unread."
         )
         try:
-            if node.domain not in STANDARD or node.op_type not in (
-                onnx_nodes.HANDLERS if sources else _FOLDED
-            ):
-                raise operations.unknown(
-                    node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
-                )
+            if node.domain not in STANDARD:
+                raise operations.unknown(f"{node.domain}.{node.op_type}")
+            if node.op_type not in (onnx_nodes.HANDLERS if sources else _FOLDED):
+                raise operations.unknown(node.op_type)
             if not sources:
                 self.known[node.output[0]] = self._fold(node, operands)
             elif all(source.shape for source in sources):
@@ -96,7 +87,7 @@ class Reader:
         pairs = zip(node.input, operands, strict=True)
         inputs = {tensor: operand for tensor, operand in pairs if isinstance(operand, Value)}
         alone = all(self._reads[tensor] == 1 and tensor in self._unshared for tensor in inputs)
-        call = onnx_nodes.Call(name, self._opset, self._batch, alone)
+        call = onnx_nodes.Call(name, self.opset, self._batch, alone)
         result = operations.translate(onnx_nodes.HANDLERS[node.op_type], [call, *operands], attributes)
         if alone or all(result.step is not x.step for x in inputs.values()):
             self._unshared.add(node.output[0])
@@ -115,9 +106,7 @@ class Reader:
             values = np.broadcast_to(fill.reshape(()), shape)  # takes no memory
         else:
             feeds = {name: operand.values for name, operand in zip(node.input, operands, strict=True) if name}
-            graph = helper.make_graph([node], "", [], [helper.make_empty_tensor_value_info(output)])
-            (result,) = ReferenceEvaluator(graph, opsets={node.domain: self._opset}).run(None, feeds)
-            values = np.asarray(result)
+            values = evaluate(node, feeds, self.opset)
         if node.op_type in _MOVES:
             first = operands[0]
             renamed = node.op_type == "Identity" and output.endswith(PARTS)
@@ -148,11 +137,20 @@ class Reader:
     def _inferred(self) -> dict[str, tuple[int, ...]]:
         """Lets the layers after a refused one be checked too."""
         try:
-            graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph
+            graph = onnx.shape_inference.infer_shapes(self.model, data_prop=True).graph
         except (onnx.shape_inference.InferenceError, ValueError):
             return {}
         shapes = {info.name: sizes(info)[1:] for info in (*graph.value_info, *graph.output)}
         return {name: shape for name, shape in shapes.items() if all(shape)}
+
+
+def _stored_values(tensor: onnx.TensorProto) -> NDArray[Any]:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"The model's {tensor.name} is damaged ({error}). Export or download it again."
+        ) from None
 
 
 def sizes(info: onnx.ValueInfoProto) -> tuple[int, ...]:

@@ -31,6 +31,13 @@ _REMEDIES = {
 }
 
 
+class Handlers(dict[str, Callable[..., Value]]):
+    """What translates each of a source's operations, by name."""
+
+    def add(self, *names: str) -> Callable[[Callable[..., Value]], None]:
+        return lambda handler: self.update(dict.fromkeys(names, handler))
+
+
 def unknown(operation: str) -> Unsupported:
     remedies = (remedy for names, remedy in _REMEDIES.items() if operation.lower() in names.split())
     remedy = next(remedies, "Remove it, or use the layers that docs/models.md lists")
@@ -200,9 +207,9 @@ def reshape(x: Value, batch: int, shape: Sequence[int]) -> Value:
             f"it changes the batch size, giving {shown(tuple(shape))} from {shown((batch, *x.shape))}. "
             "Keep the first axis, as flatten(1) does."
         )
-    if tuple(shape[1:]) != x.shape and any(x.padding):
-        _plain(x)
     own = tuple(shape[1:])
+    if own != x.shape:
+        _refuse_padded(x)
     # How a refused tensor is held is a guess, which must not get its readers refused too.
     return replace(x, shape=own, held=sample_map(own) if x.step.problem and len(own) == 3 else x.held)
 
@@ -238,11 +245,16 @@ def log(x: Value) -> Value:
     return x
 
 
-def _plain(x: Value) -> Value:
+def _refuse_padded(x: Value) -> None:
     if any(x.padding):
         raise Unsupported(
             f"its input is padded by {x.padding}. Put the padding straight before a convolution or a pool."
         )
+
+
+def _plain(x: Value) -> Value:
+    """Refuses one that waits with padding or a softmax."""
+    _refuse_padded(x)
     if x.softmax:
         raise Unsupported(f"it follows {x.softmax}, but a softmax can only come last. Remove that softmax.")
     return x

@@ -34,7 +34,7 @@ def import_python(path: Path, attribute: str, shape: tuple[int, ...], task: Task
             module = maker if isinstance(maker, nn.Module) else maker()
         if not isinstance(module, nn.Module):
             raise InputError(
-                f"{path}:{attribute} returned a {type(module).__name__}. Return a torch.nn.Module."
+                f"{path}:{attribute} returned {type(module).__name__}. Return a torch.nn.Module."
             )
         return import_module(module, shape, task)
 

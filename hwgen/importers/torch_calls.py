@@ -1,6 +1,6 @@
 """PyTorch's functions as layers. Each handler's arguments are those of the function that it stands for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,11 +37,7 @@ class Call:
         return (module or self.name) if part in ("weight", "running_mean") else weight.keys[0]
 
 
-HANDLERS: dict[str, Callable[..., Value]] = {}
-
-
-def _handles(*names: str) -> Callable[[Callable[..., Value]], None]:
-    return lambda handler: HANDLERS.update(dict.fromkeys(names, handler))
+HANDLERS = operations.Handlers()
 
 
 def _pair(sizes: Sizes) -> Pair:
@@ -66,7 +62,7 @@ def _number(bound: object) -> float | None:
     return None if bound is None else float(bound)
 
 
-@_handles("conv2d")
+@HANDLERS.add("conv2d")
 def _conv2d(
     call: Call,
     input: Value,
@@ -87,13 +83,13 @@ def _conv2d(
     return operations.conv(name, input, kernels, call.optional(bias), steps, sides, gaps, int(groups))
 
 
-@_handles("linear")
+@HANDLERS.add("linear")
 def _linear(call: Call, input: Value, weight: Tensor, bias: Tensor | None = None) -> Value:
     matrix = call.weight(weight)
     return operations.dense(call.owner(matrix), input, matrix, call.optional(bias))
 
 
-@_handles("batch_norm")
+@HANDLERS.add("batch_norm")
 def _batch_norm(
     call: Call,
     input: Value,
@@ -122,14 +118,14 @@ def _batch_norm(
     return replace(result, step=replace(result.step, notice=notice))
 
 
-@_handles("local_response_norm")
+@HANDLERS.add("local_response_norm")
 def _local_response_norm(
     call: Call, input: Value, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Value:
     return operations.local_response_norm(call.name, input, int(size), alpha, beta, k)
 
 
-@_handles("max_pool2d", "max_pool2d_with_indices")
+@HANDLERS.add("max_pool2d", "max_pool2d_with_indices")
 def _max_pool2d(
     call: Call,
     input: Value,
@@ -145,7 +141,7 @@ def _max_pool2d(
     return operations.max_pool(call.name, input, kernel, steps, _sides(padding), bool(ceil_mode))
 
 
-@_handles("avg_pool2d")
+@HANDLERS.add("avg_pool2d")
 def _avg_pool2d(
     call: Call,
     input: Value,
@@ -161,12 +157,12 @@ def _avg_pool2d(
     return operations.avg_pool(call.name, input, kernel, steps, _sides(padding), ceil_mode, count_include_pad)
 
 
-@_handles("adaptive_avg_pool2d")
+@HANDLERS.add("adaptive_avg_pool2d")
 def _adaptive_avg_pool2d(call: Call, input: Value, output_size: object) -> Value:
     return operations.adaptive_avg_pool(call.name, input, _pair(call.result.shape[-2:]))
 
 
-@_handles("adaptive_max_pool2d", "adaptive_max_pool2d_with_indices")
+@HANDLERS.add("adaptive_max_pool2d", "adaptive_max_pool2d_with_indices")
 def _adaptive_max_pool2d(
     call: Call, input: Value, output_size: object, return_indices: bool = False
 ) -> Value:
@@ -174,7 +170,7 @@ def _adaptive_max_pool2d(
     return operations.adaptive_max_pool(call.name, input, _pair(call.result.shape[-2:]))
 
 
-@_handles("mean")
+@HANDLERS.add("mean")
 def _mean(
     call: Call,
     input: Value,
@@ -189,39 +185,39 @@ def _mean(
     )
 
 
-@_handles("relu")
+@HANDLERS.add("relu")
 def _relu(call: Call, input: Value, inplace: bool = False) -> Value:
     return operations.clip(call.name, input, 0, None)
 
 
-@_handles("relu6")
+@HANDLERS.add("relu6")
 def _relu6(call: Call, input: Value, inplace: bool = False) -> Value:
     return operations.clip(call.name, input, 0, 6.0)
 
 
-@_handles("hardtanh")
+@HANDLERS.add("hardtanh")
 def _hardtanh(
     call: Call, input: Value, min_val: float = -1, max_val: float = 1, inplace: bool = False
 ) -> Value:
     return operations.clip(call.name, input, _number(min_val), _number(max_val))
 
 
-@_handles("clamp", "clip", "clamp_min")
+@HANDLERS.add("clamp", "clip", "clamp_min")
 def _clamp(call: Call, input: Value, min: object = None, max: object = None) -> Value:
     return operations.clip(call.name, input, _number(min), _number(max))
 
 
-@_handles("leaky_relu")
+@HANDLERS.add("leaky_relu")
 def _leaky_relu(call: Call, input: Value, negative_slope: float = 0.01, inplace: bool = False) -> Value:
     return operations.leaky_relu(call.name, input, negative_slope)
 
 
-@_handles("dropout")
+@HANDLERS.add("dropout")
 def _dropout(call: Call, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
     return operations.dropout(call.name, input, p if training else 0)
 
 
-@_handles("dropout1d", "dropout2d", "dropout3d")
+@HANDLERS.add("dropout1d", "dropout2d", "dropout3d")
 def _channel_dropout(
     call: Call, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Value:
@@ -230,7 +226,7 @@ def _channel_dropout(
     return input
 
 
-@_handles("add", "radd", "iadd")
+@HANDLERS.add("add", "radd", "iadd")
 def _add(call: Call, input: Value, other: object, alpha: float = 1) -> Value:
     require(alpha=(alpha, 1))
     # Python's `sum` starts from 0.
@@ -239,30 +235,28 @@ def _add(call: Call, input: Value, other: object, alpha: float = 1) -> Value:
     return operations.add(call.name, [input, _activation(other)])
 
 
-@_handles("mul", "rmul", "imul")
+@HANDLERS.add("mul", "rmul", "imul")
 def _mul(call: Call, input: Value, other: object) -> Value:
     if not isinstance(other, int | float) or other != 1:
         raise operations.unknown("mul")
     return input
 
 
-@_handles("cat", "concat", "concatenate")
+@HANDLERS.add("cat", "concat", "concatenate")
 def _cat(call: Call, tensors: Sequence[object], dim: int = 0, axis: int = 0) -> Value:
     return operations.concat(call.name, [_activation(part) for part in tensors], dim or axis)
 
 
-@_handles("pad")
+@HANDLERS.add("pad")
 def _pad(
     call: Call, input: Value, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Value:
-    amounts = [
-        _pair(pad[index : index + 2]) for index in range(0, 2 * call.result.dim(), 2) if index < len(pad)
-    ]
+    amounts = [_pair(pad[index : index + 2]) for index in range(0, len(pad), 2)]  # from the last axis
     amounts += [(0, 0)] * (call.result.dim() - len(amounts))
     return operations.pad(input, amounts[::-1], mode, value or 0.0)
 
 
-@_handles("softmax", "log_softmax")
+@HANDLERS.add("softmax", "log_softmax")
 def _softmax(
     call: Call, input: Value, dim: int | None = None, _stacklevel: int = 3, dtype: object = None
 ) -> Value:
@@ -270,7 +264,7 @@ def _softmax(
     return operations.softmax(call.name, input, [implied if dim is None else dim])
 
 
-@_handles("log")
+@HANDLERS.add("log")
 def _log(call: Call, input: Value) -> Value:
     return operations.log(input)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph.task import CLASSIFYING, Task
+from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import Problem, assemble, refuse
 from gradchain.hwgen.importers.model import Imported, StateLayout, notify
@@ -21,28 +21,22 @@ from gradchain.hwgen.importers.values import Value, shown
 _BATCH = 2  # with one, squeezing away the batch would go unseen
 
 
-def import_module(module: nn.Module, shape: tuple[int, ...], task: Task = CLASSIFYING) -> Imported:
-    name = type(module).__name__
+def import_module(module: nn.Module, shape: tuple[int, ...], task: Task) -> Imported:
+    name, samples = type(module).__name__, comparison.random_samples(_BATCH, shape)
     refuse(name, _opaque_parts(module))
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(0)  # for the weights of lazy modules
         working = _copy(module)
-        modes = {
-            inner: inner.training for inner in (working if working.training else working.train()).modules()
-        }
-        samples = comparison.random_samples(_BATCH, shape)
-        working.eval()
-        with torch.no_grad():
-            evaluated = _forward(working, torch.tensor(samples), Steady())
-        for inner, training in modes.items():
-            inner.training = training
+        if not working.training:
+            working.train()
+        evaluated = _evaluate(working, torch.tensor(samples))
         # Before the trace, in which BatchNorm counts a batch.
-        others = {key: copy.deepcopy(value) for key, value in working.state_dict().items() if _is_count(key)}
+        counts = {key: copy.deepcopy(value) for key, value in working.state_dict().items() if _is_count(key)}
         images, before = torch.tensor(samples), _random_states()
         tracer = Tracer(working, images)
         trained = _forward(working, images, tracer)
         problems = [*_backward_hooks(module), *_shared_memory(module), *tracer.problems]
-        imported = assemble(name, tracer.sample, _output(name, tracer, trained), task, problems)
+        imported = assemble(name, tracer.sample, _output(tracer, trained), task, problems)
         if _random_states() != before:
             raise InputError(f"{name} draws random numbers as it runs. Leave all chance to Dropout.")
     logits = comparison.twin_logits(imported, samples)
@@ -52,11 +46,26 @@ def import_module(module: nn.Module, shape: tuple[int, ...], task: Task = CLASSI
                 f"In {mode} mode, {name} does not compute what the layers imported from it do. "
                 "Make its forward pass the same in both modes, apart from Dropout and BatchNorm."
             )
-    dropouts = (path for path, inner in working.named_modules() if isinstance(inner, nn.Dropout) and inner.p)
-    idle = [path for path in dropouts if not working.get_submodule(path).training]
-    if idle and not task.forward_only:
+    if not task.forward_only:
+        _notify_of_idle_dropouts(working)
+    return replace(imported, layout=_layout(imported, working.state_dict() | counts))
+
+
+def _evaluate(module: nn.Module, images: Tensor) -> list[Tensor]:
+    """In eval mode. Each part then gets its own mode back."""
+    modes = {inner: inner.training for inner in module.modules()}
+    module.eval()
+    with torch.no_grad():
+        outputs = _forward(module, images, Steady())
+    for inner, training in modes.items():
+        inner.training = training
+    return outputs
+
+
+def _notify_of_idle_dropouts(module: nn.Module) -> None:
+    dropouts = {path: inner for path, inner in module.named_modules() if isinstance(inner, nn.Dropout)}
+    if idle := [path for path, inner in dropouts.items() if inner.p and not inner.training]:
         notify(f"{', '.join(idle)}: in eval mode, so nothing is dropped. To train with it, call train().")
-    return replace(imported, layout=_layout(imported, working.state_dict() | others))
 
 
 def _is_count(key: str) -> bool:
@@ -118,7 +127,7 @@ def _one_line(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split()).rstrip('.')}"
 
 
-def _output(name: str, tracer: Tracer, outputs: list[Tensor]) -> Value:
+def _output(tracer: Tracer, outputs: list[Tensor]) -> Value:
     values = [value for value in tracer.value_of(outputs) if isinstance(value, Value)]
     if len(values) == len(outputs) == 1:
         return values[0]

@@ -72,7 +72,7 @@ def test_the_command_line_takes_a_python_file(script, tmp_path):
         ("{}", 4, "Say which function or class"),
         ("{}:mkae", 4, "no function or class named 'mkae'.*it defines make, broken, number"),
         ("{}:broken", 4, "net.py:13: ZeroDivisionError"),
-        ("{}:number", 4, "returned a int"),
+        ("{}:number", 4, "returned int"),
         ("absent.py:make", 4, "There is no file absent.py"),
         ("absent.onnx", None, "Cannot read absent.onnx"),
         ("model.pt", None, "saved weights or a pickle"),
@@ -107,7 +107,6 @@ def test_a_design_keeps_its_weights_and_notices_a_change(tmp_path):
 
 
 def test_names_from_a_model_stay_text_and_training_starts_from_its_weights(tmp_path):
-    torch.manual_seed(0)
     module = nn.Sequential()
     layers = {
         '/a"*/\n#error': nn.Conv2d(1, 2, 3),
@@ -129,7 +128,6 @@ def test_names_from_a_model_stay_text_and_training_starts_from_its_weights(tmp_p
 
 
 def test_a_fine_tuned_module_scores_in_pytorch_as_it_did_in_training(tmp_path):
-    torch.manual_seed(0)
     stem = stirred(nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU())).requires_grad_(False)
     module = nn.Sequential(stem, Residual(4, 4, 1), nn.Flatten(), nn.Linear(144, 10), nn.LogSoftmax(1))
     before = {name: values.clone() for name, values in module.state_dict().items()}

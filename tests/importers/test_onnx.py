@@ -3,6 +3,7 @@
 import random
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -14,7 +15,7 @@ from torch_models import Mixed, ResNet, headed, stirred
 
 from gradchain import ImportNotice, InputError
 from gradchain.hwgen import twin
-from gradchain.hwgen.importers import import_model, operations
+from gradchain.hwgen.importers import import_model, onnx_comparison, onnx_file, operations
 
 pytestmark = pytest.mark.filterwarnings(
     "error::gradchain.ImportNotice", "ignore:The export of:gradchain.ImportNotice"
@@ -23,17 +24,16 @@ LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TRAINING = {"dynamo": False, "training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def export(tmp_path):
-    def write(module, shape, batch=2, **options):
+    def write(module, shape, batch=2, dtype=None, **options):
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                module, (torch.randn(batch, *shape),), tmp_path / "m.onnx", verbose=False, **options
+                module,
+                (torch.randn(batch, *shape, dtype=dtype),),
+                tmp_path / "m.onnx",
+                verbose=False,
+                **options,
             )
         return tmp_path / "m.onnx"
 
@@ -177,11 +177,59 @@ def test_refusals(written, body, message):
         import_model(written(body, "N,4", w=(4, 4), c=(4,), wide=(5, 4)))
 
 
-def test_a_mistranslation_is_caught(written, monkeypatch):
+@pytest.mark.parametrize("batch", ["N", 1, 256])
+@pytest.mark.parametrize(
+    ("node", "layer"), [("Conv <{}> (x, k)", "conv"), ("MaxPool <{}, kernel_shape=[3,3]> (x)", "maxpool")]
+)
+def test_a_mistranslation_is_caught_at_full_size_though_the_outputs_hide_it(
+    written, monkeypatch, batch, node, layer
+):
+    first = node.format('auto_pad="SAME_UPPER", strides=[2,2]')
+    rest = f"b = GlobalAveragePool(a) s = Constant <value_ints=[{batch if batch != 'N' else 0}, -1]> ()"
+    body = f"a = {first} {rest} r = Reshape(b, s) y = Gemm(r, w)"
+    path = written(body, f"{batch},3,224,224", k=(3, 3, 3, 3), w=(3, 2))
+    import_model(path)
     monkeypatch.setattr(operations, "same_padding", lambda *_, **__: (1, 0, 1, 0))
-    body = 'a = Conv <auto_pad="SAME_UPPER", strides=[2,2]> (x, k) b = Flatten(a) y = Gemm(b, w)'
-    with pytest.raises(InputError, match="does not compute what the layers imported from it do"):
-        import_model(written(body, k=(1, 1, 3, 3), w=(9, 2)))
+    with pytest.raises(
+        InputError, match=f"^{layer}: .* does not compute what the layer imported from it does"
+    ):
+        import_model(path)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_floats_of_other_widths_are_checked_too(export, monkeypatch, dtype):
+    module = nn.Sequential(nn.Linear(4, 5), nn.LeakyReLU(0.2), nn.Linear(5, 3)).to(dtype)
+    path = export(module, (4,), dtype=dtype, dynamo=False)
+    import_model(path)
+    monkeypatch.setattr(operations, "leaky_relu", lambda name, x, _: operations.clip(name, x, 0, None))
+    with pytest.raises(InputError, match=r"^1: .* does not compute"):
+        import_model(path)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "value", "reason"),
+    [
+        (onnx_file, "find_spec", lambda _: None, "that needs PyTorch"),
+        (onnx_comparison, "_MOST_UNFOLDED", 143, "conv is too large"),
+        (
+            onnx_comparison,
+            "evaluate",
+            Mock(side_effect=NotImplementedError),
+            "ONNX's evaluator fails on Conv",
+        ),
+        (onnx_comparison, "evaluate", lambda *_: np.array(np.inf), "conv overflows"),
+    ],
+)
+def test_an_import_that_cannot_be_checked_says_so(written, monkeypatch, module, name, value, reason):
+    monkeypatch.setattr(module, name, value)
+    with pytest.warns(ImportNotice, match=f"m.onnx is not checked against the file's own results: {reason}"):
+        import_model(written("a = Conv(x, k) y = GlobalAveragePool(a)", k=(2, 1, 3, 3)), forward_only=True)
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_an_axisless_squeeze_and_an_unread_branch_leave_the_check_running(written, opset):
+    body = "t = Tanh(x) a = Conv(x, k) b = GlobalAveragePool(a) s = Squeeze(b) f = Flatten(s) y = Gemm(f, w)"
+    assert import_model(written(body, opset=opset, k=(2, 1, 3, 3), w=(2, 3))).network.classes == 3
 
 
 def test_open_sizes_need_an_input_shape_and_fixed_ones_must_match_it(written):
@@ -201,7 +249,14 @@ def test_external_data_and_damaged_files(written, tmp_path):
         damage(tmp_path / "m.data")
         with pytest.raises(InputError, match="external data"):
             import_model(path)
-    for content in (b"", whole[:-9], b"version https://git-lfs.github.com/spec/v1\n"):
+    short = onnx.load_from_string(whole)
+    short.graph.initializer[0].raw_data = bytes(8)
+    for content in (
+        b"",
+        whole[:-9],
+        short.SerializeToString(),
+        b"version https://git-lfs.github.com/spec/v1\n",
+    ):
         path.write_bytes(content)
         with pytest.raises(InputError, match="Export or download it again"):
             import_model(path)
@@ -219,7 +274,9 @@ def test_external_data_and_damaged_files(written, tmp_path):
         ("inception_v1", 7.0, {"concat", "local_response_norm", "avg_pool"}),
     ],
 )
-def test_the_models_that_ship_with_onnx(name, millions, kinds):
+def test_the_models_that_ship_with_onnx(name, millions, kinds, monkeypatch):
+    if millions > 10:
+        monkeypatch.setattr(onnx_comparison, "compare", lambda *_: None)  # which takes seconds for these
     path = LIGHT / f"light_{name}.onnx"
     network = import_model(path).network
     assert round(sum(map(np.prod, network.parameters.values())) / 1e6, 1) == millions

@@ -20,11 +20,6 @@ pytestmark = pytest.mark.filterwarnings("error::gradchain.ImportNotice", "ignore
 SHAPE = (2, 6, 6)
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 def faithful(module, shape):
     """Imports it, and checks the loss and every gradient outside training."""
     imported = import_model(module, shape)
