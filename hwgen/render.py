@@ -83,7 +83,7 @@ class Templates:
         if not (path := self._replacements.get(name)):
             return None
         try:
-            return path.read_text("utf-8"), str(path), None
+            return path.read_text("utf-8-sig"), str(path), None
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"Cannot read {path} ({error}). A template must be UTF-8 text.") from None
 

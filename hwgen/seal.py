@@ -20,7 +20,7 @@ def sealed(manifest: Manifest) -> Manifest:
 
 
 def is_edited(manifest: Manifest) -> bool:
-    return manifest.seal not in (None, sealed(manifest).seal)
+    return manifest.seal != sealed(manifest).seal
 
 
 def manifest_text(manifest: Manifest) -> str:
