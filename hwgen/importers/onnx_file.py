@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx.inliner import inline_local_functions
@@ -52,6 +53,9 @@ def _why_unchecked(path: Path, reader: Reader, output: str, imported: Imported) 
     """Checks the import if it can."""
     if not find_spec("torch"):
         return "that needs PyTorch. Run `pip install 'gradchain[torch]'`"
+    # Older evaluators get LRN and a convolution's `auto_pad` wrong, and would refuse sound imports.
+    if np.lib.NumpyVersion(onnx.__version__) < "1.24.0":
+        return "that needs onnx 1.24. Run `pip install --upgrade onnx`"
     from gradchain.hwgen.importers.onnx_comparison import compare
 
     return compare(path, reader, output, imported)

@@ -210,6 +210,7 @@ def test_floats_of_other_widths_are_checked_too(export, monkeypatch, dtype):
     ("module", "name", "value", "reason"),
     [
         (onnx_file, "find_spec", lambda _: None, "that needs PyTorch"),
+        (onnx, "__version__", "1.23.2", "that needs onnx 1.24"),
         (onnx_comparison, "_MOST_UNFOLDED", 143, "conv is too large"),
         (
             onnx_comparison,
