@@ -1,6 +1,7 @@
 """A plan as files. Nothing here touches the disk, and the same plan always gives the same bytes."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gradchain.hwgen import manifest
@@ -43,16 +44,25 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         )
     if request.board.target == "vitis":
         files |= vitis_files(plan, templates, files)
-    described = manifest.Manifest(
+    described = _manifest(plan, tops, streams.values(), files)
+    return files | {manifest.FILE_NAME: manifest_text(sealed(described))}
+
+
+def _manifest(
+    plan: Plan, tops: Iterable[manifest.TopLevel], streams: Iterable[Stream], files: Mapping[str, str]
+) -> manifest.Manifest:
+    request, netlist = plan.request, plan.netlist
+    whole = request.whole or request
+    return manifest.Manifest(
         format=manifest.FORMAT,
         network=request.network,
         precision=request.precision,
         dsp_type=request.board.dsp_type,
         target=request.board.target,
         link=request.board.link,
-        batch_size=(request.whole or request).batch_size,
-        lag=(request.whole or request).lag,
-        dense_lag=(request.whole or request).dense_lag,
+        batch_size=whole.batch_size,
+        lag=whole.lag,
+        dense_lag=whole.dense_lag,
         replication=request.whole,
         exchanged_words=sum(stream.beats for stream in netlist.to_host if stream.name == SUMS),
         request=record(request),
@@ -65,7 +75,7 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         ),
         boards=tuple(tops),
         kernels=tuple(map(_kernel, netlist.kernels)),
-        streams=tuple(map(_stream, streams.values())),
+        streams=tuple(map(_stream, streams)),
         wires=tuple(
             manifest.Wire(name=wire.name, source=wire.source.name, sink=wire.sink.name)
             for wire in netlist.links.wires
@@ -74,7 +84,6 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         to_host=tuple(stream.name for stream in netlist.to_host),
         files={path: digest(text) for path, text in sorted(files.items())},
     )
-    return files | {manifest.FILE_NAME: manifest_text(sealed(described))}
 
 
 def _headers(plan: Plan, templates: Templates) -> dict[str, str]:

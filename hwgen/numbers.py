@@ -29,6 +29,7 @@ EXP_BITS = 20
 RECIPROCAL_BITS = 12
 LOSS_BITS = 16
 MAX_LOGIT_EXPONENT = 7
+GAP_LIFT = 24  # a gap between logits goes this far left, so that every exponent needs a shift to the right
 _FRACTIONS = [index / 2**TABLE_BITS for index in range(2**TABLE_BITS)]
 EXP_TABLE = tuple(round(2 ** (EXP_BITS - f)) for f in _FRACTIONS)
 RECIPROCAL_TABLE = tuple(round(2**RECIPROCAL_BITS / (1 + f + 2 ** -(TABLE_BITS + 1))) for f in _FRACTIONS)
@@ -42,19 +43,24 @@ SLOPE_BITS = 14
 JOIN_BITS = 8  # of fraction, below the coarsest input of an addition or concatenation
 JOIN_SHIFT_BITS = 5
 LEAK_BITS = 14
+# Significant bits of the constants that dropout, averages and local response normalisation multiply by.
+_DROPOUT_GAIN_BITS, _AVERAGE_BITS, _RESPONSE_GAIN_BITS = 13, 12, 12
 
 # Online Normalization's moments move 1 / 2^MOMENT_SHIFT of the way with each sample; its drift, faster.
 MOMENT_SHIFT, DRIFT_SHIFT = 10, 7
 SCALE_GRADIENT_FRACTION = 8
 MAX_NORMALISED_EXPONENT = 16  # of what a normalising layer reads, so that no float overflows
 SMALLEST_FLOAT_EXPONENT = -100
-SHORT_FLOAT_MASK = 0xFFFFFF80
+_SHORT_FLOAT_BITS = 17  # significant: all that a product's second factor keeps
+SHORT_FLOAT_MASK = 2**32 - 2 ** (24 - _SHORT_FLOAT_BITS)
+ROOT_BITS = 16
 # The fraction of 2 / sqrt(x), by the lowest bit of x's biased exponent and the top of its fraction.
 ROOT_TABLE = tuple(
-    round(2**16 * (2 / math.sqrt(scale * (1 + f + 2 ** -(TABLE_BITS + 1))) - 1))
+    round(2**ROOT_BITS * (2 / math.sqrt(scale * (1 + f + 2 ** -(TABLE_BITS + 1))) - 1))
     for scale in (2, 1)
     for f in _FRACTIONS
 )
+# Local response normalisation: the fractions of a logarithm and of beta, and a pull's shift to the left.
 LOG2_BITS, POWER_BITS, PULL_LIFT = 12, 12, 3
 LOG2_TABLE = tuple(round(2**LOG2_BITS * math.log2(1 + f)) for f in _FRACTIONS)
 
@@ -98,8 +104,8 @@ def softmax_factor(logit_exponent: int) -> Factor:
 
 
 def loss_shift(logit_exponent: int) -> int:
-    """`(gap << 24) >> loss_shift` is a gap between logits with LOSS_BITS of fraction."""
-    return min(24 - LOSS_BITS - logit_exponent, MAX_SHIFT)
+    """`(gap << GAP_LIFT) >> loss_shift` is a gap between logits with LOSS_BITS of fraction."""
+    return min(GAP_LIFT - LOSS_BITS - logit_exponent, MAX_SHIFT)
 
 
 def error_slope(outputs: int) -> Factor:
@@ -123,7 +129,7 @@ class DropoutNumbers(NamedTuple):
 def dropout_numbers(layer: Dropout) -> DropoutNumbers:
     threshold = round(layer.p * 2**NOISE_BITS)
     gain = 2**NOISE_BITS / (2**NOISE_BITS - threshold)
-    bits = 13 - math.frexp(gain)[1]
+    bits = _DROPOUT_GAIN_BITS - math.frexp(gain)[1]
     return DropoutNumbers(threshold, round(gain * 2**bits), bits)
 
 
@@ -141,9 +147,9 @@ def float_bits(value: float) -> int:
 
 
 def short_float(value: float) -> float:
-    """The nearest with 17 significant bits, which is all that a product's second factor keeps."""
+    """The nearest that a product's second factor can be."""
     fraction, exponent = math.frexp(value)
-    return math.ldexp(round(fraction * 2**17), exponent - 17)
+    return math.ldexp(round(fraction * 2**_SHORT_FLOAT_BITS), exponent - _SHORT_FLOAT_BITS)
 
 
 class AffineBits(NamedTuple):
@@ -172,7 +178,7 @@ class ResponseNumbers(NamedTuple):
     power: int  # beta
     offset: int  # the part of k^-beta that the exponent leaves, and a half for rounding
     exponent: int  # of a share
-    slope: int  # -log2(2 * beta * gain), with TABLE_BITS of fraction
+    slope: int  # -log2(2 * beta * gain), with TABLE_BITS of fraction. For 0, enough to shift all away
 
 
 def response_numbers(layer: LocalResponseNorm) -> ResponseNumbers:
@@ -182,8 +188,8 @@ def response_numbers(layer: LocalResponseNorm) -> ResponseNumbers:
     return ResponseNumbers(
         before=layer.size // 2,
         after=(layer.size - 1) // 2,
-        gain=round(fraction * 2**12),
-        gain_shift=12 - exponent,
+        gain=round(fraction * 2**_RESPONSE_GAIN_BITS),
+        gain_shift=_RESPONSE_GAIN_BITS - exponent,
         power=round(layer.beta * 2**POWER_BITS),
         offset=round((math.ceil(whole) - whole + 2 ** -(TABLE_BITS + 1)) * 2 ** (LOG2_BITS + POWER_BITS)),
         exponent=math.ceil(whole) - EXP_BITS,
@@ -199,5 +205,5 @@ def average_weights(node: Node) -> tuple[int, tuple[tuple[int, ...], ...]]:
         [axis.covered(i, with_padding=node.layer.count_include_pad) for i in range(axis.outputs)]
         for axis in node.window
     )
-    bits = 12 + (min(rows) * min(columns)).bit_length()
+    bits = _AVERAGE_BITS + (min(rows) * min(columns)).bit_length()
     return bits, tuple(tuple(round(2**bits / (r * c)) for c in columns) for r in rows)

@@ -167,7 +167,7 @@ class Shifts:
 
 def _gamma_exponent(header: Header, node: Node) -> int:
     if not node.parameters:
-        return 2 - BIAS_BITS
+        return 2 - BIAS_BITS  # what a bank of ones would have
     gamma = header.parameters[node.weight]
     return max(gamma.older, gamma.newer)
 

@@ -18,6 +18,7 @@ from gradchain.hwgen.graph import Network, Node
 # Takes a node, its inputs and its output. A tensor that it returns takes the output's place.
 Hook = Callable[[Node, Sequence[Tensor], Tensor], Tensor | None]
 
+# Written out, so that the twin checks the reference's MOMENT_SHIFT and DRIFT_SHIFT too.
 _MOMENT_SAMPLES = 1024
 _DRIFT_SAMPLES = 128
 
@@ -129,7 +130,7 @@ def _pool(node: Node, function: Callable[..., Tensor], x: Tensor, fill: float = 
 
 def _normalise(node: Node, x: Tensor, weights: Mapping[str, Tensor], drift: Tensor | None) -> Tensor:
     assert isinstance(node.layer, graph.Norm)
-    mean, variance = weights[f"{node.name}.running_mean"], weights[f"{node.name}.running_var"]
+    mean, variance = (weights[name] for name in node.buffers)
     if drift is None:
         y = (x - mean[:, None, None]) / (variance[:, None, None] + node.layer.eps).sqrt()
     else:

@@ -1,6 +1,7 @@
 """Refuses layers that make no sense, or no sense where they stand."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import get_args
@@ -50,8 +51,9 @@ def checked_shape(shape: object) -> tuple[int, ...]:
     sizes = tuple(shape) if isinstance(shape, Iterable) else ()
     if len(sizes) != 3 or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
         raise InputError(f"The input shape is {shape}. Give three positive sizes: C, H, W.")
-    check_size("The input", Shape(*map(int, sizes)))
-    return tuple(map(int, sizes))
+    checked = tuple(map(int, sizes))
+    check_size("The input", Shape(*checked))
+    return checked
 
 
 def check_size(what: str, shape: Shape) -> None:
@@ -62,6 +64,29 @@ def check_size(what: str, shape: Shape) -> None:
         )
 
 
+def check_layers(network: str, layers: Sequence[AnyLayer]) -> None:
+    if len(layers) > MAX_LAYERS:
+        raise InputError(
+            f"{network} has {len(layers):,} layers, and the limit is {MAX_LAYERS:,}. Use a shallower network."
+        )
+    for layer in layers:
+        check_layer(layer)
+    for name, uses in Counter(layer.name for layer in layers).items():
+        if uses > 1:
+            raise InputError(f"{uses} layers are named {name!r}. Give each layer a name of its own.")
+
+
+def check_output(name: str, shape: Shape, *, regresses: bool) -> None:
+    """Of the last layer, which the loss reads."""
+    remedy = "End with a dense layer or a pool over the whole map"
+    if shape.pixels == 1 and (regresses or shape.channels > 1):
+        return
+    if shape.size == 1:
+        remedy = "For yes or no, give it two outputs. To predict one value, use --loss mse"
+    needed = "a vector" if regresses else "one value for each of two or more classes"
+    raise InputError(f"{name}: the network's output is {shape}, but the loss needs {needed}. {remedy}.")
+
+
 def check_layer(layer: object) -> None:
     if not isinstance(layer, AnyLayer):
         raise InputError(
@@ -69,24 +94,41 @@ def check_layer(layer: object) -> None:
             f"{', '.join(kind.__name__ for kind in get_args(AnyLayer))}."
         )
     check_name(layer.name)
+    _check_inputs(layer)
+    _check_switches(layer)
+    _check_ranges(layer)
+    _check_sizes(layer)
+
+
+def _check_inputs(layer: AnyLayer) -> None:
     if not isinstance(layer.inputs, tuple) or not all(isinstance(name, str) for name in layer.inputs):
         raise InputError(f"{layer.name}: inputs is {layer.inputs!r}. Give a tuple of layers' names.")
     if (len(layer.inputs) > 1) != isinstance(layer, Join):
         wanted = "two or more" if isinstance(layer, Join) else "one, or join them with Add or Concat"
         raise InputError(f"{layer.name}: it has {len(layer.inputs)} inputs. Name {wanted}.")
+
+
+def _check_switches(layer: AnyLayer) -> None:
     for argument in ("bias", "ceil_mode", "count_include_pad", "affine", "fixed"):
         if not isinstance(value := getattr(layer, argument, False), bool):
             raise InputError(f"{layer.name}: {argument} is {value!r}. Give True or False.")
     frozen = getattr(layer, "frozen", ())
     if not isinstance(frozen, tuple) or not all(part in ("weight", "bias") for part in frozen):
         raise InputError(f'{layer.name}: frozen is {frozen!r}. Give a tuple of "weight" and "bias".')
+
+
+def _check_ranges(layer: AnyLayer) -> None:
+    if isinstance(layer, ReLU) and layer.cap is None:
+        return
     for argument, (low, high) in _RANGES.get(type(layer), {}).items():
         value = getattr(layer, argument)
-        if (argument, value) != ("cap", None) and not (
-            isinstance(value, int | float) and low <= value <= high
-        ):
+        if not (isinstance(value, int | float) and low <= value <= high):
             raise InputError(f"{layer.name}: {argument} is {value!r}. Give {low:g} to {high:g}.")
-    for argument, lengths in (_SIZES | {"size": (2,) * isinstance(layer, AdaptiveAvgPool)}).items():
+
+
+def _check_sizes(layer: AnyLayer) -> None:
+    own_size = (2,) if isinstance(layer, AdaptiveAvgPool) else ()
+    for argument, lengths in (_SIZES | {"size": own_size}).items():
         value = getattr(layer, argument, 1)
         if value is None and argument == "stride" and isinstance(layer, MaxPool | AvgPool):
             continue

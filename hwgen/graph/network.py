@@ -48,16 +48,7 @@ class Network:
         checks.check_name(self.name)
         object.__setattr__(self, "input_shape", checks.checked_shape(self.input_shape))
         object.__setattr__(self, "layers", tuple(self.layers))
-        if len(self.layers) > checks.MAX_LAYERS:
-            raise InputError(
-                f"{self.name} has {len(self.layers):,} layers, and the limit is {checks.MAX_LAYERS:,}. "
-                "Use a shallower network."
-            )
-        for layer in self.layers:
-            checks.check_layer(layer)
-        for name, uses in Counter(layer.name for layer in self.layers).items():
-            if uses > 1:
-                raise InputError(f"{uses} layers are named {name!r}. Give each layer a name of its own.")
+        checks.check_layers(self.name, self.layers)
         if self.loss not in get_args(Loss):
             raise InputError(f"There is no loss named {self.loss!r}. Choose cross-entropy or mse.")
         object.__setattr__(self, "forward_only", bool(self.forward_only))
@@ -71,22 +62,7 @@ class Network:
                 f"{self.name} has {count:,} parameters, and the limit is {checks.MAX_PARAMETERS:,}. "
                 "Use smaller layers."
             )
-        last = self.nodes[-1]
-        if self.regresses and last.output.pixels > 1:
-            raise InputError(
-                f"{last.name}: the network's output is {last.output}, but the loss needs a vector. "
-                "End with a dense layer or a pool over the whole map."
-            )
-        if not self.regresses and (last.output.pixels > 1 or last.output.channels < 2):
-            remedy = (
-                "For yes or no, give it two outputs. To predict one value, use --loss mse"
-                if last.output.size == 1
-                else "End with a dense layer or a pool over the whole map"
-            )
-            raise InputError(
-                f"{last.name}: the network's output is {last.output}, but the loss needs one value for each "
-                f"of two or more classes. {remedy}."
-            )
+        checks.check_output(self.nodes[-1].name, self.nodes[-1].output, regresses=self.regresses)
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
@@ -171,12 +147,7 @@ class Network:
     @cached_property
     def buffers(self) -> dict[str, tuple[int, ...]]:
         """The rest of a PyTorch `state_dict`'s floats."""
-        return {
-            f"{node.name}.{buffer}": (node.output.channels,)
-            for node in self.nodes
-            if isinstance(node.layer, Norm)
-            for buffer in ("running_mean", "running_var")
-        }
+        return {name: (node.output.channels,) for node in self.nodes for name in node.buffers}
 
     @cached_property
     def state_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -211,8 +182,10 @@ def output_shape(layer: AnyLayer, inputs: list[Shape]) -> Shape:
     window = layer.window(inputs[0])
     checks.check_window(layer, inputs[0], window)
     channels = inputs[0].channels
-    if isinstance(layer, Conv | Dense | Concat):
-        channels = sum(shape.channels for shape in inputs) if isinstance(layer, Concat) else layer.channels
+    if isinstance(layer, Conv | Dense):
+        channels = layer.channels
+    elif isinstance(layer, Concat):
+        channels = sum(shape.channels for shape in inputs)
     shape = Shape(channels, window.rows.outputs, window.columns.outputs)
     checks.check_size(f"{layer.name}: its output", shape)
     return shape
@@ -240,6 +213,7 @@ def _with_forks(linked: list[_Linked]) -> list[_Linked]:
 
 
 def _is_absorbable(nodes: dict[str, Node], name: str) -> bool:
+    """Whether it is a plain ReLU after a rounded output."""
     relu = nodes.get(name)
     if not relu or not isinstance(relu.layer, ReLU) or relu.layer.cap:
         return False

@@ -108,10 +108,11 @@ class Node:
 
     @cached_property
     def bias(self) -> str | None:
-        has_bias = isinstance(self.layer, Conv | Dense) and self.layer.bias
-        return (
-            f"{self.name}.bias" if has_bias or (isinstance(self.layer, Norm) and self.layer.affine) else None
-        )
+        if isinstance(self.layer, Norm):
+            has_bias = self.layer.affine
+        else:
+            has_bias = isinstance(self.layer, Conv | Dense) and self.layer.bias
+        return f"{self.name}.bias" if has_bias else None
 
     @cached_property
     def rounds_output(self) -> bool:
@@ -158,8 +159,14 @@ class Node:
         return isinstance(self.layer, Norm) and not self.layer.fixed
 
     @property
+    def buffers(self) -> tuple[str, ...]:
+        """The names of a normalisation's running mean and variance in a PyTorch `state_dict`."""
+        parts = ("running_mean", "running_var") if isinstance(self.layer, Norm) else ()
+        return tuple(f"{self.name}.{part}" for part in parts)
+
+    @property
     def moments(self) -> str:
-        """The name of a normalisation's running mean and variance, as a device holds them."""
+        """The name of the two together, as a device holds them."""
         return f"{self.name}.moments"
 
     @property

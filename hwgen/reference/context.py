@@ -24,7 +24,6 @@ class Context:
     precision: Precision
     shifts: Shifts
     header: Header
-    numbers: range  # of the samples, in the run
     banks: Banks
     statistics: dict[str, ParameterState]  # on the host. Layers replace them as they go
     trace: Trace | None
@@ -43,7 +42,7 @@ class Context:
 
     def spans(self, node: Node) -> Iterator[tuple[int, range]]:
         """The samples that use bank 0, the older, and bank 1, leaving out a bank that none uses."""
-        cuts = (0, self.header.lagging(node) if node.weighted else 0, len(self.numbers))
+        cuts = (0, self.header.lagging(node) if node.weighted else 0, self.header.count)
         return ((bank, range(*cuts[bank : bank + 2])) for bank in (0, 1) if cuts[bank] < cuts[bank + 1])
 
     def record(self, name: str, values: Array) -> Array:
@@ -55,5 +54,5 @@ class Context:
         """For a tensor that comes a few samples at a time."""
         if self.trace is not None:
             if name not in self.trace:
-                self.trace[name] = np.empty((len(self.numbers), *values.shape[1:]), np.int64)
+                self.trace[name] = np.empty((self.header.count, *values.shape[1:]), np.int64)
             self.trace[name][samples] = on_host(values)

@@ -7,10 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradchain.hwgen.batch import Integers
-from gradchain.hwgen.numbers import ROOT_TABLE, SHORT_FLOAT_MASK, SMALLEST_FLOAT_EXPONENT, TABLE_BITS, largest
+from gradchain.hwgen.numbers import (
+    ROOT_BITS,
+    ROOT_TABLE,
+    SHORT_FLOAT_MASK,
+    SMALLEST_FLOAT_EXPONENT,
+    TABLE_BITS,
+    largest,
+)
 
 Floats = NDArray[np.float32]
 
+FRACTION_BITS, EXPONENT_BIAS = 23, 127
 _SMALLEST = np.float32(2.0**SMALLEST_FLOAT_EXPONENT)
 _ROOTS = np.array(ROOT_TABLE, np.uint32)
 
@@ -50,7 +58,7 @@ def to_fixed(values: Floats, exponent: int, bits: int) -> NDArray[np.float64]:
 
 
 def shifted(values: Floats, exponent: int) -> Floats:
-    if abs(exponent) < 127:
+    if abs(exponent) < EXPONENT_BIAS:
         return _flush(values * np.float32(2.0**exponent))
     return flushed(_scaled(values, exponent))
 
@@ -78,7 +86,6 @@ def shortened(values: Floats) -> Floats:
 def inverse_root(values: Floats) -> Floats:
     """By table, for positive values."""
     bits = values.view(np.uint32)
-    halved = ((bits >> 23) + 1) >> 1
-    return ((190 - halved) << 23 | _ROOTS.take(bits >> 23 - TABLE_BITS & len(_ROOTS) - 1) << 7).view(
-        np.float32
-    )
+    exponents = 3 * EXPONENT_BIAS // 2 - (((bits >> FRACTION_BITS) + 1) >> 1)
+    fractions = _ROOTS.take(bits >> FRACTION_BITS - TABLE_BITS & len(_ROOTS) - 1)
+    return (exponents << FRACTION_BITS | fractions << FRACTION_BITS - ROOT_BITS).view(np.float32)

@@ -106,7 +106,7 @@ class _Dropout(Layer):
         threshold, self._gain, bits = dropout_numbers(node.layer)
         if not batch.header.training:
             return self._times(inputs[0], lambda _: 1 << bits, 1 << bits)
-        drawn = noise(batch.header.seed, node.mask_tensor, batch.numbers, inputs[0])
+        drawn = noise(batch.header.seed, node.mask_tensor, batch.header.numbers, inputs[0])
         self._kept = batch.record(node.mask_tensor, drawn >= threshold)
         return self.backward(*inputs)
 
@@ -205,14 +205,12 @@ class _Response(Layer):
 class _Norm(Layer):
     def forward(self, *inputs: Array) -> Sums:
         node, batch = self._node, self._batch
-        exponent, tracking = (
-            batch.shifts.input_exponent(batch.header, node),
-            node.tracks and batch.header.training,
-        )
+        exponent = batch.shifts.input_exponent(batch.header, node)
+        tracking = node.tracks and batch.header.training
         moments = batch.statistics[node.moments]
         self._norm = Normalisation(node, batch.precision, inputs[0], exponent, moments, tracking=tracking)
         batch.statistics[node.moments] = self._norm.moments
-        ones = np.ones((len(batch.numbers), node.output.channels), np.float32)
+        ones = np.ones((batch.header.count, node.output.channels), np.float32)
         gamma, beta = [self._by_sample(name) for name in node.parameters] or (ones, 0 * ones)
         affine = self._norm.forward(gamma, beta)
         if batch.calibrate:
@@ -242,10 +240,8 @@ class _Norm(Layer):
 
     def _by_sample(self, parameter: str) -> Floats:
         header, (older, newer) = self._batch.header, map(on_host, self._batch.banks[parameter])
-        lagging, at = (
-            np.arange(header.count)[:, None] < header.lagging(self._node),
-            header.parameters[parameter],
-        )
+        lagging = np.arange(header.count)[:, None] < header.lagging(self._node)
+        at = header.parameters[parameter]
         return np.where(lagging, to_float(older, at.older), to_float(newer, at.newer))
 
 

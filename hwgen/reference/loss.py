@@ -8,6 +8,7 @@ from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.numbers import (
     EXP_BITS,
     EXP_TABLE,
+    GAP_LIFT,
     LN2,
     LOG_TABLE,
     LOSS_BITS,
@@ -20,7 +21,7 @@ from gradchain.hwgen.numbers import (
 from gradchain.hwgen.reference.rounding import scale
 
 _EXP, _RECIPROCAL, _LOG = (np.array(table, np.int64) for table in (EXP_TABLE, RECIPROCAL_TABLE, LOG_TABLE))
-_OCTAVES = 32
+_OCTAVES = 32  # the most that a share is halved, which leaves nothing of it
 _BELOW_INDEX = EXP_BITS - TABLE_BITS
 
 
@@ -47,6 +48,6 @@ def cross_entropy(logits: Integers, exponent: int, labels: Integers) -> Blame:
     shares[labelled] -= totals
     log_totals = octaves * LN2 + _LOG[index] + (rest >> EXP_BITS - LOSS_BITS)
     return Blame(
-        losses=((gaps[labelled] << 24) >> loss_shift(exponent)) + log_totals,
+        losses=((gaps[labelled] << GAP_LIFT) >> loss_shift(exponent)) + log_totals,
         errors=(shares * _RECIPROCAL[index, None]) >> octaves[:, None],
     )

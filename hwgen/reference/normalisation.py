@@ -55,19 +55,16 @@ def first_statistics(network: Network, buffers: Mapping[str, ArrayLike]) -> dict
     """From PyTorch's running means and variances."""
     state = {}
     for node in network.nodes:
-        for name in node.statistics:
-            mean, variance = (flushed(buffers[f"{node.name}.running_{part}"]) for part in ("mean", "var"))
-            state[name] = (
-                packed(mean, variance)
-                if name == node.moments
-                else packed(*np.zeros((2, len(mean)), np.float32))
-            )
+        if node.buffers:
+            state[node.moments] = packed(*(flushed(buffers[name]) for name in node.buffers))
+        if node.drift in node.statistics:
+            state[node.drift] = packed(*np.zeros((2, node.output.channels), np.float32))
     return state
 
 
 def running_buffers(network: Network, state: Mapping[str, ParameterState]) -> dict[str, Floats]:
     """And back."""
-    pairs = (unpacked(state[node.moments]) for node in network.nodes if node.statistics)
+    pairs = (unpacked(state[node.moments]) for node in network.nodes if node.buffers)
     return dict(zip(network.buffers, chain.from_iterable(pairs), strict=True))
 
 
@@ -128,7 +125,7 @@ class Normalisation:
         moments: ParameterState,
         *,
         tracking: bool,
-    ):
+    ) -> None:
         assert isinstance(node.layer, Norm)
         self._node, self._inputs, self._exponent = node, inputs, exponent
         self._precision, self._top = precision, largest(operand_bits(precision))

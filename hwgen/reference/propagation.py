@@ -30,9 +30,8 @@ class Propagation:
     ) -> None:
         self._network = network
         self.statistics = dict(statistics)  # as the batch leaves them
-        numbers = header.numbers
         shifts = Shifts(network, precision)
-        self._batch = Context(precision, shifts, header, numbers, banks, self.statistics, trace, calibrate)
+        self._batch = Context(precision, shifts, header, banks, self.statistics, trace, calibrate)
         self._layers: dict[str, Layer] = {}  # those that errors will come back to
         self.loss = self.correct = 0
         self.outputs: Integers | None = None  # of a forward-only network

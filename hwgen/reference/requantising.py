@@ -92,7 +92,7 @@ def _stochastic(
     for samples, bank, sums in pieces:
         batch.record_more(f"{tensor}.sums", sums, samples)
         values = widened(sums, bound + (1 << NOISE_BITS))
-        drawn = partial(add_noise, batch.header.seed, tensor, batch.numbers[samples])
+        drawn = partial(add_noise, batch.header.seed, tensor, batch.header.numbers[samples])
         result.add(samples, dithered(values, shifts[bank], drawn))
     return result.values
 
@@ -102,7 +102,7 @@ class _Result:
 
     def __init__(self, batch: Context, tensor: str, like: Array, shape: Shape, bits: int, rectified: bool):
         self._batch, self._tensor, self._top, self._rectified = batch, tensor, largest(bits), rectified
-        self.values = empty(like, (len(batch.numbers), shape.height, shape.width, shape.channels))
+        self.values = empty(like, (batch.header.count, shape.height, shape.width, shape.channels))
         batch.peaks[tensor] = 0
 
     def add(self, samples: slice, values: Array) -> None:

@@ -12,6 +12,8 @@ from gradchain.hwgen.numbers import (
     response_numbers,
 )
 from gradchain.hwgen.reference.arrays import Array, beside, cast, full, integers, library
+from gradchain.hwgen.reference.floats import EXPONENT_BIAS, FRACTION_BITS
+from gradchain.hwgen.reference.rounding import nearest
 
 _FRACTION = 2**TABLE_BITS - 1
 
@@ -44,11 +46,11 @@ class Response:
         # Exact until it is rounded to a single. Adding 1 hides whatever the hardware would flush to 0.
         energy *= numbers.gain * 2.0 ** (2 * self._exponent - numbers.gain_shift)
         divisors = cast(energy, xp.float32) + 1
-        rounded = (integers(divisors.view(xp.int32)) + (1 << 22 - TABLE_BITS)) >> 23 - TABLE_BITS
-        logarithms = ((rounded >> TABLE_BITS) - 127 << LOG2_BITS) + _look_up(LOG2_TABLE, rounded)
-        return logarithms, (
-            logarithms * numbers.power + numbers.offset
-        ) >> LOG2_BITS + POWER_BITS - TABLE_BITS
+        # A float's bits, rounded to TABLE_BITS of fraction, are its octave and an index.
+        rounded = nearest(integers(divisors.view(xp.int32)), FRACTION_BITS - TABLE_BITS)
+        logarithms = ((rounded >> TABLE_BITS) - EXPONENT_BIAS << LOG2_BITS) + _look_up(LOG2_TABLE, rounded)
+        halvings = (logarithms * numbers.power + numbers.offset) >> LOG2_BITS + POWER_BITS - TABLE_BITS
+        return logarithms, halvings
 
     def _shares(self, halvings: Array) -> Array:
         return _look_up(EXP_TABLE, halvings) >> (halvings >> TABLE_BITS).clip(0, 31)

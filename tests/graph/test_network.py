@@ -84,3 +84,9 @@ def test_parameters_have_pytorchs_names_and_shapes():
 
 def test_the_first_layer_has_no_backward_operations():
     assert builtin("lenet5").operations == 4 * 117_600 + 6 * (240_000 + 48_000 + 10_080 + 840)
+
+
+def test_a_squared_error_takes_one_output_but_no_map():
+    assert Network("net", (4, 1, 1), (Dense("fc", 1),), "mse").classes == 1
+    with pytest.raises(InputError, match=r"output is 1x2x2, but the loss needs a vector\. End with a dense"):
+        Network("net", (1, 4, 4), (Conv("conv", 1, 3),), "mse")

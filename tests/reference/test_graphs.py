@@ -6,7 +6,6 @@ import torch
 import torch_twin
 from graphs import random_graph
 from rehearsal import Rehearsal, random_samples, random_weights
-from torch.nn import functional
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen import twin
@@ -34,15 +33,14 @@ def misses(seed, steps, *, same_choices=True):
         choices = trace if same_choices else {name: trace[name] for name in dropouts}
         logits = torch_twin.logits(network, expected, images, choices, training=True, drifts=drifts)
         sgd.zero_grad()
-        functional.cross_entropy(logits, torch.tensor(batch.labels), reduction="sum").backward()
+        twin.summed_loss(network, logits, batch.labels).backward()
         for name in network.trained:
             expected[name].grad /= len(batch)
         sgd.step()
         for name, actual in (run.weights() | running_buffers(network, run.device.export())).items():
             step = expected[name].detach().numpy() - before[name]
-            if (distance := np.linalg.norm(actual - before[name] - step)) > 0.03 * np.linalg.norm(
-                step
-            ) + 3e-7:
+            distance = np.linalg.norm(actual - before[name] - step)
+            if distance > 0.03 * np.linalg.norm(step) + 3e-7:
                 yield name, step.ndim, distance
 
 

@@ -8,16 +8,16 @@ import torch
 import torch_twin
 from networks import random_network
 from rehearsal import Rehearsal, random_samples, random_weights
-from torch.nn import functional
 
 from gradchain.host.settings import Settings
+from gradchain.hwgen import twin
 from gradchain.hwgen.graph import Dense, Network
 from gradchain.hwgen.numbers import LOSS_BITS
 
 
 def summed_loss(network, parameters, batch, choices=()):
     logits = torch_twin.logits(network, parameters, torch_twin.channels_first(batch.images), choices)
-    return functional.cross_entropy(logits, torch.tensor(batch.labels), reduction="sum")
+    return twin.summed_loss(network, logits, batch.labels)
 
 
 def torch_sgd(network, weights, settings, batches, traces):
