@@ -86,6 +86,7 @@ def shortened(values: Floats) -> Floats:
 def inverse_root(values: Floats) -> Floats:
     """By table, for positive values."""
     bits = values.view(np.uint32)
-    exponents: NDArray[np.uint32] = 3 * EXPONENT_BIAS // 2 - (((bits >> FRACTION_BITS) + 1) >> 1)
-    fractions: NDArray[np.uint32] = _ROOTS.take(bits >> FRACTION_BITS - TABLE_BITS & len(_ROOTS) - 1)
-    return (exponents << FRACTION_BITS | fractions << FRACTION_BITS - ROOT_BITS).view(np.float32)
+    exponents = 3 * EXPONENT_BIAS // 2 - (((bits >> FRACTION_BITS) + 1) >> 1)
+    fractions = _ROOTS.take(bits >> FRACTION_BITS - TABLE_BITS & len(_ROOTS) - 1)
+    roots: NDArray[np.uint32] = exponents << FRACTION_BITS | fractions << FRACTION_BITS - ROOT_BITS
+    return roots.view(np.float32)
