@@ -5,7 +5,7 @@
 // beats and, between a mux and its demux, the channel above it.
 const int COUNT_BITS = 7;
 const int COUNTS = 1 << COUNT_BITS;
-const int CREDIT_CHANNEL = 127;
+const int CREDIT_CHANNEL = 127;  // marks a flit of grants
 const int TAGS = (CREDIT_CHANNEL + 1) * COUNTS;
 
 // Values of `bits` bits lie side by side in a flit. These give value `index` its place within its lane, and
@@ -19,19 +19,20 @@ static inline uint32_t taken(uint32_t lane, int index, int bits) {
 }
 
 // Credits. A channel's region of the demux's buffer is granted back a quarter at a time, as a running count
-// of the quarters that have been emptied, modulo 8.
+// of the quarters that have been emptied. The count wraps after two whole regions.
 const int GRANT_BITS = 4;
+const int GRANT_LAP = 8;
 
-static inline int quarters(int flits, int region) { return flits / (region / 4) % 8; }
+static inline int quarters(int flits, int region) { return flits / (region / 4) % GRANT_LAP; }
 
 // The mux stops when it is four quarters ahead, so sent - emptied <= region always holds.
 static inline bool has_credit(int sent, int granted, int region) {
-  return quarters(sent, region) != (granted ^ 4);
+  return quarters(sent, region) != (granted ^ (GRANT_LAP / 2));
 }
 
 // Frames. A frame is up to FRAME payload words and then a trailer. Bit 0 of every word says which of the two
 // it is, so frames need no side signal. A payload word's own bit 0 travels in the trailer, above its tag.
-const int WORD = 16;
+const int WORD = 16;  // lanes
 const int FRAME = 24;
 const int DATAGRAM = 23;  // words, the trailer among them, that fit in an Ethernet packet of 1,500 bytes
 
