@@ -77,8 +77,9 @@ def sides(board: int, boards: int) -> dict[Side, int]:
     return {side: neighbour for side, neighbour in both.items() if 0 <= neighbour < boards}
 
 
-def opposite(side: Side) -> Side:
-    return "next" if side == "previous" else "previous"
+def far_end(board: int, side: Side) -> tuple[int, Side]:
+    """The port that this one's cable leads to."""
+    return (board + 1, "previous") if side == "next" else (board - 1, "next")
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ class Cluster:
             return self.address(board, side) or Address(_CARD_ADDRESSES + 256 * cable + last, DEFAULT_PORT)
 
         return {
-            side: End(own(board, side), self.via(board, side) or own(neighbour, opposite(side)))
-            for side, neighbour in sides(board, len(self.places)).items()
+            side: End(own(board, side), self.via(board, side) or own(*far_end(board, side)))
+            for side in sides(board, len(self.places))
         }
 
 
@@ -135,18 +136,19 @@ def load_clusters(path: Path | None, boards: int, replicas: int) -> list[Cluster
 
 
 def _conflicts(cluster: Cluster, length: int) -> Iterator[str]:
+    """Among the boards of all replicas, each of which has `length`."""
     places = cluster.places
     if len({place.host is None for place in places}) > 1:
         yield "some boards name a host and others do not"
     owners: dict[tuple[str | None, str], int] = {}
     for board, place in enumerate(places):
         claims = [] if place.card is None else [(place.host, f"card {place.card}")]
-        for side, neighbour in sides(board % length, length).items():
-            neighbour += board - board % length
+        for side in sides(board % length, length):
+            neighbour, facing = far_end(board, side)
             if address := cluster.address(board, side):
                 claims.append((place.host if address.ip.is_loopback else None, f"address {address}"))
-                if not cluster.address(neighbour, opposite(side)):
-                    yield f"board {board} has a `{side}` address, but board {neighbour} no `{opposite(side)}`"
+                if not cluster.address(neighbour, facing):
+                    yield f"board {board} has a `{side}` address, but board {neighbour} no `{facing}`"
         for claim in claims:
             if claim in owners:
                 yield f"board {board} takes {claim[1]}, which board {owners[claim]} has already"

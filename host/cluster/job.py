@@ -134,5 +134,7 @@ class _SharedChain(ChainDevice):
         self._job = job
 
     def close(self) -> None:
-        super().close()
-        self._job.halt()
+        try:
+            super().close()
+        finally:
+            self._job.halt()

@@ -59,7 +59,9 @@ def divide(cluster: Cluster, hosts: Sequence[str] | None = None) -> Division:
     hosts = hosts or [socket.gethostname()]
     boards_by_ranks: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for board, place in enumerate(cluster.places):
-        if not (able := tuple(rank for rank, host in enumerate(hosts) if _is(place.host, host, hosts[0]))):
+        if not (
+            able := tuple(rank for rank, host in enumerate(hosts) if _may_hold(place.host, host, hosts[0]))
+        ):
             raise InputError(
                 f"The cluster file puts board {board} on {place.host}, but the processes run on "
                 f"{', '.join(dict.fromkeys(hosts))}. Start one there with mpiexec, or correct the file."
@@ -77,7 +79,8 @@ def divide(cluster: Cluster, hosts: Sequence[str] | None = None) -> Division:
     return Division(cluster, tuple(ranks), tuple(hosts))
 
 
-def _is(named: str | None, host: str, first_host: str) -> bool:
+def _may_hold(named: str | None, host: str, first_host: str) -> bool:
+    """Whether `host` is the one that the file names for a board. Either may leave out its domain."""
     if named is None:
         return True
     named, host = (first_host if named == "localhost" else named).lower(), host.lower()

@@ -1,141 +1,22 @@
 """Replicas as one device, whether they are in this process or spread over an MPI job."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from operator import methodcaller
-from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from gradchain.host.cluster.job import Station, serve
 from gradchain.host.cluster.team import Team
 from gradchain.host.links import WireCounters
-from gradchain.host.replicas.replica import ChainReplica, Replica
+from gradchain.host.replicas.feeder import Batch, Feeder, ReplicaOpener, to_feeder
+from gradchain.host.replicas.layout import Layout
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.errors import RunError
 
-_Batch = tuple[Header, Integers, Integers]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Ranks and replicas are dealt out evenly and in order. A *crew* is one rank, or has one replica."""
-
-    replicas: int
-    hosts: tuple[str, ...]  # by rank
-
-    @property
-    def crews(self) -> int:
-        return min(self.replicas, len(self.hosts))
-
-    def crew_of(self, rank: int) -> int:
-        return rank * self.crews // len(self.hosts)
-
-    def ranks(self, replica: int) -> range:
-        """The first of them feeds it."""
-        return self._part(replica * self.crews // self.replicas, len(self.hosts))
-
-    def fed_by(self, rank: int) -> range:
-        crew = self.crew_of(rank)
-        return self._part(crew, self.replicas) if self._part(crew, len(self.hosts))[0] == rank else range(0)
-
-    def _part(self, crew: int, count: int) -> range:
-        return range(*(-(-edge * count // self.crews) for edge in (crew, crew + 1)))
-
-
-# Opens a replica by its number, with its crew if that has several ranks. It must pickle.
-ReplicaOpener = Callable[[Layout, int, Team | None], Replica]
-
-
-@cache
-def _crew(team: Team, layout: Layout) -> Team | None:
-    """It lasts as long as the job. All but its first rank serve that one, beside the job's."""
-    crew = team.split(layout.crew_of(team.rank))
-    if crew and crew.rank:
-        Thread(target=_serve_crew, args=(crew,), name="gradchain-crew", daemon=True).start()
-    return crew
-
-
-def _serve_crew(crew: Team) -> None:
-    with suppress(RunError):  # the job's first rank reports a loss
-        serve(crew)
-
-
-class Feeder:
-    """What one rank can be asked to do with the replicas that it feeds."""
-
-    def __init__(self, team: Team | None) -> None:
-        self._team = team
-        self._replicas: dict[int, Replica] = {}
-        self._all_reduce: Callable[[Integers], None] = lambda _: None
-        self._state: dict[str, ParameterState] = {}
-        self._under_way: deque[tuple[bool, set[int]]] = deque()  # whether it trains, and who only pretends
-
-    def open(self, layout: Layout, opener: ReplicaOpener) -> None:
-        team, crew = self._team, None
-        own = layout.fed_by(team.rank if team else 0)
-        if team:
-            self._all_reduce = team.all_reducer(member=bool(own))
-            crew = _crew(team, layout)
-        for replica in own:
-            self._replicas[replica] = opener(layout, replica, crew)
-
-    def stage(self, name: str, parts: Sequence[Integers]) -> None:
-        self._state[name] = ParameterState(*(part.astype(np.int64) for part in parts))
-
-    def load(self, state: Mapping[str, ParameterState] | None = None) -> None:
-        """By default, what has been staged."""
-        for replica in self._replicas.values():
-            replica.load(self._state if state is None else state)
-        self._state = {}
-
-    def submit(self, training: bool, shares: Mapping[int, _Batch], pretending: set[int]) -> None:
-        for number, (header, samples, labels) in shares.items():
-            self._replicas[number].submit(header, samples.astype(np.int64, copy=False), labels)
-        self._under_way.append((training, pretending))
-
-    def results(self) -> list[BatchResult]:
-        training, pretending = self._under_way.popleft()
-        replicas = self._replicas
-        for pieces in (
-            zip(*(replica.sums() for replica in replicas.values()), strict=True) if training else ()
-        ):
-            total = np.zeros_like(pieces[0])
-            for number, piece in zip(replicas, pieces, strict=True):
-                if number not in pretending:
-                    total += piece
-            self._all_reduce(total)
-            for replica in replicas.values():
-                replica.take_total(total)
-        results = {number: replica.result() for number, replica in replicas.items()}
-        return [result for number, result in results.items() if number not in pretending]
-
-    def export(self) -> dict[str, ParameterState]:
-        return self._replicas[0].export()
-
-    def links(self) -> dict[str, WireCounters]:
-        return {
-            f"replica{number}_{wire}": counters
-            for number, replica in self._replicas.items()
-            if isinstance(replica, ChainReplica)
-            for wire, counters in replica.chain.links.check().items()
-        }
-
-    def close(self) -> None:
-        self._under_way.clear()
-        while self._replicas:
-            self._replicas.popitem()[1].close()
-
-
-_feeder = cache(Feeder)  # of a rank that serves
-
-
-def _to_feeder(call: Callable[[Feeder], Any], station: Station) -> Any:
-    return call(_feeder(station.team))
+__all__ = ["Layout", "ReplicatedDevice"]
 
 
 class ReplicatedDevice:
@@ -162,9 +43,9 @@ class ReplicatedDevice:
 
     def submit(self, header: Header, samples: Integers, labels: Integers) -> None:
         count = self._layout.replicas
-        narrow = samples.astype(np.min_scalar_type(-int(np.abs(samples).max()) - 1))
+        narrow = samples.astype(np.min_scalar_type(-int(np.abs(samples).max()) - 1))  # to send fewer bytes
 
-        def share(replica: int) -> _Batch:
+        def share(replica: int) -> Batch:
             if replica < header.count:
                 return header.share(replica, count), narrow[replica::count], labels[replica::count]
             # A chain cannot update on no samples, so it repeats the first, and only its update counts.
@@ -198,7 +79,7 @@ class ReplicatedDevice:
     def _ask(self, calls: Mapping[int, Callable[[Feeder], Any]]) -> list[Any]:
         if not self._team:
             return [calls[0](self._feeder)]
-        requests = {rank: partial(_to_feeder, call) for rank, call in calls.items() if rank}
+        requests = {rank: partial(to_feeder, call) for rank, call in calls.items() if rank}
         return self._team.ask(requests, lambda: calls[0](self._feeder))
 
 

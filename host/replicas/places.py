@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from gradchain.host.cluster.file import Cluster, load_clusters
-from gradchain.host.replicas.device import Layout
+from gradchain.host.replicas.layout import Layout
 from gradchain.hwgen.errors import InputError
 
 

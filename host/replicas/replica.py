@@ -13,7 +13,7 @@ from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.commands import SUMS, TOTALS, exchange_pieces
 from gradchain.hwgen.manifest import Manifest
 
-_PIECES_AHEAD = 4
+_PIECES_AHEAD = 4  # reads under way, so that the port stays busy while the hosts add
 
 
 class Replica(Device, Protocol):
@@ -26,6 +26,8 @@ class Replica(Device, Protocol):
 
 
 class ChainReplica:
+    """Implements `Replica`. Each two 32-bit lanes of a word are added as one 64-bit integer."""
+
     def __init__(self, manifest: Manifest, chain: ChainDevice) -> None:
         self.chain, self._streams = chain, chain.streams
         self._lanes = next(stream.lanes for stream in manifest.streams if stream.name == SUMS)

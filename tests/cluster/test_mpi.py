@@ -1,17 +1,16 @@
 """`gradchain train` under mpiexec."""
 
 import json
-import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+from cluster.launching import mpiexec
 from cluster.relay import Relay
+from command_line import command
 
 import gradchain
 from gradchain.hwgen.bitstreams import identity
@@ -35,15 +34,9 @@ main()
 
 @pytest.fixture
 def train(design, data, tmp_path):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-
     def launch(ranks, *options, program=("-m", "gradchain"), folder=design.path, **variables):
-        command = [shutil.which("mpiexec", path=path), "-n", ranks, sys.executable, *program]
-        command += ["train", folder, "--data", data, "--out", tmp_path / "run", "--json", *options]
-        environment = os.environ | variables
-        return subprocess.run(
-            [*map(str, command)], capture_output=True, text=True, env=environment, timeout=300
-        )
+        arguments = ("train", folder, "--data", data, "--out", tmp_path / "run", "--json", *options)
+        return mpiexec(ranks, *program, *arguments, **variables)
 
     return launch
 
@@ -128,18 +121,8 @@ def test_without_a_launcher_mpi_is_not_loaded(design, data):
 @pytest.mark.slow
 def test_a_launcher_that_mpi_cannot_join_is_refused(design, data, tmp_path):
     """Otherwise every process would train by itself, into the same folder."""
-    command = [
-        sys.executable,
-        "-m",
-        "gradchain",
-        "train",
-        design.path,
-        "--data",
-        data,
-        "--out",
-        tmp_path / "run",
-    ]
-    environment = os.environ | {"SLURM_STEP_NUM_TASKS": "2"}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
-    assert done.returncode == 2 and "The launcher started 2 processes, but" in done.stderr
+    done = command(
+        "train", design.path, "--data", data, "--out", tmp_path / "run", status=2, SLURM_STEP_NUM_TASKS="2"
+    )
+    assert "The launcher started 2 processes, but" in done.stderr
     assert not (tmp_path / "run").exists()

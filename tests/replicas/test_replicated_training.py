@@ -1,16 +1,12 @@
 """Replicas give the bits of one chain, in one process and under mpiexec."""
 
 import json
-import os
-import shutil
 import signal
-import subprocess
-import sys
-import sysconfig
 from contextlib import closing
 
 import numpy as np
 import pytest
+from cluster.launching import mpiexec
 from equality import Shadowed, growing_data
 from graphs import random_graph
 from networks import random_network
@@ -18,7 +14,8 @@ from placing import generate_with, random_storage
 
 import gradchain
 from gradchain.devices import DeviceChoice
-from gradchain.host.replicas.device import Layout, ReplicatedDevice
+from gradchain.host.replicas.device import ReplicatedDevice
+from gradchain.host.replicas.layout import Layout
 from gradchain.host.training import Settings, train
 from gradchain.hwgen.graph import Conv, Dense, Dropout, Flatten, Network, ReLU
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
@@ -62,12 +59,16 @@ def weights(run):
 
 
 def launch(folder, out, ranks, replicas, *options, program=("-m", "gradchain")):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    command = [shutil.which("mpiexec", path=path), "-n", ranks, sys.executable, *program, "train"]
-    command += [folder / f"design{replicas}", "--data", folder / "data.npz", "--epochs", EPOCHS, "--out", out]
-    return subprocess.run(
-        [*map(str, command), "--json", *options], capture_output=True, text=True, timeout=300
+    arguments = (
+        folder / f"design{replicas}",
+        "--data",
+        folder / "data.npz",
+        "--epochs",
+        EPOCHS,
+        "--out",
+        out,
     )
+    return mpiexec(ranks, *program, "train", *arguments, "--json", *options)
 
 
 @pytest.mark.parametrize(
@@ -132,21 +133,17 @@ def test_random_graphs_on_the_reference(seed):
         np.testing.assert_equal(vars(many.checkpoint.states[name]), vars(state))
 
 
-def check_random_stores(seed, folder):
-    rng = np.random.default_rng(2000 + seed)
+@pytest.mark.slow
+def test_stores_and_wide_sums_at_the_planned_depths(tmp_path):
+    rng = np.random.default_rng(2000)
     network, batch = random_network(rng), int(rng.integers(3, 9))
     lag, dense_lag = map(int, rng.integers(batch + 1, size=2))
     options = {"batch_size": batch, "lag": lag, "dense_lag": dense_lag}
-    hardware = {"boards": int(rng.integers(1, 4)), "precision": ("int16", "int8")[seed % 2], "replicas": 3}
-    design = generate_with(network, random_storage(network, rng), folder, **options, **hardware)
+    hardware = {"boards": int(rng.integers(1, 4)), "precision": "int16", "replicas": 3}
+    design = generate_with(network, random_storage(network, rng), tmp_path, **options, **hardware)
     with closing(DeviceChoice("emulator", exact=True).open(design, None)) as device:
-        data, settings = growing_data(network, 4 * batch + 1, seed), Settings(lr=0.003, **options)
-        train(Shadowed(device, design.manifest), network, hardware["precision"], data, settings)
-
-
-@pytest.mark.slow
-def test_stores_and_wide_sums_at_the_planned_depths(tmp_path):
-    check_random_stores(0, tmp_path)
+        data, settings = growing_data(network, 4 * batch + 1, 0), Settings(lr=0.003, **options)
+        train(Shadowed(device, design.manifest), network, "int16", data, settings)
 
 
 def test_replicas_that_drift_apart_are_caught():
