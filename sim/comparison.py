@@ -30,6 +30,7 @@ from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
 
 FORMAT = 1
+_UNBOUNDED_BITS = 62  # too many for any value to saturate
 
 Kind = Literal["activation", "weight", "error", "gradient"]
 
@@ -113,6 +114,18 @@ def _rounded_tensors(network: Network) -> list[tuple[str, Node | None, Kind]]:
     return tensors
 
 
+def _limits(network: Network, precision: Precision, header: Header) -> dict[str, int]:
+    """For each rounded activation and error, the magnitude above which a value is lost to saturation."""
+    limits = dict.fromkeys(header.exponents, largest(operand_bits(precision)))
+    for node in network.nodes:
+        if node.rounds_output:
+            limit, cap = largest(output_bits(node, precision)), node.rectifier and node.rectifier.cap
+            # What ReLU6 would cut off anyway is not lost.
+            harmless = cap and math.ldexp(limit, header.exponents[node.output_tensor]) >= cap
+            limits[node.output_tensor] = 2**_UNBOUNDED_BITS if harmless else limit
+    return limits
+
+
 def _channels_first(maps: NDArray[Any]) -> Tensor:
     """A real copy: on a channels-last view, PyTorch's strided 1x1 convolution may corrupt the heap."""
     view = torch.tensor(maps, dtype=torch.float32).permute(0, 3, 1, 2)
@@ -134,13 +147,8 @@ class _Integers(dict[str, NDArray[Any]]):
         self.saturated: dict[str, float] = {}
         self.exponents = dict(header.exponents)
         shifts, bits = Shifts(network, precision), operand_bits(precision)
-        self._limits = dict.fromkeys(header.exponents, largest(bits))
+        self._limits = _limits(network, precision, header)
         for node in network.nodes:
-            if node.rounds_output:
-                limit, cap = largest(output_bits(node, precision)), node.rectifier and node.rectifier.cap
-                # What ReLU6 would cut off anyway is not lost.
-                harmless = cap and math.ldexp(limit, self.exponents[node.output_tensor]) >= cap
-                self._limits[node.output_tensor] = 2**62 if harmless else limit
             for name in node.trained:
                 self.exponents[f"{name}.gradient"] = shifts.gradient_exponent(header, node, name)
         self._masks = {node.mask_tensor for node in network.nodes if isinstance(node.layer, Dropout)}
@@ -148,7 +156,7 @@ class _Integers(dict[str, NDArray[Any]]):
             master, shift = states[name].master, shifts.evaluation_bank(header, name)
             self.exponents[name] = header.parameters[name].newer
             self[name] = bank = round_to_bank(master, shift, width)
-            self.saturated[name] = float(np.mean(round_to_bank(master, shift, 62) != bank))
+            self.saturated[name] = float(np.mean(round_to_bank(master, shift, _UNBOUNDED_BITS) != bank))
             self.states[name] = replace(states[name], newer=bank)
         self[f"{INPUT}.unsaturated"] = batch.quantised(self.exponents[INPUT], 32)
         samples, unlagged = batch.quantised(self.exponents[INPUT], bits), replace(header, lag=0, dense_lag=0)

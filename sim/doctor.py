@@ -114,7 +114,7 @@ def _version(package: str) -> str | None:
 
 
 def _compiler() -> Finding:
-    name, use = "C++ compiler", "demo, train --device emulator"
+    name, use = "C++ compiler", "demo, simulate, verify, train --device emulator"
     try:
         return Finding(name, use, True, " ".join(find_compiler().command))
     except InputError as error:

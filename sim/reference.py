@@ -1,7 +1,6 @@
 """The integer reference as a device."""
 
 import math
-import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,41 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.extras import require_extra
+from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.arrays import integers, moved, on_host
+from gradchain.sim.accelerators import check_accelerator, replica_accelerator
 
-
-def check_accelerator(name: object) -> None:
-    """Refuses any but a GPU that PyTorch can use here."""
-    if not isinstance(name, str) or not (parsed := re.fullmatch("cuda(?::(0|[1-9][0-9]{0,2}))?", name)):
-        raise InputError(
-            f"There is no accelerator named {name!r}. Give cuda, or cuda:N for the GPU numbered N."
-        )
-    require_extra("torch", "An accelerator")
-    import torch
-
-    if not torch.cuda.is_available():
-        raise InputError(
-            f"PyTorch {torch.__version__} finds no GPU. Check its driver and that PyTorch was built for it, "
-            "or drop the accelerator: the CPU gives the same bits."
-        )
-    if int(parsed[1] or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(
-            f"There is no {name}: PyTorch finds {count} GPU{'s' * (count > 1)}. Count from cuda:0."
-        )
-
-
-def replica_accelerator(name: str | None, neighbours: int) -> str | None:
-    """Plain "cuda" deals out a host's GPUs. `neighbours` counts its replicas before this one."""
-    if name != "cuda":
-        return name
-    import torch
-
-    return f"cuda:{neighbours % torch.cuda.device_count()}"
+__all__ = ["check_accelerator", "replica_accelerator"]
 
 
 class ReferenceDevice:
@@ -87,19 +59,25 @@ class ReferenceDevice:
 
     @contextmanager
     def _within_memory(self) -> Iterator[None]:
-        exhausted: type[Exception] = MemoryError
+        places: dict[type[Exception], str] = {MemoryError: "this host"}
         if self._accelerator:
-            from torch.cuda import OutOfMemoryError as exhausted
+            from torch.cuda import OutOfMemoryError
+
+            places[OutOfMemoryError] = self._accelerator
         try:
             yield
-        except exhausted as error:
-            raise RunError(
-                f"The reference ran out of memory on {self._accelerator or 'this host'}. Use a smaller batch."
-            ) from error
+        except tuple(places) as error:
+            place = next(place for kind, place in places.items() if isinstance(error, kind))
+            raise RunError(f"The reference ran out of memory on {place}. Use a smaller batch.") from error
 
 
 class ReferenceReplica(ReferenceDevice):
     """Implements `Replica`. A batch needs the update before it, so each waits until it is asked for."""
+
+    # Of the oldest batch, between its `sums` and its `result`.
+    _propagated: BatchResult
+    _shapes: dict[str, tuple[int, ...]]
+    _total: Integers
 
     def __init__(self, network: Network, precision: Precision, *, accelerator: str | None = None) -> None:
         super().__init__(network, precision, accelerator=accelerator)
@@ -124,11 +102,7 @@ class ReferenceReplica(ReferenceDevice):
             if not header.training:
                 return self._reference.run(header, samples, labels)
             ends = np.cumsum([math.prod(shape) for shape in self._shapes.values()])
-            totals = {
-                name: moved(part.reshape(shape), self._accelerator)
-                for (name, shape), part in zip(
-                    self._shapes.items(), np.split(self._total, ends), strict=False
-                )
-            }
+            parts = zip(self._shapes.items(), np.split(self._total, ends[:-1]), strict=True)
+            totals = {name: moved(part.reshape(shape), self._accelerator) for (name, shape), part in parts}
             peaks = self._reference.update(header, totals)
         return replace(self._propagated, peaks={**self._propagated.peaks, **peaks})

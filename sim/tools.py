@@ -16,6 +16,7 @@ from gradchain.hwgen.errors import RunError
 from gradchain.sim.cache import cache_folder
 
 _RECEIPT = "installed"
+_MOST_CHARACTERS = 4000  # of a tool's own words, in an error
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class Tool:
 
     @property
     def environment(self) -> dict[str, str]:
-        """For running it. conda-forge's Verilator calls the compiler, make and perl that lie beside it."""
-        return {**os.environ, "PATH": os.pathsep.join([str(self.path.parent), *os.get_exec_path()])}
+        return _environment_for(self.path)
 
     def attempt(self, folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -49,7 +49,7 @@ class Tool:
         """Its standard output."""
         done = self.attempt(folder, *arguments)
         if done.returncode:
-            raise RunError(f"{self.path.name} failed on the design:\n{done.stderr[:4000]}")
+            raise RunError(f"{self.path.name} failed on the design:\n{done.stderr[:_MOST_CHARACTERS]}")
         return done.stdout
 
 
@@ -133,13 +133,18 @@ def _is_installed(prefix: Path) -> bool:
     return receipt.is_file() and receipt.read_bytes() == bytes(prefix)
 
 
+def _environment_for(program: Path) -> dict[str, str]:
+    """conda-forge's Verilator calls the compiler, make and perl that lie beside it."""
+    return {**os.environ, "PATH": os.pathsep.join([str(program.parent), *os.get_exec_path()])}
+
+
 def _version(path: Path, flag: str) -> str | None:
     try:
         reply = subprocess.run(
             [path, flag],
-            env=Tool(path, "").environment,
+            env=_environment_for(path),
             capture_output=True,
-            text=True,
+            errors="replace",
             timeout=60,
             check=True,
         )

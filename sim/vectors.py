@@ -1,5 +1,6 @@
 """The reference's vectors for a design's C test benches: one for the chain, and one for each kernel."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ from gradchain.host.streams import Beats
 from gradchain.hwgen.bitstreams import BUILD_FOLDER
 from gradchain.hwgen.commands import OUTPUTS, REPORTS, SUMS, TOTALS
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.manifest import Manifest, Stream
+from gradchain.hwgen.manifest import Kernel, Manifest, Stream
 from gradchain.hwgen.plan.links.protocol import COMMAND_PORT
 from gradchain.hwgen.render import render
+from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.expected import expected_words
 from gradchain.sim.verify.scenarios import training
 from gradchain.sim.verify.shims import status_words
@@ -35,25 +37,27 @@ def write_vectors(design: Path, manifest: Manifest, seed: int) -> Path:
         for name in (*manifest.from_host, *answers):
             _write(folder / f"{name}.bin", ports.get(name, np.zeros(0, np.uint8)), streams[name])
         for kernel in manifest.kernels:
-            own = kernel.inputs | kernel.outputs
-            if not all(name in words for name in own.values()):
-                continue
-            place = folder / kernel.name
-            place.mkdir(exist_ok=True)
-            for port, name in own.items():
-                beats, care = words[name].beats, words[name].care
-                _write(place / f"{port}.bin", beats, streams[name])
-                if port in kernel.outputs:
-                    (np.ones(beats.shape, bool) if care is None else care).tofile(place / f"{port}.care")
-            described = {port: streams[name] for port, name in own.items()}
-            for file in ("top.cpp", "bench.cpp"):
-                text = render(f"vitis/cosim/{file}.j2", kernel=kernel, ports=described)
-                (place / file).write_text(text, "utf-8")
+            if all(name in words for name in (kernel.inputs | kernel.outputs).values()):
+                _write_bench(folder / kernel.name, kernel, words, streams)
     except OSError as error:
         raise InputError(
             f"Cannot write {error.filename or folder}: {error.strerror}. Make room, or copy the design."
         ) from None
     return folder
+
+
+def _write_bench(
+    folder: Path, kernel: Kernel, words: Mapping[str, Words], streams: Mapping[str, Stream]
+) -> None:
+    folder.mkdir(exist_ok=True)
+    ports = {port: streams[name] for port, name in (kernel.inputs | kernel.outputs).items()}
+    for port, stream in ports.items():
+        beats, care = words[stream.name].beats, words[stream.name].care
+        _write(folder / f"{port}.bin", beats, stream)
+        if port in kernel.outputs:
+            (np.ones(beats.shape, bool) if care is None else care).tofile(folder / f"{port}.care")
+    for file in ("top.cpp", "bench.cpp"):
+        (folder / file).write_text(render(f"vitis/cosim/{file}.j2", kernel=kernel, ports=ports), "utf-8")
 
 
 def _write(path: Path, beats: Beats, stream: Stream) -> None:

@@ -1,29 +1,43 @@
 """Builds the driver, and a design's library, from whatever the cache lacks."""
 
-import os
+import posixpath
 import re
 import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.bundles import Bundle, SharedKernel, bundled, calling, shared_kernel, signature
 from gradchain.sim.emulator.compiler import Compiler, find_compiler
 from gradchain.sim.emulator.sources import HERE, INCLUDE_FOLDER, PORT_TABLE, Sources, write_texts
+from gradchain.sim.products import Product, Progress, make_products
 from gradchain.sim.store import Store, content_key
 
-Progress = Callable[[int, int], None]  # files built, and files to build
+__all__ = ["Product", "Progress", "make_products", "usable_cores"]
 
+HEADERS = HERE / "include"
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pipe", "-w")
 # Kernels are C, where braces may narrow, and hardware, where sums wrap.
-_KERNEL = ("-DGRADCHAIN_EMULATOR", f"-I{INCLUDE_FOLDER}", "-Wno-narrowing", "-fwrapv", "-fno-exceptions")
+_DESIGN_FLAGS = (
+    "-DGRADCHAIN_EMULATOR",
+    f"-I{INCLUDE_FOLDER}",
+    "-Wno-narrowing",
+    "-fwrapv",
+    "-fno-exceptions",
+)
 # The runtime jumps between stacks, and macOS offers ucontext only on request.
-_RUNTIME = ("-O2", "-U_FORTIFY_SOURCE", "-D_XOPEN_SOURCE=700", "-D_DEFAULT_SOURCE", "-D_DARWIN_C_SOURCE")
+_RUNTIME_FLAGS = (
+    "-O2",
+    "-U_FORTIFY_SOURCE",
+    "-D_XOPEN_SOURCE=700",
+    "-D_DEFAULT_SOURCE",
+    "-D_DARWIN_C_SOURCE",
+)
 # A bundle from the cache also holds other designs' kernels.
-_DROP_UNUSED = ("-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections",)
+_DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
 
 
 @dataclass(frozen=True)
@@ -32,31 +46,21 @@ class Built:
     library: Path  # the design's backend
 
 
-@dataclass(frozen=True)
-class Product:
-    name: str  # in the store
-    subject: str
-    arguments: tuple[str, ...]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def build(
     design: Path, manifest: Manifest, *, exact: bool = False, progress: Progress | None = None
 ) -> Built:
     compiler, store = find_compiler(), Store()
     sources = Sources(design, manifest, exact=exact)
-    report = progress or (lambda done, total: None)
     try:
-        return _DesignBuild(compiler, store, sources, manifest, bundling=True).finish(report)
+        return _DesignBuild(compiler, store, sources, manifest, bundling=True).finish(progress)
     except RunError:
         # Compiled alone and under its own name, the kernel at fault gets the compiler's plain words.
-        return _DesignBuild(compiler, store, sources, manifest, bundling=False).finish(report)
+        return _DesignBuild(compiler, store, sources, manifest, bundling=False).finish(progress)
 
 
 class _DesignBuild:
+    """Without `bundling`, a kernel is shared only if the cache holds it already."""
+
     def __init__(
         self, compiler: Compiler, store: Store, sources: Sources, manifest: Manifest, *, bundling: bool
     ) -> None:
@@ -77,33 +81,38 @@ class _DesignBuild:
             self._object(PORT_TABLE, wiring_flags),
         ]
 
-    def finish(self, progress: Progress) -> Built:
+    def finish(self, progress: Progress | None) -> Built:
         store, driver = self._store, driver_product(self._compiler)
         # The top levels' names cover the shared kernels.
         library = content_key(*(item.name for item in self._objects)) + ".so"
-        bundles: list[Bundle] = []
-        stages = [[driver]]
-        if not store.has(library):
+        if store.has(library):
+            self._make([[driver]], [], progress)
+        else:
             homes = {kernel: store.follow(kernel.symbol) for kernel in self._shared.values()}
-            bundles += bundled((kernel for kernel, home in homes.items() if not home), usable_cores())
+            bundles = list(bundled((kernel for kernel, home in homes.items() if not home), usable_cores()))
             objects = [*map(self._bundle, bundles), *self._objects]
             names = dict.fromkeys([*(item.name for item in objects), *filter(None, homes.values())])
-            arguments = ("-shared", *_DROP_UNUSED, *(str(store.folder / name) for name in names))
-            stages = [[driver, *objects], [Product(library, str(self._sources.design), arguments)]]
-        missing = [[product for product in stage if not store.has(product.name)] for stage in stages]
-        if any(missing):
-            with store.workspace() as folder:
-                write_texts(self._sources.texts | self._texts, folder)
-                try:
-                    make_products(missing, self._compiler, store, folder, progress)
-                finally:
-                    for bundle in bundles:
-                        for symbol in bundle.symbols:
-                            store.point(symbol, f"{bundle.name}.o", folder)
+            arguments = ("-shared", _DROP_UNUSED, *(str(store.folder / name) for name in names))
+            linked = Product(library, str(self._sources.design), arguments)
+            self._make([[driver, *objects], [linked]], bundles, progress)
         return Built(store.folder / driver.name, store.folder / library)
 
+    def _make(self, stages: list[list[Product]], bundles: list[Bundle], progress: Progress | None) -> None:
+        store = self._store
+        missing = [[product for product in stage if not store.has(product.name)] for stage in stages]
+        if not any(missing):
+            return
+        with store.workspace() as folder:
+            write_texts(self._sources.texts | self._texts, folder)
+            try:
+                make_products(missing, self._compiler, store, folder, progress)
+            finally:  # the bundles that did compile serve the next attempt
+                for bundle in bundles:
+                    for symbol in bundle.symbols:
+                        store.point(symbol, f"{bundle.name}.o", folder)
+
     def _shared_kernels(self, manifest: Manifest) -> dict[str, SharedKernel]:
-        settings, shared = content_key(self._tools, *_KERNEL, *self._kernel_flags), {}
+        settings, shared = content_key(self._tools, *_DESIGN_FLAGS, *self._kernel_flags), {}
         for kernel in manifest.kernels:
             headers = self._sources.closure(kernel.file)
             text = headers.pop(kernel.file)
@@ -125,7 +134,7 @@ class _DesignBuild:
 
     def _object(self, file: str, flags: Sequence[str], *other_inputs: str) -> Product:
         key = content_key(
-            self._tools, *_KERNEL, *flags, file, *self._sources.closure(file).values(), *other_inputs
+            self._tools, *_DESIGN_FLAGS, *flags, file, *self._sources.closure(file).values(), *other_inputs
         )
         return _compiled(key, file, flags)
 
@@ -135,7 +144,7 @@ class _DesignBuild:
 
 
 def _compiled(key: str, file: str, flags: Sequence[str]) -> Product:
-    return Product(f"{key}.o", file, (f"-I{HERE / 'include'}", "-c", *COMMON_FLAGS, *_KERNEL, *flags, file))
+    return Product(f"{key}.o", file, (f"-I{HEADERS}", "-c", *COMMON_FLAGS, *_DESIGN_FLAGS, *flags, file))
 
 
 def _flags(compiler: Compiler, sources: Sources) -> tuple[list[str], list[str]]:
@@ -154,7 +163,8 @@ def driver_product(compiler: Compiler) -> Product:
 
 
 def _tools_key(compiler: Compiler) -> str:
-    return content_key(*compiler.command, compiler.macros, _own_texts("include"))
+    """What every product depends on."""
+    return content_key(compiler.identity, *COMMON_FLAGS, _own_texts("include"))
 
 
 def _own_texts(folder: str) -> str:
@@ -163,37 +173,11 @@ def _own_texts(folder: str) -> str:
 
 
 def _own_product(tools: str, file: str, suffix: str, flags: Sequence[str]) -> Product:
-    key = content_key(tools, file, _own_texts(os.path.dirname(file)), *COMMON_FLAGS, *flags)
-    return Product(key + suffix, file, (*COMMON_FLAGS, f"-I{HERE / 'include'}", str(HERE / file), *flags))
+    key = content_key(tools, file, _own_texts(posixpath.dirname(file)), *flags)
+    return Product(key + suffix, file, (*COMMON_FLAGS, f"-I{HEADERS}", str(HERE / file), *flags))
 
 
 def _runtime_objects(compiler: Compiler, tools: str) -> list[Product]:
     # One "unique" symbol from the standard library would keep a design loaded for ever.
-    flags = ("-c", *_RUNTIME, *(() if compiler.is_clang else ("-fno-gnu-unique",)))
+    flags = ("-c", *_RUNTIME_FLAGS, *(() if compiler.is_clang else ("-fno-gnu-unique",)))
     return [_own_product(tools, f"runtime/{name}.cpp", ".o", flags) for name in ("runtime", "sanitizer")]
-
-
-def make_products(
-    stages: Sequence[Sequence[Product]],
-    compiler: Compiler,
-    store: Store,
-    folder: Path,
-    progress: Progress,
-) -> None:
-    """Compile in `folder`, a stage at a time on every core, and add each product to the store."""
-    done, total = 0, sum(map(len, stages))
-    progress(done, total)
-
-    def make(product: Product) -> None:
-        compiler.run([*product.arguments, "-o", product.name], folder, product.subject)
-        store.add(folder / product.name)
-
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
-        for stage in stages:
-            for job in as_completed([pool.submit(make, product) for product in stage]):
-                job.result()
-                done += 1
-                progress(done, total)
-    finally:
-        pool.shutdown(cancel_futures=True)

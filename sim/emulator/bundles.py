@@ -12,7 +12,7 @@ from functools import lru_cache
 from gradchain.sim.store import content_key
 
 _MOST_KERNELS = 24  # in a bundle
-_OWN_FILE = r"\001"  # the runtime's messages put the kernel's file in its place
+_OWN_FILE = r"\001"  # OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place
 
 _COMMENT_LINE = re.compile(r"(?m)^//.*(?<!\\)$")
 _DEFINITION = re.compile(r"\n(void (\w+)\([^;{]*\)) \{")
@@ -68,6 +68,7 @@ def bundled(kernels: Iterable[SharedKernel], cores: int) -> Iterator[Bundle]:
     alike: dict[tuple[str, ...], list[SharedKernel]] = defaultdict(list)
     for kernel in sorted(set(kernels), key=lambda kernel: (-len(kernel.text), kernel.symbol)):
         alike[kernel.common].append(kernel)
+    # Two bundles or more for each core, so that the cores finish together.
     size = min(_MOST_KERNELS, 1 + sum(map(len, alike.values())) // (2 * cores))
     for common, members in alike.items():
         count = -(-len(members) // size)

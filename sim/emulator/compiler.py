@@ -15,16 +15,20 @@ _REMEDY = (
     "Install g++ or clang (`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), "
     "or name a C++17 compiler in CXX."
 )
-_MOST_LINES = 40
+_MOST_LINES = 40  # of the compiler's own words, in an error
 
 
 @dataclass(frozen=True)
 class Compiler:
     command: tuple[str, ...]
     native_flags: tuple[str, ...]  # that select this processor, if the compiler has any
-    macros: (
-        str  # predefined under those flags: they tell its version, its target and the processor's features
-    )
+    # Predefined under those flags: they tell its version, its target and the processor's features.
+    macros: str
+
+    @property
+    def identity(self) -> str:
+        """For the keys of what it builds."""
+        return f"{shlex.join(self.command)}\n{self.macros}"
 
     @property
     def is_clang(self) -> bool:
@@ -34,7 +38,7 @@ class Compiler:
         done = _run([*self.command, *arguments], folder)
         if done.returncode:
             words = "\n".join(done.stdout.splitlines()[:_MOST_LINES])
-            raise RunError(f"{self.command[0]} could not build {subject} for the emulator:\n{words}")
+            raise RunError(f"{self.command[0]} could not build {subject}:\n{words}")
 
 
 def find_compiler() -> Compiler:
@@ -50,7 +54,7 @@ def find_compiler() -> Compiler:
     for program in ("g++", "clang++", "c++"):
         if path := shutil.which(program):
             return _probe((os.path.abspath(path),))
-    raise InputError(f"The emulator needs a C++ compiler, and there is none on the path. {_REMEDY}")
+    raise InputError(f"This needs a C++ compiler, and there is none on the path. {_REMEDY}")
 
 
 def _run(command: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:

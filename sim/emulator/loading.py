@@ -12,7 +12,9 @@ import pyopencl as cl
 from gradchain.host.opencl import HostStreams
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
-from gradchain.sim.emulator.build import Built, Progress, build, usable_cores
+from gradchain.sim.cores import usable_cores
+from gradchain.sim.emulator.build import Built, build
+from gradchain.sim.products import Progress
 
 
 class Observer(Protocol):
@@ -75,8 +77,8 @@ def _driver(path: Path) -> ctypes.CDLL:
     return driver
 
 
-class Cable(ctypes.Structure):
-    """As CableSettings in driver/cable.h."""
+class CableSettings(ctypes.Structure):
+    """As in driver/cable.h."""
 
     _fields_ = (
         *((name, ctypes.c_char_p) for name in ("out_port", "in_port")),
@@ -98,10 +100,10 @@ class Emulation:
         program = cl.Program(self._context, [first], [first.name.encode()]).build()
         return HostStreams(self._context, first, program, manifest, self)
 
-    def plug(self, cables: Sequence[Cable], tick_ms: int) -> None:
+    def plug(self, cables: Sequence[CableSettings], tick_ms: int) -> None:
         """Once, before anything is sent. The sockets must stay open until the halt."""
         self._cables = len(cables)
-        table = (Cable * len(cables))(*cables)
+        table = (CableSettings * len(cables))(*cables)
         if not self._driver.gradchain_plug(self._context.int_ptr, table, len(cables), tick_ms):
             raise RunError("The emulator cannot put sockets in the place of this design's wires.")
 

@@ -5,19 +5,22 @@ from contextlib import ExitStack
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from gradchain.host.cluster.file import LOOPBACK, Address, Side, opposite, sides
+from gradchain.host.cluster.file import LOOPBACK, Address, Side, far_end, sides
 from gradchain.host.cluster.shares import Division, Share
 from gradchain.host.links import LARGEST, Outside
 from gradchain.host.opencl import HostStreams
 from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Manifest, Wire
-from gradchain.hwgen.plan.links.protocol import FRAMINGS, timeout_cycles
-from gradchain.sim.emulator.build import Progress, build
-from gradchain.sim.emulator.loading import Cable, Emulation, thread_count
+from gradchain.hwgen.plan.links.protocol import FRAMINGS, timeout_cycles, wire_number
+from gradchain.sim.emulator.build import build
+from gradchain.sim.emulator.loading import CableSettings, Emulation, thread_count
+from gradchain.sim.products import Progress
 
+# An idle sender is given steps at each tick, so that it can time out.
 _TICK_MS = 5
 _TICKS_PER_TIMEOUT = 4
+_RESEND_SECONDS = _TICKS_PER_TIMEOUT * _TICK_MS / 1000
 _SOCKET_BYTES = 1 << 22  # the system may grant less, and then drops more
 
 _End = tuple[int, Side]
@@ -31,7 +34,8 @@ class EmulatedBoards:
     ) -> None:
         self._manifest, division = manifest, share.division
         self.timeout = timeout_seconds()
-        self.patience = min(round(self.timeout / 2 / (_TICKS_PER_TIMEOUT * _TICK_MS / 1000)), LARGEST)
+        # A dead link is named well before the host gives up on the whole chain.
+        self.patience = min(round(self.timeout / 2 / _RESEND_SECONDS), LARGEST)
         ends = [end for end in _network_ends(division) if end[0] in share.boards]
         self._incoming = [self._wires(end)[1].name for end in ends]
         self._emulation: Emulation | None = None
@@ -47,7 +51,7 @@ class EmulatedBoards:
                 self._emulation = Emulation(build(design, manifest, exact=exact), threads=threads)
                 stack.callback(self._emulation.halt)
                 cables = [
-                    self._cable(end, own, division.cluster.via(*end) or addresses[_far(end)])
+                    self._cable(end, own, division.cluster.via(*end) or addresses[far_end(*end)])
                     for end, own in sockets.items()
                 ]
                 self._emulation.plug(cables, _TICK_MS)
@@ -71,13 +75,12 @@ class EmulatedBoards:
 
     def _wires(self, end: _End) -> tuple[Wire, Wire]:
         """Outgoing and incoming."""
-        board, side = end
-        outgoing = 2 * board - (side == "previous")
-        return self._manifest.wires[outgoing], self._manifest.wires[outgoing ^ 1]
+        here, there, wires = end[0], far_end(*end)[0], self._manifest.wires
+        return wires[wire_number((here, there))], wires[wire_number((there, here))]
 
-    def _cable(self, end: _End, own: socket.socket, peer: Address) -> Cable:
+    def _cable(self, end: _End, own: socket.socket, peer: Address) -> CableSettings:
         outgoing, incoming = self._wires(end)
-        return Cable(
+        return CableSettings(
             out_port=outgoing.source.encode(),
             in_port=incoming.sink.encode(),
             socket=own.fileno(),
@@ -86,11 +89,6 @@ class EmulatedBoards:
             frame_words=FRAMINGS[self._manifest.link].payload + 1,
             steps_per_tick=timeout_cycles(self._manifest.surroundings.wire_cycles) // _TICKS_PER_TIMEOUT,
         )
-
-
-def _far(end: _End) -> _End:
-    board, side = end
-    return board + (1 if side == "next" else -1), opposite(side)
 
 
 def _network_ends(division: Division) -> list[_End]:

@@ -3,17 +3,15 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import get_args
 
-import jinja2
-
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.manifest import DspType, Manifest, Stream
+from gradchain.hwgen.manifest import DspType, Manifest
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES
+from gradchain.sim.emulator.ports import port_table
 
 HERE = Path(__file__).parent
 INCLUDE_FOLDER = "include"
@@ -32,7 +30,7 @@ class Sources:
         self.exact = exact
         self._find = cache(self._search)
         self._includes: dict[str, list[str]] = {}
-        self.texts = {PORT_TABLE: _port_table(manifest, exact)}
+        self.texts = {PORT_TABLE: port_table(manifest, exact=exact)}
         self.read(PRIMITIVES)
 
     def closure(self, file: str) -> dict[str, str]:
@@ -73,7 +71,7 @@ class Sources:
             if posixpath.isabs(name) or ".." in name.split("/"):
                 raise InputError(f"{name} lies outside the design {self.design}. Move it into the design.")
             try:
-                text = (self.design / name).read_text("utf-8", errors="replace")
+                text = (self.design / name).read_text("utf-8-sig", errors="replace")
             except OSError as error:
                 raise InputError(
                     f"Cannot read {self.design / name} ({error.strerror}). Generate the design again."
@@ -84,6 +82,7 @@ class Sources:
 
 @cache
 def _built_in_forms(header: str) -> set[str]:
+    """Its code for 16 bits, and for 8 with each way of packing a DSP."""
     kinds = {(None, 16), *((Board.model_construct(dsp_type=dsp).packing, 8) for dsp in get_args(DspType))}
     return {_code(BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits)) for packing, bits in kinds}
 
@@ -112,52 +111,3 @@ def _with_plain_choices(text: str) -> str:
         return token
 
     return _CHOICE_TOKEN.sub(mark, text)
-
-
-@dataclass(frozen=True)
-class _Port:
-    index: int
-    stream: Stream
-    is_input: bool
-    peer: int | None  # None for the host
-
-    @property
-    def declared(self) -> str:
-        return f"Stream<{self.stream.type}, {self.stream.lanes}>"
-
-
-def _ports(manifest: Manifest) -> list[_Port]:
-    streams = {stream.name: stream for stream in manifest.streams}
-    names = [name for board in manifest.boards for name in board.ports]
-    indices = {name: index for index, name in enumerate(names)}
-    peers = {wire.source: wire.sink for wire in manifest.wires} | {w.sink: w.source for w in manifest.wires}
-    inputs = {*manifest.from_host, *(wire.sink for wire in manifest.wires)}
-    ends = [*manifest.from_host, *manifest.to_host, *peers]
-
-    def refusal(problem: str) -> InputError:
-        return InputError(f"The manifest does not describe a chain: {problem}. Generate the design again.")
-
-    if loose := (set(names) ^ set(ends)) | (set(names) - set(streams)):
-        raise refusal(f"{min(loose)} must be a stream, a board's port, and an end of a wire or the host's")
-    for index, board in enumerate(manifest.boards):
-        if strays := [name for name in board.ports if streams[name].board != index]:
-            raise refusal(f"{strays[0]} is a port of {board.name}, but a stream of another board")
-    for wire in manifest.wires:
-        source, sink = streams[wire.source], streams[wire.sink]
-        if (source.type, source.lanes) != (sink.type, sink.lanes):
-            raise refusal(f"the ends of {wire.name} carry different beats")
-    return [
-        _Port(index, streams[name], name in inputs, indices[peers[name]] if name in peers else None)
-        for index, name in enumerate(names)
-    ]
-
-
-def _port_table(manifest: Manifest, exact: bool) -> str:
-    ports = _ports(manifest)
-    boards = [
-        (board.name, [port for port in ports if port.stream.board == index])
-        for index, board in enumerate(manifest.boards)
-    ]
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string((HERE / "design.cpp.j2").read_text("utf-8"))
-    return template.render(boards=boards, ports=ports, exact=exact, kernels=manifest.kernels)

@@ -41,9 +41,9 @@ def serve(parent: Connection, manifest: Manifest, board: int) -> None:
     options = ["-DGRADCHAIN_INTEL_EMULATOR", "-I", "design/include", "-I", str(source.parent)]
     warnings.simplefilter("ignore", cl.CompilerWarning)
     program = cl.Program(context, source.read_text("utf-8")).build(options)
-    _running = launch_residents(program, device, manifest, board)
+    _running = launch_residents(program, device, manifest, board)  # kept alive for as long as this serves
     parent.send(None)
-    if board:
+    if board:  # only the first has the host's ports
         threading.Event().wait()
     streams, sending = HostStreams(context, device, program, manifest, _Unsupervised()), threading.Lock()
     reads: dict[str, SimpleQueue[PendingRead]] = {port: SimpleQueue() for port in manifest.to_host}

@@ -19,12 +19,14 @@ from gradchain.hwgen.intel.layout import board_numbers, ends_on, wire_ends
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.seal import digest
 from gradchain.sim.intel.runtime import environment
+from gradchain.sim.products import Progress
 
 _LOG = "output.txt"
+_LOG_TAIL = 3000  # characters of it that an error shows
 
 
 def open_intel_emulator(
-    design: Path, manifest: Manifest, *, progress: Callable[[int, int], None] | None = None
+    design: Path, manifest: Manifest, *, progress: Progress | None = None
 ) -> "RelayedStreams":
     """Build the design's OpenCL C as it is on disk, and start it. `progress(done, total)` counts boards."""
     _check_sources(design, manifest)
@@ -88,7 +90,7 @@ class _Board:
 
     def _failure(self) -> RunError:
         status = self.process.wait()
-        said = (self.folder / _LOG).read_text("utf-8", "replace").strip()[-3000:]
+        said = (self.folder / _LOG).read_text("utf-8", "replace").strip()[-_LOG_TAIL:]
         how = f"was ended by {signal.Signals(-status).name}" if status < 0 else "failed"
         return RunError(f"Intel's emulator {how} on {self.folder.name}. {said}".strip())
 

@@ -56,6 +56,14 @@ def test_a_kernel_is_built_once_whatever_its_name_and_fails_under_its_own(tmp_pa
         exchange(streams, [[16, 0]])
 
 
+def test_files_that_a_windows_editor_saved_build_as_before(tmp_path):
+    manifest = write_design(tmp_path)
+    built = build(tmp_path, manifest)
+    for source in (*tmp_path.rglob("*.cpp"), *tmp_path.rglob("*.h")):
+        source.write_text(source.read_text(), "utf-8-sig", newline="\r\n")
+    assert build(tmp_path, manifest) == built
+
+
 def test_builds_of_one_design_can_overlap(tmp_path):
     manifest = write_design(tmp_path)
     build(tmp_path, manifest)

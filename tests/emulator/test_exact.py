@@ -1,7 +1,6 @@
 """Exact mode: each check fires on the first bad value and not before, and correct kernels compute as in C."""
 
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from gradchain.hwgen.errors import RunError
 
 @pytest.fixture(params=["g++", "clang++"])
 def compiler(request, monkeypatch):
-    if not shutil.which(request.param):
-        pytest.skip(f"{request.param} is not installed")
     monkeypatch.setenv("CXX", request.param)
 
 

@@ -1,6 +1,7 @@
 """Moving data, waiting, deadlock and tear-down, as the host sees them."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from emulator.designs import COPY, counting, exchange, write_design
+from emulator.designs import counting, exchange, write_design
 
 from gradchain.hwgen.errors import RunError
 from gradchain.sim.emulator import open_emulator
 from gradchain.sim.emulator.build import build
+from gradchain.sim.emulator.loading import Emulation
 
 both_modes = pytest.mark.parametrize("exact", [False, True], ids=["fast", "exact"])
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -136,6 +138,19 @@ def test_closing_frees_the_threads_the_memory_and_the_library(tmp_path):
         assert time.monotonic() < deadline
 
 
+@pytest.mark.parametrize(("name", "is_work"), [("linknet_forward_0", True), ("link1to0_send", False)])
+def test_only_the_links_own_kernels_are_no_sign_of_work(tmp_path, name, is_work):
+    """A chain that shows no work is timed out, however busy it is."""
+    manifest = write_design(tmp_path)
+    shims = {"outbound": "link0to1_out", "inbound": "link0to1_in", "relay": "link1to0_relay", "unit": name}
+    for source in tmp_path.rglob("*.cpp"):
+        source.write_text(re.sub(r"\w+", lambda word: shims.get(word[0], word[0]), source.read_text()))
+    emulation = Emulation(build(tmp_path, manifest), threads=1)
+    with emulation.streams(manifest) as streams:
+        exchange(streams, counting(1))
+        assert (emulation.counts()[0] > 0) == is_work
+
+
 @pytest.mark.parametrize(
     ("port", "beats", "message"),
     [
@@ -150,7 +165,7 @@ def test_a_wrong_write_is_refused(start, port, beats, message):
 
 
 def test_the_opencl_loader_finds_the_driver_and_one_device_for_each_board(tmp_path):
-    built = build(tmp_path, write_design(tmp_path, COPY))
+    built = build(tmp_path, write_design(tmp_path))
     script = (
         "import pyopencl as c\nfor p in c.get_platforms(): print(p.name, [d.name for d in p.get_devices()])"
     )

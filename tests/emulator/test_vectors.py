@@ -9,8 +9,9 @@ import pytest
 
 import gradchain
 from gradchain.hwgen.render import render
+from gradchain.sim.emulator.build import HEADERS
 from gradchain.sim.emulator.compiler import find_compiler
-from gradchain.sim.emulator.sources import HERE, Sources
+from gradchain.sim.emulator.sources import Sources
 
 SHAPES = [
     (1, 1, 1),
@@ -78,7 +79,7 @@ def library(request, tmp_path_factory):
         parts.append(ROUNDING.format(index=index, rectified=int(biased and bits == 8), **sizes))
     (folder / "forms.cpp").write_text("\n".join(parts))
     flags = ["-std=c++17", "-O1", "-fwrapv", "-shared", "-fPIC", *(compiler.native_flags if native else ())]
-    compiler.run([*flags, f"-I{HERE / 'include'}", "forms.cpp", "-o", "forms.so"], folder, "the vector forms")
+    compiler.run([*flags, f"-I{HEADERS}", "forms.cpp", "-o", "forms.so"], folder, "the vector forms")
     return ctypes.CDLL(str(folder / "forms.so"))
 
 

@@ -9,7 +9,7 @@
 
 namespace gradchain {
 
-// As _CableSettings in loading.py. The socket stays its owner's.
+// As in loading.py. The socket stays its owner's.
 struct CableSettings {
   const char *out_port, *in_port;
   int32_t socket;
@@ -99,7 +99,8 @@ class Cable {
   const size_t frame_bytes_;
   sockaddr_in peer_{};
   std::vector<char> outgoing_, datagram_, arrived_;
-  size_t open_bytes_ = 0, given_bytes_ = 0;
+  size_t open_bytes_ = 0;   // of outgoing_: a frame that still lacks its trailer
+  size_t given_bytes_ = 0;  // of arrived_, that the board has taken
 };
 
 }  // namespace gradchain

@@ -5,10 +5,10 @@
 // unless a cable leads out of the process.
 #pragma once
 #include <backend.h>
-#include <dlfcn.h>
 #include <poll.h>
 #include <string.h>
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -21,29 +21,9 @@
 #include <vector>
 
 #include "cable.h"
+#include "library.h"
 
 namespace gradchain {
-
-// A backend's shared library, while it is loaded.
-class Library {
- public:
-  explicit Library(const std::string &path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (void *entry = handle_ ? dlsym(handle_, "gradchain_backend") : nullptr)
-      backend = reinterpret_cast<decltype(&gradchain_backend)>(entry)();
-    else
-      error = dlerror();
-  }
-  Library(const Library &) = delete;
-  ~Library() {
-    if (handle_) dlclose(handle_);
-  }
-
-  const gradchain_backend_t *backend = nullptr;
-  std::string error;
-
- private:
-  void *handle_;
-};
 
 enum class Outcome { PENDING, DONE, FAILED };
 
@@ -194,6 +174,7 @@ class Chain {
     }
   }
 
+  // A backend that keeps time runs only while the host waits.
   bool may_run() const {
     for (const Outcome *outcome : awaited_)
       if (*outcome == Outcome::PENDING) return true;

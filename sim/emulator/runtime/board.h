@@ -16,6 +16,7 @@ namespace gradchain {
 // A kernel that takes this many steps without a beat moving is treated as if it had called IDLE.
 constexpr uint32_t SPIN_STEPS = 1 << 24;
 
+// A FIFO, with what only the scheduler needs.
 struct Channel : Fifo {
   uint64_t traffic_seen = 0;
   std::vector<size_t> kernels;  // at its ends
@@ -30,9 +31,8 @@ struct Kernel {
   uint32_t turns_without_traffic = 0;
   uint32_t steps = 0;
   uint32_t idle_steps = 0;  // that it may still take, to count time
-  bool is_link = false;
+  bool is_link = false;     // its turns are not work, since a stuck chain's links still resend
   const char *name;
-  size_t number;  // on its board
   Caller caller;
   void (*body)();
   Fiber fiber;
@@ -59,14 +59,14 @@ struct Board {
   std::vector<char> stirred;  // by kernel: whether it is worth asking if it can run
   std::vector<std::unique_ptr<void, void (*)(void *)>> memory;
   std::string failure;
-  uint64_t work = 0;
+  uint64_t work = 0;  // turns so far
   Kernel *running = nullptr;
   jmp_buf scheduler;
 
+  // For the newest of `kernels`.
   void connect(Kernel &kernel) {
-    kernel.number = stirred.size();
+    for (Fifo *port : kernel.ports) static_cast<Channel *>(port)->kernels.push_back(stirred.size());
     stirred.push_back(true);
-    for (Fifo *port : kernel.ports) static_cast<Channel *>(port)->kernels.push_back(kernel.number);
   }
 
   void stir_if_moved(Fifo &fifo) {

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <algorithm>
+
 #include "board.h"
 #include "deadlock.h"
 
@@ -19,13 +21,18 @@ constexpr size_t SPARE_BYTES = 64;  // after each allocation, for the loads of v
 thread_local Board *current = nullptr;
 char failure_at_load[512];  // of a constant at file scope
 
-uint64_t larger(uint64_t a, uint64_t b) { return a > b ? a : b; }
-
+// Outside a kernel, a failure returns null. So FIFOs cannot use `allocate`, which promises not to.
 void *zeroed(size_t bytes) {
   void *memory = calloc(1, bytes + SPARE_BYTES);
   if (!memory) fail("no memory for %zu bytes", bytes);
   current->memory.emplace_back(memory, free);
   return memory;
+}
+
+// By the names that hwgen/plan/links gives them. A user's layer may be called "linker".
+bool belongs_to_link(const char *kernel) {
+  unsigned from, to;
+  return sscanf(kernel, "link%uto%u", &from, &to) == 2;
 }
 
 void enter_kernel() {
@@ -35,11 +42,13 @@ void enter_kernel() {
   board->suspend(Kernel::ENDED);
 }
 
-// A kernel's code may serve under several names, so it has this byte in place of its file.
+// A kernel's code may serve under several names, so bundles.py puts this in place of its file.
+constexpr char OWN_FILE = '\001';
+
 std::string with_own_file(std::string text, const char *kernel) {
   const KernelFile *entry = DESIGN.kernel_files;
   while (entry->kernel && strcmp(entry->kernel, kernel)) entry++;
-  return text[0] == '\001' ? text.replace(0, 1, entry->kernel ? entry->file : kernel) : text;
+  return text[0] == OWN_FILE ? text.replace(0, 1, entry->kernel ? entry->file : kernel) : text;
 }
 
 struct Model {
@@ -47,6 +56,10 @@ struct Model {
   std::vector<Fifo *> ports;
   std::string deadlock;
 };
+
+Model &as_model(void *model) { return *static_cast<Model *>(model); }
+
+Board &board_of_port(void *model, uint32_t port) { return as_model(model).boards[DESIGN.ports[port].board]; }
 
 void *open_model() {
   Model *model = new Model;
@@ -64,16 +77,16 @@ void *open_model() {
   return model;
 }
 
-void close_model(void *model) { delete static_cast<Model *>(model); }
+void close_model(void *model) { delete &as_model(model); }
 
 gradchain_status run_board(void *model, uint32_t board) {
-  current = &static_cast<Model *>(model)->boards[board];
+  current = &as_model(model).boards[board];
   return current->run(enter_kernel);
 }
 
 size_t move_beats(void *model, uint32_t port, void *data, size_t beats) {
-  Fifo &fifo = *static_cast<Model *>(model)->ports[port];
-  if (!fifo.slots) return 0;
+  Fifo &fifo = *as_model(model).ports[port];
+  if (!fifo.slots) return 0;  // there was no memory, and the board will say so
   const bool is_input = DESIGN.ports[port].is_input;
   const uint64_t held = fifo.written - fifo.read, available = is_input ? fifo.depth - held : held;
   if (beats > available) beats = available;
@@ -81,44 +94,42 @@ size_t move_beats(void *model, uint32_t port, void *data, size_t beats) {
   char *outside = static_cast<char *>(data);
   for (size_t left = beats; left;) {
     const size_t slot = position & fifo.mask, before_wrap = fifo.mask + 1 - slot;
-    const size_t run = left < before_wrap ? left : before_wrap;
+    const size_t run = std::min(left, before_wrap);
     char *inside = fifo.slots + slot * fifo.beat_bytes;
     memcpy(is_input ? inside : outside, is_input ? outside : inside, run * fifo.beat_bytes);
     outside += run * fifo.beat_bytes;
     position += run;
     left -= run;
   }
-  static_cast<Model *>(model)->boards[DESIGN.ports[port].board].stir_if_moved(fifo);
+  board_of_port(model, port).stir_if_moved(fifo);
   return beats;
 }
 
-void pass_time(void *opaque, uint32_t port, uint32_t steps) {
-  Model &model = *static_cast<Model *>(opaque);
-  for (const auto &kernel : model.boards[DESIGN.ports[port].board].kernels) {
-    for (const Fifo *fifo : kernel->ports) {
-      if (fifo != model.ports[port]) continue;
-      kernel->idle_steps = steps;
-      if (kernel->state == Kernel::IDLE) kernel->state = Kernel::READY;
-      model.boards[DESIGN.ports[port].board].stirred[kernel->number] = true;
-    }
+void pass_time(void *model, uint32_t port, uint32_t steps) {
+  Board &board = board_of_port(model, port);
+  for (size_t number : static_cast<Channel *>(as_model(model).ports[port])->kernels) {
+    Kernel &kernel = *board.kernels[number];
+    kernel.idle_steps = steps;
+    if (kernel.state == Kernel::IDLE) kernel.state = Kernel::READY;
+    board.stirred[number] = true;
   }
 }
 
-uint64_t board_work(void *model, uint32_t board) { return static_cast<Model *>(model)->boards[board].work; }
+uint64_t board_work(void *model, uint32_t board) { return as_model(model).boards[board].work; }
 
 const char *board_failure(void *model, uint32_t board) {
-  return static_cast<Model *>(model)->boards[board].failure.c_str();
+  return as_model(model).boards[board].failure.c_str();
 }
 
 const char *model_deadlock(void *opaque) {
-  Model &model = *static_cast<Model *>(opaque);
+  Model &model = as_model(opaque);
   return (model.deadlock = describe_deadlock(model.boards, model.ports)).c_str();
 }
 
 }  // namespace
 
 Fifo *make_fifo(const char *name, size_t beat_bytes, uint64_t depth) {
-  if (!DESIGN.exact) depth = larger(depth, larger(FAST_FIFO_BEATS, FAST_FIFO_BYTES / beat_bytes));
+  if (!DESIGN.exact) depth = std::max<uint64_t>({depth, FAST_FIFO_BEATS, FAST_FIFO_BYTES / beat_bytes});
   uint64_t slots = 1;
   while (slots < depth) slots *= 2;
   char *memory = static_cast<char *>(zeroed(slots * beat_bytes));
@@ -129,7 +140,7 @@ Fifo *make_fifo(const char *name, size_t beat_bytes, uint64_t depth) {
 void start_kernel(const char *name, Caller caller, void (*body)(), Fifo *const *ports, size_t port_count) {
   Kernel &kernel = *current->kernels.emplace_back(new Kernel);
   kernel.name = name;
-  kernel.is_link = !strncmp(name, "link", 4);
+  kernel.is_link = belongs_to_link(name);
   kernel.body = body;
   kernel.caller = caller;
   kernel.ports.assign(ports, ports + port_count);

@@ -1,0 +1,46 @@
+"""Compiles and links files into the cache, on every core."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradchain.sim.cores import usable_cores
+from gradchain.sim.emulator.compiler import Compiler
+from gradchain.sim.store import Store
+
+Progress = Callable[[int, int], None]  # parts built, and parts to build
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str  # in the store
+    subject: str  # what an error calls it
+    arguments: tuple[str, ...]  # for the compiler, without the output's
+
+
+def make_products(
+    stages: Sequence[Sequence[Product]],
+    compiler: Compiler,
+    store: Store,
+    folder: Path,
+    progress: Progress | None = None,
+) -> None:
+    """Compile in `folder`, a stage at a time on every core, and add each product to the store."""
+    done, total = 0, sum(map(len, stages))
+    progress = progress or (lambda done, total: None)
+    progress(done, total)
+
+    def make(product: Product) -> None:
+        compiler.run([*product.arguments, "-o", product.name], folder, product.subject)
+        store.add(folder / product.name)
+
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        for stage in stages:
+            for job in as_completed([pool.submit(make, product) for product in stage]):
+                job.result()
+                done += 1
+                progress(done, total)
+    finally:
+        pool.shutdown(cancel_futures=True)
