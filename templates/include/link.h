@@ -27,7 +27,7 @@ static inline int quarters(int flits, int region) { return flits / (region / 4) 
 
 // The mux stops when it is four quarters ahead, so sent - emptied <= region always holds.
 static inline bool has_credit(int sent, int granted, int region) {
-  return quarters(sent, region) != (granted ^ (GRANT_LAP / 2));
+  return quarters(sent, region) != (granted ^ 4);
 }
 
 // Frames. A frame is up to FRAME payload words and then a trailer. Bit 0 of every word says which of the two
