@@ -1,4 +1,7 @@
-"""Fits the planner's LUT weights to Yosys: python bench/fit_costs.py WORK_FOLDER [MODEL...]"""
+"""Fits the planner's LUT weights to Yosys: python bench/fit_costs.py WORK_FOLDER [MODEL...]
+
+It rewrites those rows of lut_weights.toml, and prints each sample's synthesised and predicted size.
+"""
 
 import argparse
 import tomllib
@@ -9,53 +12,15 @@ from typing import Any
 
 import numpy as np
 from cases import DEFAULTS
+from kinds import ASSORTED, REGRESSION, synthesised
 from samples import Sample, planned_kernels
 from scipy.optimize import nnls
 
-from gradchain.hwgen.graph import (
-    AdaptiveAvgPool,
-    Add,
-    Concat,
-    Conv,
-    Dense,
-    LeakyReLU,
-    LocalResponseNorm,
-    Network,
-    Norm,
-    ReLU,
-)
-from gradchain.hwgen.lower import library
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.plan.cost.logic import WEIGHTS_FILE, Terms, logic_terms
 from gradchain.hwgen.plan.cost.totals import kernel_cost, storage_cost
-from gradchain.sim.synthesis import Job, Usage, Yosys
+from gradchain.sim.synthesis import Usage
 
-# A block of MobileNetV2, and the layers that no built-in network has.
-ASSORTED = Network(
-    "assorted",
-    (3, 32, 32),
-    (
-        Conv("conv1", 48, 3, padding=1),
-        LocalResponseNorm("wide", 5),
-        Norm("plain", affine=False),
-        LeakyReLU("leaky1"),
-        Conv("conv2", 32, 3, 2, 1, frozen=("weight", "bias")),
-        Norm("fixed", fixed=True),
-        LeakyReLU("leaky2", 0.2),
-        LocalResponseNorm("narrow", 3),
-        Concat("concat", inputs=("leaky2", "narrow")),
-        Conv("expand", 384, 1, bias=False),
-        Norm("norm1"),
-        ReLU("relu1", cap=6),
-        Conv("depthwise", 384, 3, padding=1, bias=False, groups=384),
-        Norm("norm2"),
-        ReLU("relu2", cap=6),
-        Conv("project", 64, 1, bias=False),
-        Norm("norm3"),
-        Add("add", inputs=("concat", "norm3")),
-        AdaptiveAvgPool("pool"),
-        Dense("fc", 10),
-    ),
-)
 PLANS: dict[str, tuple[str | Network, dict[str, Any]]] = {
     "vgg16": ("vgg16", DEFAULTS),
     "alexnet": ("alexnet", DEFAULTS),
@@ -64,7 +29,7 @@ PLANS: dict[str, tuple[str | Network, dict[str, Any]]] = {
     "tiny": ("tiny", {"boards": 2, "max_dsp": 64}),
     "assorted": (ASSORTED, {"board": "u55c", "max_dsp": 4000}),
     "narrow": (ASSORTED, {"max_dsp": 800}),
-    "regression": (Network("regression", (8, 1, 1), (Dense("fc", 3),), "mse"), {}),
+    "regression": (REGRESSION, {}),
 }
 # Kernels of each template. The rest get one more than their model has terms.
 SAMPLES = {"regroup": 24, "round": 8, "update": 4, "queue": 4, "banks": 3, "fork": 4, "pack": 6, "unpack": 6}
@@ -90,12 +55,6 @@ def choose(samples: list[Sample], most_dsps: int) -> Iterator[Sample]:
         for index in sorted({int((place + 0.5) * len(ordered) / count) for place in range(count)}):
             if ordered[index][0] <= most_dsps:
                 yield shapes[ordered[index]]
-
-
-def measure(sample: Sample) -> Usage:
-    module, parameters = sample.lowered()
-    job = Job(module.name, library() | {f"{module.name}.sv": module.verilog}, parameters)
-    return Yosys(sample.request.board.dsp_type).count(job)
 
 
 def fit(measured: list[tuple[Sample, Usage]]) -> tuple[Terms, list[float]]:
@@ -133,7 +92,10 @@ def main() -> None:
         by_model[model_of(sample)[0]].append(sample)
     weights = tomllib.loads(WEIGHTS_FILE.read_text())
     for model in options.models or sorted(by_model):
-        measured = [(sample, measure(sample)) for sample in by_model[model]]
+        measured = [
+            (sample, synthesised(*sample.lowered(), sample.request.board.dsp_type))
+            for sample in by_model[model]
+        ]
         weights[model], fitted = fit(measured)
         print(f"{row(model, weights[model])}  synthesised / predicted:")
         for (sample, usage), luts in zip(measured, fitted, strict=True):
