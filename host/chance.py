@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.data import Dataset
+from gradchain.host.metrics import Epoch
 from gradchain.host.run import Run
 
 _FEW_STEPS = 100
@@ -18,15 +19,16 @@ _STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
 
 def chance_hint(run: Run, data: Dataset) -> str | None:
     """It goes by the test set, or without one by the last epoch."""
-    last = run.epochs[-1]
-    verdict = on_training = _as_guessing(last.loss, last.accuracy, data.seen_labels(data.survey.labels))
+    last, labels = run.epochs[-1], data.seen_labels(data.survey.labels)
     if data.test_survey and last.test_loss is not None:
         verdict = _as_guessing(last.test_loss, last.test_accuracy, data.seen_labels(data.test_survey.labels))
+    else:
+        verdict = _as_guessing(last.loss, last.accuracy, labels)
     if not verdict:
         return None
-    if not on_training:
+    if _has_learnt(last, labels):
         advice = (
-            "It does better on the training set, so check that the test set is labelled and scaled in the "
+            "It does well on the training set, so check that the test set is labelled and scaled in the "
             "same way, or train on more samples."
         )
     elif run.steps < _FEW_STEPS:
@@ -49,12 +51,27 @@ def chance_hint(run: Run, data: Dataset) -> str | None:
 def _as_guessing(loss: float, accuracy: float | None, labels: NDArray[Any]) -> str | None:
     """Words for a result that is no better than the best answer that ignores the input."""
     if accuracy is None:
-        variance = float(labels.var(axis=0).mean())
+        variance = _variance(labels)
         if (labels == labels[0]).all() or loss < _UNEXPLAINED * variance:
             return None
         return f"loss, {loss:.3g}, is no better than always giving the targets' mean ({variance:.3g})"
-    share = np.bincount(labels).max() / len(labels)
+    share = _commonest_share(labels)
     luck = _STANDARD_ERRORS * math.sqrt(share * (1 - share) / max(len(labels), _FEWEST_SAMPLES))
     if share == 1 or accuracy > share + luck:
         return None
     return f"accuracy, {accuracy:.1%}, is no better than always naming the commonest class ({share:.1%})"
+
+
+def _has_learnt(epoch: Epoch, labels: NDArray[Any]) -> bool:
+    """Whether training makes less than half the error of guessing."""
+    if epoch.accuracy is None:
+        return epoch.loss < _variance(labels) / 2
+    return 1 - epoch.accuracy < (1 - _commonest_share(labels)) / 2
+
+
+def _commonest_share(classes: NDArray[Any]) -> float:
+    return int(np.bincount(classes).max()) / len(classes)
+
+
+def _variance(targets: NDArray[Any]) -> float:
+    return float(targets.var(axis=0).mean())

@@ -23,7 +23,7 @@ UNRELATED = (NOISE[:, 0] > 0).astype(int)
     [
         (CLASSIFIER, (X, SIDES, X, SIDES), 50, None),
         (CLASSIFIER, (X, SIDES, X[:1], SIDES[:1]), 50, None),
-        (CLASSIFIER, (X, SIDES, X, 1 - SIDES), 50, "does better on the training set"),
+        (CLASSIFIER, (X, SIDES, X, 1 - SIDES), 50, "does well on the training set"),
         (CLASSIFIER, (X, UNRELATED, X, UNRELATED), 25, "after step 25, which may be too soon"),
         (CLASSIFIER, (X, UNRELATED), 100, "The training accuracy"),
         (CLASSIFIER, (X, NOISE[:, 0] > -1.3) * 2, 100, "Try --standardise, or an --lr"),
