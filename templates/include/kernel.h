@@ -1,7 +1,31 @@
 // What a kernel may use besides plain C: streams, integers of a promised width, RAMs and the step.
 //
+// A kernel declares its state, and then repeats one step for ever. A step is one clock cycle.
+//
+//   READ, WRITE           move one beat, and wait if they must
+//   POLL                  reads a beat if one is there, and says whether it did
+//   ROOM                  is true only if a WRITE in this step would not wait
+//   IDLE()                says that this step did nothing. Hardware ignores it
+//   INT(n), UINT(n)       an integer that is promised to fit in n bits
+//   COUNTER(n)            the same, for 0 to n - 1
+//   NEXT(counter, limit)  counts, and is true as it wraps to 0. NEXT(x, W) && NEXT(y, H) is a loop nest
+//   RAM(T, name, shape, distance)
+//                         has one read port. No word is read until `distance` steps after its write
+//
 // A promised integer is a class, so as with ap_int the two results of a ?: must have one type:
 // write `first ? 0 : (int)sum`. The emulator's exact mode holds kernels to the same rule.
+//
+// The kernels' comments use these words:
+//
+//   beat   what a stream moves in one cycle: an array of lanes
+//   word   some channels of one pixel, as a beat or an address of a RAM holds them
+//   run    the samples that one command covers. A batch is one run, or two if it swaps banks part-way
+//   bank   a whole copy of some weights. One is in use while the spare one fills
+//   tile   TM x TN x TK multipliers
+//   group  the TM channels that a tile makes at once
+//   strip  a part of a row. The strips of a row advance together
+//   tap    one position within a window
+//   pass   a few rows that are swept once for each block of weights or sums
 #pragma once
 #include <stdint.h>
 
@@ -122,7 +146,8 @@ void WRITE(Stream<T, LANES> &port, const T (&lanes)[LANES]) {
 #define TASK(kernel, ...) hls_thread_local hls::task kernel##_task(kernel, __VA_ARGS__)
 #endif
 
-// Hints, which only the emulator's fast mode acts on.
+// Hints, which only the emulator's fast mode acts on. In hardware the block after REPEAT_WHILE runs once,
+// FOR_SOME takes every turn, and WAS_WRITTEN and DEEPER are their arguments.
 #ifndef REPEAT_WHILE
 #define REPEAT_WHILE(condition)
 #define FOR_SOME(index, count, first, end) for (int index = 0; index < (count); index++)

@@ -4,16 +4,18 @@ from gradchain.hwgen.plan.cost.logic import logic_luts
 from gradchain.hwgen.plan.cost.memory import ram
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 
-TAG_BITS = 14
-COUNT_BITS = 7
+# A flit's last lane is its tag: its channel, and a count. See templates/include/link.h.
+_TAG_LANE_BITS = 32
+_TAG_BITS = 14
+_COUNT_BITS = 7
 
 
 def link_rams(kernel: Kernel) -> Resources:
     sizes, ports = kernel.sizes, {**kernel.inputs, **kernel.outputs}
     if kernel.template == "link/send":
-        return ram(sizes["window"], ports["wire"].bits) + ram(sizes["window"], TAG_BITS)
+        return ram(sizes["window"], ports["wire"].bits) + ram(sizes["window"], _TAG_BITS)
     if kernel.template == "link/demux" and (depth := sum(sizes["regions"])):
-        return ram(depth, ports["merged"].bits - 32) + ram(depth, COUNT_BITS)
+        return ram(depth, ports["merged"].bits - _TAG_LANE_BITS) + ram(depth, _COUNT_BITS)
     return Resources()
 
 

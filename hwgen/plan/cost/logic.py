@@ -182,10 +182,15 @@ _VARIANTS = ("depthwise", "fixed_shift")  # a kernel that has one of these sizes
 _BY_KIND = {kind: (row.split()[0], terms) for row, terms in _MODELS.items() for kind in row.split()}
 
 
+def kind_of(kernel: Kernel) -> str:
+    """Its template, without the folder."""
+    return kernel.template.rpartition("/")[2]
+
+
 def logic_terms(kernel: Kernel, request: Request | None = None) -> tuple[str, Terms]:
     """The name of the kernel's weights, and the terms that they weigh. Only a tile needs the request."""
     variant = next(filter(kernel.sizes.get, _VARIANTS), None)
-    model, terms = _BY_KIND[variant or kernel.template.rpartition("/")[2]]
+    model, terms = _BY_KIND[variant or kind_of(kernel)]
     return model, {"fixed": 1, **terms(kernel, Sizes(**kernel.sizes, request=request))}
 
 

@@ -10,9 +10,10 @@ SUM_DISTANCE = 6
 UPDATE_DISTANCE = 64
 REGISTER_DISTANCE = 32
 
-_ALWAYS_IN_LUTS = 64  # words
+ALWAYS_IN_LUTS = 64  # words
 # A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12
+_POINTER_BIT_LUTS = 7  # a FIFO's control, for each bit of its addresses
 
 
 class _Cell(NamedTuple):
@@ -33,10 +34,12 @@ class _Cell(NamedTuple):
 
     def cost_of(self, depth: int, bits: int, banks: int) -> Resources:
         rows = ceil_div(depth, self.words)
+        # A LUT has room for two and a half two-way multiplexers, and each row needs a write enable.
         joining = bits * ceil_div(2 * (rows - 1), 5) + rows if rows > 1 else 0
         return self.cost * (banks * self.needed(depth, bits)) + Resources(lut=banks * joining)
 
 
+# Each shape that a RAM32M or RAM64M, an 18 Kb or 36 Kb block, and an UltraRAM can take.
 _LUT_CELLS = (_Cell(32, 6, Resources(lut=4), 8), _Cell(64, 3, Resources(lut=4), 8))
 _BLOCK_CELLS = (
     *(_Cell(16384 >> k, bits, Resources(bram=0.5), 129) for k, bits in enumerate((1, 2, 4, 9, 18, 36))),
@@ -50,7 +53,7 @@ def _cheapest(cells: tuple[_Cell, ...], depth: int, bits: int, banks: int = 1) -
 
 
 def _ordinary_cells(depth: int) -> tuple[_Cell, ...]:
-    return _LUT_CELLS if depth <= _ALWAYS_IN_LUTS else _LUT_CELLS + _BLOCK_CELLS
+    return _LUT_CELLS if depth <= ALWAYS_IN_LUTS else _LUT_CELLS + _BLOCK_CELLS
 
 
 @cache
@@ -68,7 +71,7 @@ def ultra_ram(depth: int, bits: int, banks: int = 1) -> Resources:
 def _fifo(depth: int, bits: int, ultra: bool) -> Resources:
     words = depth + _IN_FLIGHT
     ring = _cheapest(_ULTRA_CELLS if ultra else _ordinary_cells(depth), words, bits)
-    return ring + Resources(lut=7 * words.bit_length())
+    return ring + Resources(lut=_POINTER_BIT_LUTS * words.bit_length())
 
 
 def fifo(stream: Stream) -> Resources:

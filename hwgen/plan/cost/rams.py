@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from gradchain.hwgen.numbers import BIAS_BITS, MASTER_BITS
+from gradchain.hwgen.plan.cost.logic import kind_of
 from gradchain.hwgen.plan.cost.memory import SUM_DISTANCE
 from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.sweep import Sweep
@@ -19,21 +20,17 @@ def _line(sweep: Sweep, source: Stream) -> Ram:
     return Ram(sweep.ring * sweep.span * source.words // sweep.fold, source.bits, sweep.strips)
 
 
-def _sums(words: int, bits: int) -> dict[str, Ram]:
-    return {"batch_sums": Ram(words, bits)} if words >= SUM_DISTANCE else {}
+def _sums(words: int, bits: int, name: str = "batch_sums") -> dict[str, Ram]:
+    """Too few words stay in registers: see `accumulators` in templates/memory.j2."""
+    return {name: Ram(words, bits)} if words >= SUM_DISTANCE else {}
 
 
 def declared_rams(kernel: Kernel) -> dict[str, Ram]:
     s, ports = SimpleNamespace(**kernel.sizes), {**kernel.inputs, **kernel.outputs}
-    match kind := kernel.template.rpartition("/")[2]:
+    match kind := kind_of(kernel):
         case "convolve" | "convolve_blocks":
-            depth = (
-                2
-                * s.sweep.kernel[0]
-                * s.sweep.kernel[1]
-                * (1 if s.depthwise else s.words)
-                * (s.groups if kind == "convolve" else 1)
-            )
+            group_words = s.sweep.kernel[0] * s.sweep.kernel[1] * (1 if s.depthwise else s.words)
+            depth = 2 * group_words * (s.groups if kind == "convolve" else 1)  # two banks, or two blocks
             banks = s.tile.m * s.tile.k // ports["weights"].lanes
             return {
                 "weight_banks": Ram(depth, ports["weights"].bits, banks),
@@ -62,11 +59,9 @@ def declared_rams(kernel: Kernel) -> dict[str, Ram]:
                 name: Ram(s.words, s.affine.offset if name == "offsets" else s.affine.gain, lanes)
                 for name in s.terms
             }
-            if "totals" in ports and s.words >= SUM_DISTANCE:
-                rams |= {
-                    name: Ram(s.words, lanes * bits)
-                    for name, bits in zip(("firsts", "seconds"), s.total_bits, strict=True)
-                }
+            if "totals" in ports:
+                for name, bits in zip(("firsts", "seconds"), s.total_bits, strict=True):
+                    rams |= _sums(s.words, lanes * bits, name)
             return rams
         case "moments" | "drift":
             channels = length(s.channels)

@@ -5,54 +5,54 @@ from dataclasses import replace
 
 from gradchain.hwgen.numbers import EXP_BITS
 from gradchain.hwgen.plan.cost.links import link_rams
-from gradchain.hwgen.plan.cost.logic import logic_luts
-from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.logic import kind_of, logic_luts
+from gradchain.hwgen.plan.cost.memory import ALWAYS_IN_LUTS, fifo, ram, ultra_ram
 from gradchain.hwgen.plan.cost.rams import declared_rams
 from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream, ceil_div
 from gradchain.hwgen.plan.request import Request
 
 UPDATE_DSPS = 6  # for each lane
 _LONG_FACTOR = 25  # bits; the lowering splits a wider one between two DSPs
-_LUT_FIFO = 64  # beats
+# A mover with its port of the vendor's interconnect, and what each bit of its word adds. Both are assumed.
+_MOVER_LUTS, _MOVER_BIT_LUTS = 1200, 2
 _MORE_STAGES = 18  # before a moments kernel's notes
 
 
 def kernel_cost(request: Request, kernel: Kernel) -> Resources:
     """With the FIFOs of its outputs."""
-    luts = _mover_luts(kernel) if kernel.dram else logic_luts(kernel, request)
+    if kernel.dram:
+        luts = _MOVER_LUTS + _MOVER_BIT_LUTS * kernel.inputs["written"].bits
+    else:
+        luts = logic_luts(kernel, request)
     return storage_cost(kernel) + Resources(dsp=_dsps(request, kernel), lut=luts)
 
 
-def _mover_luts(kernel: Kernel) -> int:
-    """With its port of the vendor's interconnect. Both are assumed."""
-    return 1200 + 2 * kernel.inputs["written"].bits
-
-
 def _dsps(request: Request, kernel: Kernel) -> int:
-    match kernel.template.rpartition("/")[2]:
-        case "convolve" if kernel.sizes["depthwise"]:
-            return int(kernel.sizes["tile"].m * ceil_div(kernel.sizes["tile"].n, request.products_per_dsp))
-        case "gradient" if kernel.sizes["depthwise"]:
-            return int(kernel.sizes["tile"].dsps(1))
+    sizes = kernel.sizes
+    match kind_of(kernel):
+        case "convolve" if sizes["depthwise"]:  # two strips share a DSP, where others' channels do
+            return int(sizes["tile"].m * ceil_div(sizes["tile"].n, request.products_per_dsp))
+        case "gradient" if sizes["depthwise"]:  # no two products share a factor
+            return int(sizes["tile"].dsps(1))
+        case "convolve" | "convolve_blocks" | "gradient" | "gradient_passes":
+            return int(sizes["tile"].dsps(request.products_per_dsp))
         case "affine":
             gains = ("sums" in kernel.outputs) * (1 + ("stashed" in kernel.inputs))
-            wide = bool(kernel.sizes["affine"].gain > _LONG_FACTOR)
+            wide = bool(sizes["affine"].gain > _LONG_FACTOR)
             return kernel.inputs["pixels"].lanes * (gains * (1 + wide) + ("totals" in kernel.outputs))
         case "moments" | "drift":
-            return int(bool(kernel.sizes["registers"]))
+            return int(bool(sizes["registers"]))
         case "response":
             each = 6 + (request.bits > 8) if "errors" in kernel.inputs else 2
             return kernel.inputs["pixels"].lanes * each
-        case "convolve" | "convolve_blocks" | "gradient" | "gradient_passes":
-            return int(kernel.sizes["tile"].dsps(request.products_per_dsp))
         case "update":
             return UPDATE_DSPS * kernel.outputs["bank"].lanes
-        case "loss":
-            excess_bits = EXP_BITS + int(kernel.sizes["classes"]).bit_length() + 1
+        case "loss":  # one scales the gap, and the rest divide by the total
+            excess_bits = EXP_BITS + int(sizes["classes"]).bit_length() + 1
             return 2 + (excess_bits > _LONG_FACTOR)
         case "squared_error":
             return 1
-        case "avg_pool" if kernel.sizes["varies"]:
+        case "avg_pool" if sizes["varies"]:  # a constant share takes only shifts and adds
             return kernel.inputs["pixels"].lanes
     return 0
 
@@ -68,7 +68,7 @@ def storage_cost(kernel: Kernel) -> Resources:
 def _as_stored(kernel: Kernel) -> Iterable[Stream]:
     """Its outputs. A FIFO also holds what is in the pipeline, and a moments kernel has a long one."""
     notes = kernel.outputs.get("notes")
-    if not notes or notes.depth <= _LUT_FIFO:
+    if not notes or notes.depth <= ALWAYS_IN_LUTS:
         return kernel.outputs.values()
     return {**kernel.outputs, "notes": replace(notes, depth=notes.depth + _MORE_STAGES)}.values()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
 from gradchain.hwgen.plan.cost.rams import declared_rams
@@ -16,25 +17,38 @@ def in_blocks(budget: Resources) -> Resources:
     return replace(budget, bram=budget.bram + _BLOCKS_PER_ULTRA * budget.uram, uram=0)
 
 
-def _choices(kernel: Kernel) -> Iterator[tuple[str, Resources, Resources]]:
-    """Each RAM or output stream, with its cost in block RAM and in UltraRAM."""
-    for name, size in declared_rams(kernel).items():
-        yield name, ram(*size), ultra_ram(*size)
-    for stream in kernel.outputs.values():
-        yield stream.name, fifo(stream), fifo(replace(stream, ultra=True))
+class _Choice(NamedTuple):
+    """A RAM or an output stream, with its cost in block RAM and in UltraRAM."""
+
+    kernel: int
+    name: str
+    blocks: Resources
+    ultra: Resources
+
+
+def _choices(kernels: list[Kernel]) -> Iterator[_Choice]:
+    for index, kernel in enumerate(kernels):
+        for name, size in declared_rams(kernel).items():
+            yield _Choice(index, name, ram(*size), ultra_ram(*size))
+        for stream in kernel.outputs.values():
+            yield _Choice(index, stream.name, fifo(stream), fifo(replace(stream, ultra=True)))
+
+
+def _moved(kernel: Kernel, name: str) -> Kernel:
+    outputs = {
+        port: replace(own, ultra=own.ultra or own.name == name) for port, own in kernel.outputs.items()
+    }
+    return replace(kernel, outputs=outputs, ultra=kernel.ultra | {name})
 
 
 def use_ultra(kernels: list[Kernel], used: Resources, budget: Resources) -> list[Kernel]:
+    """Those that free the most blocks for each UltraRAM go first."""
     if used.bram <= budget.bram or not budget.uram:
         return kernels
-    choices = [(index, *choice) for index, kernel in enumerate(kernels) for choice in _choices(kernel)]
+    choices = sorted(_choices(kernels), key=lambda choice: -choice.blocks.bram / choice.ultra.uram)
     kernels = list(kernels)
-    for index, name, blocks, ultra in sorted(choices, key=lambda choice: -choice[2].bram / choice[3].uram):
+    for index, name, blocks, ultra in choices:
         if used.bram > budget.bram and blocks.bram and used.uram + ultra.uram <= budget.uram:
             used += ultra - blocks
-            kernel = kernels[index]
-            outputs = {
-                port: replace(s, ultra=s.ultra or s.name == name) for port, s in kernel.outputs.items()
-            }
-            kernels[index] = replace(kernel, outputs=outputs, ultra=kernel.ultra | {name})
+            kernels[index] = _moved(kernels[index], name)
     return kernels

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import Circuit
-from gradchain.hwgen.plan.kernels.learning import train_bias
+from gradchain.hwgen.plan.kernels.gradients import train_bias
+from gradchain.hwgen.plan.kernels.losses import loss
 from gradchain.hwgen.plan.kernels.movers import merge_channels, merge_inputs, regroup
 from gradchain.hwgen.plan.kernels.slices import Slice, backward_slice, forward_slice
-from gradchain.hwgen.plan.kernels.unweighted import backward_layer, loss
+from gradchain.hwgen.plan.kernels.unweighted import backward_layer
 from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Kind, Pace, Stage
 
@@ -46,6 +47,7 @@ def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stre
 def _add_merges(
     circuit: Circuit, pace: Pace, stage: Stage, slices: Mapping[str, Sequence[Slice]], banks: Sequence[Stream]
 ) -> dict[str, Stream]:
+    """Puts a stage's outputs, weights and returning errors back together. Gives its notes, by layer."""
     prefix = pace.identifiers[stage.node.name]
 
     def merge(role: str, parts: Sequence[Stream], whole: Stream) -> None:
@@ -70,29 +72,35 @@ def _add_merges(
     }
 
 
+def _add_bank(circuit: Circuit, name: str, banks: dict[Span, Stream], part: Stream) -> None:
+    """Each slice adds its part as the bank passes, so one channel of a link carries them all."""
+    earlier = banks.get(part.carries.channels)
+    banks[part.carries.channels] = merge_inputs(circuit, name, [earlier, part]) if earlier else part
+
+
 def assemble(pace: Pace, pieces: Iterable[Piece]) -> Circuit:
+    """Hubs come last, since they merge what the slices give."""
     circuit, hubs = Circuit(), {}
-    slices: dict[str, list[Slice]] = defaultdict(list)
+    slices: dict[str, list[Slice]] = defaultdict(list)  # by layer
     counts: dict[tuple[int, Kind], int] = defaultdict(int)
     banks: dict[int, dict[Span, Stream]] = defaultdict(dict)  # by stage and output channels
     for piece in pieces:
-        (circuit.board, circuit.die), stage = divmod(piece.site, pace.dies), pace.stages[piece.stage]
         if piece.kind == "hub":
             hubs[piece.stage] = piece.site
             continue
+        circuit.board, circuit.die = divmod(piece.site, pace.dies)
+        stage = pace.stages[piece.stage]
         for channels in stage.slices(piece.kind, piece.channels):
             index = counts[piece.stage, piece.kind]
             counts[piece.stage, piece.kind] += 1
-            slices[stage.node.name].append(
-                made := add_slice(circuit, pace, stage, piece.kind, index, channels)
-            )
-            if bank := made.bank:
-                if earlier := banks[piece.stage].get(bank.carries.channels):
-                    # Each slice adds its part as the bank passes, so one channel carries them all.
-                    name = f"{pace.identifiers[stage.node.name]}_weights_{index}"
-                    bank = merge_inputs(circuit, name, [earlier, bank])
-                banks[piece.stage][bank.carries.channels] = bank
+            made = add_slice(circuit, pace, stage, piece.kind, index, channels)
+            slices[stage.node.name].append(made)
+            if made.bank:
+                name = f"{pace.identifiers[stage.node.name]}_weights_{index}"
+                _add_bank(circuit, name, banks[piece.stage], made.bank)
     for index, site in hubs.items():
-        (circuit.board, circuit.die), stage = divmod(site, pace.dies), pace.stages[index]
-        add_hub(circuit, pace, stage, _add_merges(circuit, pace, stage, slices, list(banks[index].values())))
+        circuit.board, circuit.die = divmod(site, pace.dies)
+        stage = pace.stages[index]
+        notes = _add_merges(circuit, pace, stage, slices, list(banks[index].values()))
+        add_hub(circuit, pace, stage, notes)
     return circuit

@@ -11,6 +11,7 @@ from gradchain.hwgen.numbers import JOIN_BITS
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.movers import deepen, regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
+from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Pace, Stage
 
@@ -32,16 +33,11 @@ def split_errors(circuit: Circuit, pace: Pace, stage: Stage) -> dict[int, Stream
         if source.learns and isinstance(node.layer, Concat):
             name, wanted = f"{pace.identifiers[node.name]}_backward_{port}", pace.blamed[node.name, port]
             channels = (first, first + source.shape.channels)
-            errors[port] = regroup(
-                circuit, name, stage.error, wanted.lanes, channels, content=_own(wanted, node, port)
-            )
+            content = amended(wanted, tensor=node.error_for(port))
+            errors[port] = regroup(circuit, name, stage.error, wanted.lanes, channels, content=content)
         elif source.learns:
             errors[port] = stage.error
     return errors
-
-
-def _own(errors: Stream, node: Node, port: int) -> Content:
-    return errors.carries.model_copy(update={"tensor": node.error_for(port)})
 
 
 def _firsts(node: Node) -> list[int]:
@@ -53,12 +49,13 @@ def _join(
     circuit: Circuit, pace: Pace, node: Node, parts: Sequence[Stream], result: Stream, *, backward: bool
 ) -> Stream:
     name = f"{pace.identifiers[node.name]}_{'backward' if backward else 'forward'}"
-    (channels, *_), pixels, beside = node.output, node.output.pixels, isinstance(node.layer, Concat)
+    channels, pixels, concatenates = node.output.channels, node.output.pixels, isinstance(node.layer, Concat)
     lanes = pace.working_lanes(channels, pixels, min(map(pace.most_words, (*parts, result))))
     leads = (pace.leads.backward if backward else pace.leads.forward)[node.name]
     inputs, spans = {}, []
     for port, (part, lead) in enumerate(zip(parts, leads, strict=True)):
-        word, lane = divmod(_firsts(node)[port] if beside else 0, lanes)
+        # A concatenation's part keeps the lanes that its channels will have in the whole.
+        word, lane = divmod(_firsts(node)[port] if concatenates else 0, lanes)
         part = regroup(circuit, f"{name}_part_{port}", part, lanes, origin=-lane)
         depth = math.ceil(lead * part.beats) + _SPARE_PIXELS * part.words
         inputs[f"branch_{port}"] = deepen(circuit, f"{name}_lead_{port}", part, depth)
@@ -78,7 +75,7 @@ def _join(
         spans=tuple(spans),
         shifts_in_a_field=SHIFTS_IN_A_FIELD,
     )
-    bits = pace.request.bits + JOIN_BITS + (0 if beside else (len(parts) - 1).bit_length())
+    bits = pace.request.bits + JOIN_BITS + (0 if concatenates else (len(parts) - 1).bit_length())
     return round_sums(
         circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits
     )

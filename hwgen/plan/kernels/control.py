@@ -10,32 +10,23 @@ from gradchain.hwgen.plan.netlist import Kernel
 
 COMMAND_STREAM = signal(COMMANDS, "uint16_t", COMMAND_LANES, None)
 REPORT_STREAM = signal(REPORTS, "uint32_t", REPORT_LANES, None)
+_MOST_RUNS = 2  # in a batch: before a swap of banks, and after it
 
 
-def with_ports(kernel: Kernel) -> Kernel:
+def _with_ports(kernel: Kernel) -> Kernel:
     """The kernel with its command port, and its report port if it answers."""
     if not kernel.endpoint:
         return kernel
     command = signal(f"{kernel.name}_command", "uint16_t", len(kernel.endpoint.fields), None)
-    report = (
-        {"report": replace(REPORT_STREAM, name=f"{kernel.name}_report")} if kernel.endpoint.reports else {}
-    )
-    return replace(kernel, inputs={"command": command, **kernel.inputs}, outputs={**kernel.outputs, **report})
-
-
-def strided(kernels: list[Kernel], replicas: int) -> list[Kernel]:
-    """A command numbers its first sample. In a replica, each later one is that many further on."""
-    return [
-        replace(kernel, sizes={**kernel.sizes, "stride": replicas})
-        if kernel.endpoint and "salt_low" in kernel.endpoint.fields
-        else kernel
-        for kernel in kernels
-    ]
+    outputs = dict(kernel.outputs)
+    if kernel.endpoint.reports:
+        outputs["report"] = replace(REPORT_STREAM, name=f"{kernel.name}_report")
+    return replace(kernel, inputs={"command": command, **kernel.inputs}, outputs=outputs)
 
 
 def add_control(kernels: list[Kernel]) -> list[Kernel]:
     """The kernels in the order of their boards and addresses, then the dispatchers and collectors."""
-    kernels = [with_ports(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.board)]
+    kernels = [_with_ports(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.board)]
     commanded = [kernel for kernel in kernels if kernel.endpoint]
     if len(commanded) > MAX_ENDPOINTS:
         raise InputError(
@@ -67,7 +58,7 @@ def _dispatchers(commanded: list[Kernel]) -> list[Kernel]:
                 {"commands": source},
                 outputs,
                 sizes,
-                batch_cycles=2 * len(commanded),
+                batch_cycles=_MOST_RUNS * len(commanded),
             )
         )
         source = onward

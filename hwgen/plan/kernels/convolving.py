@@ -1,19 +1,21 @@
 """A forward or backward tile, and the path by which its weights reach it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from gradchain.hwgen.graph import Node
+from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError, signal
 from gradchain.hwgen.plan.kernels.movers import regroup
-from gradchain.hwgen.plan.kernels.stores import memory_word, private, weight_banks
+from gradchain.hwgen.plan.kernels.stores import memory_word, weight_banks
+from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
 from gradchain.hwgen.plan.kernels.tiles import Tile, convolution_tile, depthwise_tile
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Store
-from gradchain.hwgen.plan.sweep import make_sweep
+from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 
-_MAX_TRANSPOSE_LANES = 8
+_MAX_TRANSPOSE_LANES = 8  # its logic grows as their square
+_DRAIN_SLOWDOWN = 1.01  # that a tile may take on, for the sake of fewer rounding lanes
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,13 @@ class Convolution:
         return "backward" if self.backward else "forward"
 
     @property
-    def rows(self) -> int:
-        return (self.node.input if self.backward else self.node.output).height
+    def streamed(self) -> bool:
+        return self.store.place != "local"
+
+    @property
+    def shape(self) -> Shape:
+        """Of the tensor that the sums are part of."""
+        return self.node.input if self.backward else self.node.output
 
     @property
     def summed(self) -> int:
@@ -64,67 +71,46 @@ def convolve(
 ) -> tuple[Stream, int]:
     """The sums, and their width. Once rounded they will be part of the stream `merged`."""
     request, node, count = pace.request, job.node, length(job.channels)
-    shape = node.input if job.backward else node.output
-    streamed, fold = job.store.place != "local", 1 if job.backward else fold_of(node, source)
-    most_parts = pace.most_parts(count, merged, shape.pixels)
-    grain = 1
-    if streamed and not job.backward and fold == 1:
+    fold = 1 if job.backward else fold_of(node, source)
+    most_parts = pace.most_parts(count, merged, job.shape.pixels)
+    grain = 1  # the lanes in which stored weights are transposed
+    if job.streamed and not job.backward and fold == 1:
         weights = node.window.taps * job.summed * count
         grain = min(pace.update_lanes(node, weights, job.summed), _MAX_TRANSPOSE_LANES)
-    limits = {"words": 1 if fold > 1 else pace.most_words(source), "groups": most_parts}
-    if node.depthwise:
-        tile = depthwise_tile(request, node, count, pace.period, backward=job.backward, **limits)
-    else:
-        rows = job.store.rows if streamed else None
-        tile = convolution_tile(
-            request, node, count, pace.period, backward=job.backward, pass_rows=rows, grain=grain, **limits
-        )
+    tile = _choose_tile(pace, job, 1 if fold > 1 else pace.most_words(source), most_parts, grain)
     sweep = make_sweep(node.window, tile.n, backward=job.backward, pass_rows=job.store.rows, fold=fold)
     if fold > 1:
         pixels = regroup(circuit, f"{job.name}_pixels", source, tile.k * fold)
     else:
-        pixels = regroup(
-            circuit, f"{job.name}_pixels", source, tile.m if node.depthwise else tile.k, job.sources
-        )
-    words = 1 if node.depthwise else pixels.words  # that each tap sums
-    if streamed:
+        width = tile.m if node.depthwise else tile.k
+        pixels = regroup(circuit, f"{job.name}_pixels", source, width, job.sources)
+    # Going back, a bank's beats lie along the channels that are summed.
+    along_sum = job.backward and not node.depthwise
+    if job.streamed:
         blocks = _from_store(circuit, pace, job, tile, bank, grain)
-    elif job.backward and not node.depthwise:
+    elif along_sum:
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.k)
     else:
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.m, job.channels)
-    groups = ceil_div(count, tile.m)
-
-    def cycles(lanes: int) -> int:
-        return groups * sweep.cycles(words, least=tile.n * tile.m // lanes)
-
-    # Rounding is dear, so drain as few lanes at once as keeps the tile from waiting.
-    allowed = pace.period if node.depthwise else min(cycles(tile.m) * 1.01, pace.period)
-    lanes = next(
-        lanes
-        for lanes in range(ceil_div(count, most_parts), tile.m + 1)
-        if tile.m % lanes == 0 and cycles(lanes) <= allowed
-    )
-    if lanes * request.bits > MAX_LINK_BITS:
-        raise TooSlowError
+    lanes, cycles = _drain(pace, job, tile, sweep, 1 if node.depthwise else pixels.words, most_parts)
     bits = request.sum_bits((node.window.overlap if job.backward else node.window.taps) * job.summed)
     content = Content(
         tensor=f"{node.error_tensor if job.backward else node.output_tensor}.sums",
         channels=job.channels,
         origin=job.channels[0],
-        positions=shape.pixels,
+        positions=job.shape.pixels,
         tiling=Tiling(channels=tile.m, strips=tile.n, columns=len(sweep.columns)),
         private=sweep.pass_rows > 1,
     )
-    sums = signal(job.name, signed_type(max(bits, 32)), lanes, content)
+    sums = signal(job.name, sum_type(bits), lanes, content)
     circuit.add(
         job.name,
-        "convolve_blocks" if streamed else "convolve",
+        "convolve_blocks" if job.streamed else "convolve",
         {"pixels": pixels, "weights": blocks},
         {"sums": sums},
-        steps=max(cycles(lanes), pixels.beats),
+        steps=max(cycles, pixels.beats),
         endpoint=Endpoint(
-            role=job.role, layer=node.name, fields=("count",) if streamed else ("count", "swap")
+            role=job.role, layer=node.name, fields=("count",) if job.streamed else ("count", "swap")
         ),
         backward=job.backward,
         depthwise=node.depthwise,
@@ -132,12 +118,46 @@ def convolve(
         tile=tile,
         sweep=sweep,
         words=pixels.words,
-        groups=groups,
-        last_lane=(count - 1) % tile.m if job.backward and not node.depthwise else (job.summed - 1) % tile.k,
+        groups=ceil_div(count, tile.m),
+        last_lane=(count - 1) % tile.m if along_sum else (job.summed - 1) % tile.k,
         product=signed_type(4 * request.bits),
         sum_bits=bits,
     )
     return sums, bits
+
+
+def _choose_tile(pace: Pace, job: Convolution, words: int, groups: int, grain: int) -> Tile:
+    work = (pace.request, job.node, length(job.channels), pace.period)
+    if job.node.depthwise:
+        return depthwise_tile(*work, backward=job.backward, words=words, groups=groups)
+    rows = job.store.rows if job.streamed else None
+    return convolution_tile(
+        *work, backward=job.backward, words=words, groups=groups, pass_rows=rows, grain=grain
+    )
+
+
+def _drain(
+    pace: Pace, job: Convolution, tile: Tile, sweep: Sweep, words: int, most_parts: int
+) -> tuple[int, int]:
+    """The lanes of sums that leave at once, and the cycles that a sample then takes. A tap sums `words`.
+
+    Rounding is dear, so they are as few as keeps the tile from waiting.
+    """
+    count = length(job.channels)
+    groups = ceil_div(count, tile.m)
+
+    def cycles(lanes: int) -> int:
+        return groups * sweep.cycles(words, least=tile.n * tile.m // lanes)
+
+    allowed = pace.period if job.node.depthwise else min(cycles(tile.m) * _DRAIN_SLOWDOWN, pace.period)
+    lanes = next(
+        lanes
+        for lanes in range(ceil_div(count, most_parts), tile.m + 1)
+        if tile.m % lanes == 0 and cycles(lanes) <= allowed
+    )
+    if lanes * pace.request.bits > MAX_LINK_BITS:
+        raise TooSlowError
+    return lanes, cycles(lanes)
 
 
 def _from_store(
@@ -147,16 +167,16 @@ def _from_store(
     request, name, count = pace.request, f"{job.name}_weights", length(job.channels)
     taps, groups, words = job.node.window.taps, ceil_div(count, tile.m), ceil_div(job.summed, tile.k)
     lag = request.lag_of(job.node)
-    passes = sum(ceil_div(run * job.rows, job.store.rows) for run in (lag, request.batch_size - lag))
+    passes = sum(ceil_div(run * job.shape.height, job.store.rows) for run in (lag, request.batch_size - lag))
     traffic = passes * taps * count * job.summed * request.bits / (request.batch_size * pace.period)
     bits, burst = memory_word(traffic, job.store.place)
     if job.backward:
         # The bank comes input by input, which is how a backward tile takes it.
-        ordered = replace(bank, content=bank.carries.model_copy(update={"private": True}))
-        rounds, positions = taps, (tile.m, (count - 1) % tile.m + 1)
+        ordered = bank.holding(amended(bank, private=True))
+        rounds, piece, last_piece = taps, tile.m, (count - 1) % tile.m + 1
     else:
         own = regroup(circuit, f"{name}_own", bank, grain, job.channels)
-        rounds, positions = taps * words, (1, 1)
+        rounds, piece, last_piece = taps * words, 1, 1
         content = private(bank.carries.tensor, rounds * groups, tile.m * tile.k, per_batch=True)
         ordered = signal(f"{name}_transpose", bank.type, grain, content)
         circuit.add(
@@ -176,7 +196,7 @@ def _from_store(
         role=job.role,
         layer=job.node.name,
         fields=("swap", "passes_low", "passes_high"),
-        passes=(job.rows, job.store.rows),
+        passes=(job.shape.height, job.store.rows),
     )
     blocks = weight_banks(
         circuit,
@@ -186,7 +206,7 @@ def _from_store(
         endpoint,
         burst=burst,
         rounds=rounds,
-        pieces=(positions[0] * stored.words, positions[1] * stored.words),
+        pieces=(piece * stored.words, last_piece * stored.words),
         passes=passes,
     )
     return regroup(circuit, name, blocks, tile.k)

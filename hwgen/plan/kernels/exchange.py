@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.plan.circuit import Circuit, signal
-from gradchain.hwgen.plan.kernels.stores import private
-from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div, signed_type
+from gradchain.hwgen.plan.kernels.streams import private, sum_type
+from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div
 from gradchain.hwgen.plan.request import Request
 
 EXCHANGED = "exchanged"  # the tensor of every stream on that way
@@ -50,11 +50,11 @@ def exchanged(
     """The sums of all replicas together, and their width."""
     bits += (request.replicas - 1).bit_length()
     wide, lanes = bits > _LANE_BITS, word_bits(request) // _LANE_BITS
-    slots = lanes // (1 + wide)
+    slots = lanes // 2 if wide else lanes  # sums in a word
     moves = sums.beats * ceil_div(sums.lanes, slots)
     count = ceil_div(sums.beats * sums.lanes, slots)
     leaving, returning = (_words(f"{name}_{way}", count, lanes) for way in ("export", "totals"))
-    totals = signal(f"{name}_import", signed_type(max(bits, 32)), sums.lanes, sums.content)
+    totals = signal(f"{name}_import", sum_type(bits), sums.lanes, sums.content)
     circuit.add(
         leaving.name,
         EXPORT,
@@ -108,11 +108,10 @@ def exchange_kernels(kernels: Sequence[Kernel]) -> list[Kernel]:
         gathered = {f"from_{kernel.name}": kernel.outputs["words"] for kernel in local}
         dealt = {f"to_{kernel.name}": kernel.sizes["returning"] for kernel in local}
         if made:
-            gathered["further"], dealt["further"] = made[0].outputs["merged"], made[1].inputs["merged"]
-        sizes, words = (
-            {"stretches": tuple(stretches(own, further))},
-            sum(load.words for load in own + further),
-        )
+            next_gather, next_deal = made[:2]
+            gathered["further"], dealt["further"] = next_gather.outputs["merged"], next_deal.inputs["merged"]
+        sizes = {"stretches": tuple(stretches(own, further))}
+        words = sum(load.words for load in own + further)
         sums = _words(f"board{board}_{SUMS}" if board else SUMS, words, exports[0].outputs["words"].lanes)
         totals = replace(sums, name=f"board{board}_{TOTALS}" if board else TOTALS)
         made[:0] = (

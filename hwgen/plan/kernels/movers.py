@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gradchain.hwgen.manifest import Content, Span
 from gradchain.hwgen.plan.circuit import Circuit, signal
+from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, signed_bits
 
 
@@ -29,7 +30,7 @@ def regroup(
     if whole and lanes == source.lanes:
         return source.holding(content) if content else source
     if not content:
-        content = given if whole else given.model_copy(update={"channels": channels, "origin": origin})
+        content = given if whole else amended(source, channels=channels, origin=origin)
     result, beats, words = (
         signal(name, source.type, lanes, content),
         source.words,
@@ -38,20 +39,12 @@ def regroup(
     first_beat, last_beat = (first - given.origin) // source.lanes, (end - 1 - given.origin) // source.lanes
     offset = origin - given.origin - first_beat * source.lanes
     grain = math.gcd(source.lanes, lanes, offset)
-    # Each beat takes a step, and so does each word that starts inside a beat.
-    splits, common = words - 1, math.gcd(source.lanes, lanes)
-    if grain == common:
-        cycle = source.lanes // common
-        aligned = (
-            -offset // common * pow(lanes // common, -1, cycle) % cycle
-        )  # the first word to start a beat
-        splits -= len(range(aligned or cycle, words, cycle))
     circuit.add(
         name,
         "regroup",
         {"in": source},
         {"out": result},
-        steps=given.positions * (beats + splits),
+        steps=given.positions * (beats + _splits(source.lanes, lanes, offset, words)),
         channels=channels,
         beats=beats,
         first_beat=first_beat,
@@ -66,6 +59,17 @@ def regroup(
     return result
 
 
+def _splits(beat_lanes: int, word_lanes: int, offset: int, words: int) -> int:
+    """The words after the first that start inside a beat. Each takes a step, as each beat does."""
+    common = math.gcd(beat_lanes, word_lanes)
+    if offset % common:
+        return words - 1
+    # Word w starts a beat if offset + w * word_lanes is a multiple of beat_lanes: once in each cycle.
+    cycle = beat_lanes // common
+    aligned = -offset // common * pow(word_lanes // common, -1, cycle) % cycle
+    return words - 1 - len(range(aligned or cycle, words, cycle))
+
+
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
     """One stream from slices that each hold a run of the channels."""
     aligned = [
@@ -75,7 +79,7 @@ def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: 
         for index, part in enumerate(parts)
     ]
     spans = [(part.carries.origin // lanes, part.carries.origin // lanes + part.words) for part in aligned]
-    content = aligned[0].carries.model_copy(update={"channels": (0, parts[-1].carries.channels[1])})
+    content = amended(aligned[0], channels=(0, parts[-1].carries.channels[1]))
     return _merge(circuit, signal(name, parts[0].type, lanes, content), aligned, spans)
 
 
@@ -84,7 +88,7 @@ def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream]) -> Stream
     runs = [part.carries.inputs for part in parts if part.carries.inputs]
     spans = [(first * parts[0].words, end * parts[0].words) for first, end in runs]
     positions = sum(part.carries.positions for part in parts)
-    content = parts[0].carries.model_copy(update={"inputs": (0, runs[-1][1]), "positions": positions})
+    content = amended(parts[0], inputs=(0, runs[-1][1]), positions=positions)
     return _merge(circuit, signal(name, parts[0].type, parts[0].lanes, content), parts, spans)
 
 

@@ -6,18 +6,14 @@ from typing import Any
 from gradchain.hwgen.commands import Operation
 from gradchain.hwgen.graph import Norm
 from gradchain.hwgen.manifest import Endpoint, LaneType, Role, Span
-from gradchain.hwgen.numbers import (
-    BIAS_BITS,
-    affine_bits,
-    largest,
-    scale_gradient_bits,
-)
+from gradchain.hwgen.numbers import BIAS_BITS, affine_bits, largest, scale_gradient_bits
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.kernels.learning import channel_bank, preload, update
+from gradchain.hwgen.plan.kernels.learning import preload, update
 from gradchain.hwgen.plan.kernels.movers import deepen, regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
-from gradchain.hwgen.plan.kernels.stashing import stash
-from gradchain.hwgen.plan.kernels.stores import hold, place_for, private
+from gradchain.hwgen.plan.kernels.stashing import stash, stashed_samples
+from gradchain.hwgen.plan.kernels.stores import hold, place_for
+from gradchain.hwgen.plan.kernels.streams import channel_bank, private, sum_type
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
 from gradchain.hwgen.plan.trips import norm_instructions, norm_pause
@@ -42,11 +38,12 @@ class NormSlice:
         words = min(
             *map(pace.most_words, streams), pace.most_parts(self._count, stage.error, node.input.pixels)
         )
-        self._pauses = [norm_pause(node, self._count, backward=way) for way in (False, True)]
+        # Cycles between samples, by whether the way is backward.
+        self._pauses = {way: norm_pause(node, self._count, backward=way) for way in (False, True)}
         self._lanes = pace.working_lanes(self._count, node.input.pixels, words, self._pauses[node.learns])
         self._pixels = self._own("pixels", stage.input, backward=False)
         self._notes = self._by_channel("notes", "uint32_t", _NOTES if node.tracks else 1)
-        self._total_bits = (
+        self._total_bits = (  # of a channel's total of values, and of products
             signed_bits(node.input.pixels * largest(pace.request.bits)),
             pace.request.sum_bits(node.input.pixels),
         )
@@ -58,12 +55,8 @@ class NormSlice:
     def forward(self) -> Stream:
         node, circuit = self._node, self._circuit
         assert isinstance(node.layer, Norm)
-        coefficients = self._coefficients("moments", 2)
-        totals = (
-            {"totals": self._by_channel("totals", signed_type(max(self._total_bits[1], 32)), 2)}
-            if node.tracks
-            else {}
-        )
+        coefficients = self._coefficients("moments")
+        totals = self._totals("totals")
         banks = dict(zip(("gammas", "betas"), self._banks.values(), strict=False))
         fields = (*_SHARED_FIELDS, "training") + ("swap", "gamma_exponent", "beta_exponent") * bool(banks)
         self._add_scalars(
@@ -82,31 +75,22 @@ class NormSlice:
         return results
 
     def backward(self) -> Stream | None:
-        node, circuit, pace, place = self._node, self._circuit, self._pace, self._stage.storage.stash
+        node, circuit, pace = self._node, self._circuit, self._pace
         inputs = {"pixels": self._own("errors", self._stage.error, backward=True)}
-        totals: dict[str, Stream] = {}
+        totals = self._totals("error_totals")
         if node.tracks:
-            inputs["stashed"] = stash(circuit, pace, self._name("stash"), node, self._pixels, place)
-            totals["totals"] = self._by_channel("error_totals", signed_type(max(self._total_bits[1], 32)), 2)
-        place = self._stage.storage.notes
-        samples = pace.stash_samples[node.name] * (2 if place == "dram" else 1) + 1
-        notes = hold(
-            circuit,
-            self._name("notes_store"),
-            self._notes,
-            place_for(samples * self._notes.beats * self._notes.bits, place),
-            record=self._notes.beats,
-            records=samples,
-            cycles=pace.period,
-        )
-        coefficients = self._coefficients("drift", 3 if node.tracks else 1) if node.needs_backward else None
+            inputs["stashed"] = stash(
+                circuit, pace, self._name("stash"), node, self._pixels, self._stage.storage.stash
+            )
+        notes = self._stored_notes()
+        coefficients = self._coefficients("drift") if node.needs_backward else None
         batch, gamma_bits = pace.request.batch_size, scale_gradient_bits(node, pace.request.precision)
         widths = [
             signed_bits(batch * most)
             for most in (largest(gamma_bits), largest(pace.request.bits) * node.input.pixels)
         ]
         sums = {
-            port: like(self._banks[name], self._name(port), f"{name}.gradient", signed_type(max(*widths, 32)))
+            port: like(self._banks[name], self._name(port), f"{name}.gradient", sum_type(max(widths)))
             for port, name in zip(("gamma_sums", "beta_sums"), node.trained, strict=False)
         }
         self._add_scalars(
@@ -131,6 +115,20 @@ class NormSlice:
         content = private(f"{self._node.name}.{role}", passes * self._count, 1, per_batch=False)
         return signal(self._name(role), lane_type, 1, content)
 
+    def _totals(self, role: str) -> dict[str, Stream]:
+        """By port. A fixed normalisation has none."""
+        if not self._node.tracks:
+            return {}
+        return {"totals": self._by_channel(role, sum_type(self._total_bits[1]), 2)}
+
+    def _stored_notes(self) -> Stream:
+        notes, place = self._notes, self._stage.storage.notes
+        samples = stashed_samples(self._pace, self._node, place) + 1
+        place, name = place_for(samples * notes.beats * notes.bits, place), self._name("notes_store")
+        return hold(
+            self._circuit, name, notes, place, record=notes.beats, records=samples, cycles=self._pace.period
+        )
+
     def _own(self, role: str, whole: Stream, *, backward: bool) -> Stream:
         part = regroup(self._circuit, self._name(role), whole, self._lanes, self._channels)
         return self._cushioned(f"{role}_waiting", part, backward=backward)
@@ -140,7 +138,14 @@ class NormSlice:
         depth = ceil_div(stream.beats * self._pauses[backward], self._pace.period)
         return deepen(self._circuit, self._name(role), stream, depth) if depth > stream.depth else stream
 
-    def _coefficients(self, role: str, terms: int) -> Stream:
+    def _terms(self, *, backward: bool) -> tuple[str, ...]:
+        """Of the affine map, in the order that they are sent."""
+        if not backward:
+            return ("gains", "offsets")
+        return ("gains", "slopes", "offsets") if self._node.tracks else ("gains",)
+
+    def _coefficients(self, role: Role) -> Stream:
+        terms = len(self._terms(backward=role == "drift"))
         return self._by_channel(f"{role}_coefficients", signed_type(self._bits.offset), terms)
 
     def _keep(self, parameter: str, bank: Stream) -> None:
@@ -158,6 +163,7 @@ class NormSlice:
         state: str | None,
         **sizes: Any,
     ) -> None:
+        """The kernel that works out each channel's coefficients. `state` names what it keeps."""
         node = self._node
         self._circuit.add(
             self._name(role),
@@ -191,11 +197,6 @@ class NormSlice:
     ) -> Stream | None:
         name, node, source = self._name(way), self._node, inputs["pixels"]
         backward = role == "error"
-        terms = (
-            (("gains", "slopes", "offsets") if node.tracks else ("gains",))
-            if backward
-            else ("gains", "offsets")
-        )
         sums = like(source, name, f"{node.name}.{role}.sums", signed_type(self._bits.sums))
         self._circuit.add(
             name,
@@ -206,7 +207,7 @@ class NormSlice:
             channels=self._channels,
             pixels=node.input.pixels,
             words=source.words,
-            terms=terms if coefficients else (),
+            terms=self._terms(backward=backward) if coefficients else (),
             affine=self._bits,
             total_bits=self._total_bits,
         )

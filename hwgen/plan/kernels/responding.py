@@ -2,15 +2,13 @@
 
 from gradchain.hwgen.graph import LocalResponseNorm, Node
 from gradchain.hwgen.manifest import Endpoint, Role
-from gradchain.hwgen.numbers import (
-    EXP_BITS,
-    response_numbers,
-)
+from gradchain.hwgen.numbers import EXP_BITS, response_numbers
 from gradchain.hwgen.plan.circuit import Circuit, like
 from gradchain.hwgen.plan.kernels.movers import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, signed_type
+from gradchain.hwgen.plan.kernels.streams import sum_type
+from gradchain.hwgen.plan.netlist import Stream, ceil_div
 from gradchain.hwgen.plan.stages import Pace, Stage
 
 
@@ -18,10 +16,10 @@ def local_response(circuit: Circuit, pace: Pace, stage: Stage) -> tuple[Stream, 
     """Its output and its error. The way back works the shares out again from the stashed input."""
     node, prefix = stage.node, pace.identifiers[stage.node.name]
     assert isinstance(node.layer, LocalResponseNorm)
-    numbers, (channels, *_) = response_numbers(node.layer), node.input
-    # Each pixel ends with steps that only push its last channels through the window.
+    numbers, channels = response_numbers(node.layer), node.input.channels
     most = min(map(pace.most_words, (stage.input, stage.error)))
     lanes = pace.working_lanes(channels, node.input.pixels, most)
+    # Each pixel ends with steps that only push its last channels through the window.
     steps = pace.period // node.input.pixels
     while lanes < channels and ceil_div(channels, lanes) + 2 * ceil_div(numbers.before, lanes) > steps:
         lanes += 1
@@ -41,7 +39,7 @@ def _respond(circuit: Circuit, pace: Pace, node: Node, inputs: dict[str, Stream]
     name = f"{pace.identifiers[node.name]}_{'backward' if backward else 'forward'}"
     # No neighbour pulls a value's error by more than 2 * beta times its own.
     bits = pace.request.bits + EXP_BITS + 1 + (5 * node.layer.size).bit_length() * backward
-    sums = like(source, name, f"{node.name}.{role}.sums", signed_type(max(bits, 32)))
+    sums = like(source, name, f"{node.name}.{role}.sums", sum_type(bits))
     halo = ceil_div(numbers.before, source.lanes)
     circuit.add(
         name,

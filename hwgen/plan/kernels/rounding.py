@@ -5,6 +5,7 @@ from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.manifest import Endpoint, Role, Tiling
 from gradchain.hwgen.numbers import affine_bits, bias_lift, output_bits
 from gradchain.hwgen.plan.circuit import Circuit, signal
+from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
 from gradchain.hwgen.plan.request import Request
 
@@ -32,15 +33,12 @@ def round_sums(
     tiling = content.tiling or Tiling(channels=sums.words * sums.lanes, strips=1, columns=shape.width)
     groups, parts = ceil_div(length(content.channels), tiling.channels), tiling.channels // sums.lanes
     values = signal(
-        name,
-        signed_type(bits),
-        sums.lanes,
-        content.model_copy(update={"tensor": tensor, "tiling": None, "private": False}),
+        name, signed_type(bits), sums.lanes, amended(sums, tensor=tensor, tiling=None, private=False)
     )
     # A normalisation's coefficients follow the exponents, so its lanes need no shifter.
     fixed = isinstance(node.layer, Norm) and role != "loss_error"
-    fields: tuple[str, ...] = ("count", "report") + ("shift",) * (not fixed)
-    fields += ("swap", "bias_shift") * (biases is not None) + ("salt_low", "salt_high") * stochastic
+    fields: tuple[str, ...] = ("count", "report") if fixed else ("count", "report", "shift")
+    fields += (("swap", "bias_shift") if biases else ()) + (("salt_low", "salt_high") if stochastic else ())
     circuit.add(
         name,
         "round",
@@ -62,6 +60,7 @@ def round_sums(
         fixed_shift=affine_bits(request.precision).fraction if fixed else None,
         bias_lift=bias_lift(request.precision),
         stochastic=stochastic,
+        replicas=request.replicas,
         rectified=node.rectified and not stochastic,
     )
     return values

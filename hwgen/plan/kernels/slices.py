@@ -8,12 +8,14 @@ from gradchain.hwgen.numbers import BIAS_BITS
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError
 from gradchain.hwgen.plan.kernels.branching import join_errors, join_outputs, split_errors
 from gradchain.hwgen.plan.kernels.convolving import Convolution, convolve, meeting
-from gradchain.hwgen.plan.kernels.learning import channel_bank, preload, train_weights, weight_part
+from gradchain.hwgen.plan.kernels.gradients import train_weights, weight_part
+from gradchain.hwgen.plan.kernels.learning import preload
 from gradchain.hwgen.plan.kernels.movers import regroup
 from gradchain.hwgen.plan.kernels.normalising import NormSlice
 from gradchain.hwgen.plan.kernels.responding import local_response
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
+from gradchain.hwgen.plan.kernels.streams import channel_bank
 from gradchain.hwgen.plan.kernels.unweighted import backward_layer, forward_layer
 from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
@@ -38,12 +40,13 @@ def forward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, channe
         output = _weighted_sums(circuit, pace, stage, index, channels)
     elif isinstance(node.layer, Norm):
         norm = NormSlice(circuit, pace, stage, index, channels)
-        output, error = norm.forward(), norm.backward() if node.learns else None
+        output = norm.forward()
+        error = norm.backward() if node.learns else None
     elif isinstance(node.layer, LocalResponseNorm):
         output, error = local_response(circuit, pace, stage)
     elif isinstance(node.layer, Join):
         output, errors = join_outputs(circuit, pace, stage), split_errors(circuit, pace, stage)
-    else:
+    else:  # simple layers with none before them to join
         lanes = pace.working_lanes(node.input.channels, node.input.pixels, pace.most_words(stage.input))
         output = regroup(circuit, f"{pace.identifiers[node.name]}_input", stage.input, lanes)
         error = stage.error if node.learns else None
@@ -60,7 +63,7 @@ def forward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, channe
 def _weighted_sums(circuit: Circuit, pace: Pace, stage: Stage, index: int, channels: Span) -> Stream:
     node, store = stage.node, stage.storage.forward
     name = f"{pace.identifiers[node.name]}_forward_{index}"
-    job = Convolution(name, node, channels, False, store)
+    job = Convolution(name, node, channels, backward=False, store=store)
     weights = (
         stage.weights if node.trains_weight else _frozen(circuit, pace, stage, name, job.sources, channels)
     )
@@ -97,18 +100,25 @@ def backward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, chann
         bank = _frozen(circuit, pace, stage, name, inputs, outputs)
     if not node.needs_backward:
         return Slice(bank=bank)
-    job = Convolution(name, node, channels, True, store)
+    job = Convolution(name, node, channels, backward=True, store=store)
     sums, bits = convolve(circuit, pace, job, stage.error, bank, pace.blamed[node.name, 0])
-    error = round_sums(circuit, pace.request, f"{name}_round", node, "error", sums, bits, None, store.rows)
+    error = round_sums(
+        circuit, pace.request, f"{name}_round", node, "error", sums, bits, pass_rows=store.rows
+    )
     if not node.trains_weight:
         return Slice(errors={0: error})
     if stage.by_input:
-        assert stage.weights
-        name = f"{prefix}_weights_part_{index}"
-        bank = regroup(circuit, name, bank, stage.weights.lanes)
-        if length(channels) < node.group_inputs:
-            # Slices take turns at the merge, tap by tap. With room for a turn, they all update at once.
-            turn = length(channels) * bank.words
-            place = place_for(turn * bank.bits, stage.storage.masters)
-            bank = hold(circuit, f"{name}_store", bank, place, record=turn, records=1, cycles=bank.beats)
+        bank = _offered(circuit, stage, f"{prefix}_weights_part_{index}", bank, length(channels))
     return Slice(errors={0: error}, bank=bank)
+
+
+def _offered(circuit: Circuit, stage: Stage, name: str, bank: Stream, inputs: int) -> Stream:
+    """A slice's new weights for some `inputs`, as the merge takes them."""
+    assert stage.weights
+    bank = regroup(circuit, name, bank, stage.weights.lanes)
+    if inputs >= stage.node.group_inputs:
+        return bank
+    # Slices take turns at the merge, tap by tap. With room for a turn, they all update at once.
+    turn = inputs * bank.words
+    place = place_for(turn * bank.bits, stage.storage.masters)
+    return hold(circuit, f"{name}_store", bank, place, record=turn, records=1, cycles=bank.beats)

@@ -9,11 +9,15 @@ from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Place
 
 
+def stashed_samples(pace: Pace, node: Node, place: Place, extra: int = 0) -> int:
+    """DRAM is cheap enough to hold twice the need, which rides out any stall."""
+    return (pace.stash_samples[node.name] + extra) * (2 if place == "dram" else 1)
+
+
 def stash(
     circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, place: Place, extra: int = 0
 ) -> Stream:
-    # DRAM is cheap enough to ride out any stall.
-    samples = (pace.stash_samples[node.name] + extra) * (2 if place == "dram" else 1)
+    samples = stashed_samples(pace, node, place, extra)
     kept = like(source, name)
     circuit.add(
         name,

@@ -1,11 +1,11 @@
 """Kernels that keep what a tile's own RAM cannot: on another board, or in DRAM."""
 
 from dataclasses import replace
-from functools import lru_cache
 
-from gradchain.hwgen.manifest import Content, Dram, Endpoint
+from gradchain.hwgen.manifest import Dram, Endpoint
 from gradchain.hwgen.plan.circuit import DEPTH, MAX_LINK_BITS, Circuit, signal
 from gradchain.hwgen.plan.kernels.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.streams import amended, private
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
 from gradchain.hwgen.plan.storage import Place
 
@@ -17,20 +17,9 @@ WRITE_CYCLES = 2
 _BURSTS = (24, 64)
 # Block RAM has bytes of nine bits, which only a wide word fills.
 _NARROWEST_WORD = {"dram": 64, "neighbour": 256}
-_LOCAL_BITS = 2**20
+_LOCAL_BITS = 2**20  # a smaller FIFO is not worth a store of its own
+_REQUEST_LANES = 3  # as in templates/stores/requests.j2
 _MOVER_LOAD = 0.5  # words are as narrow and bursts as short as keeps a mover this idle
-
-
-@lru_cache(maxsize=4096)
-def private(tensor: str, positions: int, channels: int, *, per_batch: bool) -> Content:
-    return Content(
-        tensor=tensor,
-        channels=(0, channels),
-        origin=0,
-        positions=positions,
-        per_batch=per_batch,
-        private=True,
-    )
 
 
 def memory_word(bits_per_cycle: float, place: Place) -> tuple[int, int]:
@@ -45,7 +34,7 @@ def memory_word(bits_per_cycle: float, place: Place) -> tuple[int, int]:
 
 
 def place_for(bits: int, overflow: Place) -> Place:
-    """A small FIFO is not worth a store of its own."""
+    """Where a FIFO of so many bits goes."""
     return overflow if bits > _LOCAL_BITS else "local"
 
 
@@ -68,16 +57,14 @@ def hold(
         circuit.add(name, "fork", {"in": words}, {"out": kept}, steps=words.beats, lent=True)
     else:
         bursts = ceil_div(words.words, burst)
-        traffic = (2 * words.beats, flat.positions * bursts, flat.positions * bursts)
-        ports = _memory(
-            circuit, name, words, place, Dram(words=bursts * records * burst, burst=burst), *traffic
-        )
+        size, requests = Dram(words=bursts * records * burst, burst=burst), flat.positions * bursts
+        inputs, outputs = _memory(circuit, name, words, place, size, 2 * words.beats, requests, requests)
         circuit.add(
             name,
             "stores/queue",
-            {"in": words, **ports[0]},
-            {"out": kept, **ports[1]},
-            steps=words.beats + flat.positions * bursts,
+            {"in": words, **inputs},
+            {"out": kept, **outputs},
+            steps=words.beats + requests,
             burst=burst,
             slots=bursts * records,
             record=words.words,
@@ -104,19 +91,16 @@ def weight_banks(
     """
     piece, last_piece = pieces
     groups = (words.beats // rounds - last_piece) // piece + 1
-    content = words.carries
-    replayed = content.model_copy(
-        update={"tensor": f"{name}.blocks", "positions": passes * content.positions}
-    )
+    replayed = amended(words, tensor=f"{name}.blocks", positions=passes * words.carries.positions)
     blocks = signal(name, words.type, words.lanes, replayed)
-    bursts = (passes * ceil_div(words.beats, burst), rounds * groups * ceil_div(piece, burst))
+    reads, writes = passes * ceil_div(words.beats, burst), rounds * groups * ceil_div(piece, burst)
     size = Dram(words=2 * words.beats, burst=burst)
-    ports = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, *bursts)
+    inputs, outputs = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, reads, writes)
     circuit.add(
         name,
         "stores/banks",
-        {"in": words, **ports[0]},
-        {"out": blocks, **ports[1]},
+        {"in": words, **inputs},
+        {"out": blocks, **outputs},
         steps=blocks.beats,
         endpoint=endpoint,
         burst=burst,
@@ -131,10 +115,16 @@ def weight_banks(
 def _memory(
     circuit: Circuit, name: str, model: Stream, place: Place, size: Dram, words: int, reads: int, writes: int
 ) -> tuple[dict[str, Stream], dict[str, Stream]]:
-    """The controller's inputs and outputs. `words`, `reads` and `writes` go as often as `model` comes."""
+    """Adds a memory that gives back the stream `model`, and gives its controller's inputs and outputs.
+
+    For each sample or batch of `model` it moves `words` both ways, in so many `reads` and `writes`.
+    """
     tensor, per_batch = model.carries.tensor, model.carries.per_batch
     requests = signal(
-        f"{name}_requests", "uint32_t", 3, private(tensor, reads + writes, 3, per_batch=per_batch)
+        f"{name}_requests",
+        "uint32_t",
+        _REQUEST_LANES,
+        private(tensor, reads + writes, _REQUEST_LANES, per_batch=per_batch),
     )
     written, fetched = (
         signal(f"{name}_{port}", model.type, model.lanes, content, 2 * size.burst)

@@ -16,11 +16,15 @@ from gradchain.hwgen.plan.sweep import make_sweep, strip_columns
 Grid = NDArray[np.int64]
 
 # Keeps the widest stream, a side of 32-bit sums, within the 4,096 bits that Vitis allows.
-MAX_SIDE_BITS = 1024
+_MAX_SIDE_BITS = 1024
 # Prices in DSPs, at about half of what a board's own proportions give, since DSPs run out first.
-_PORT_BIT, _ACCUMULATOR, _BANK, _ROUNDED_LANE = 0.012, 0.15, 0.25, 2
-_BLOCK_BIT, _FETCHED_BIT = 3e-5, 1.5  # held in RAM, and fetched in each cycle
-_REFILL_LOAD = 0.9
+_PORT_BIT = 0.012  # that a RAM gives or takes in each cycle
+_ACCUMULATOR = 0.15
+_BANK = 0.25  # of RAM, with a write address of its own
+_ROUNDED_LANE = 2
+_BLOCK_BIT = 3e-5  # held in RAM
+_FETCHED_BIT = 1.5  # from a store, in each cycle
+_REFILL_LOAD = 0.9  # the most of a period that blocks of weights may take to arrive
 
 
 class Tile(NamedTuple):
@@ -34,10 +38,15 @@ class Tile(NamedTuple):
         return ceil_div(self.m, products_per_dsp) * self.n * self.k
 
 
+def _covering(count: int, sizes: Grid) -> Grid:
+    """`ceil_div` by each size."""
+    return -(-count // sizes)
+
+
 @cache
 def _sides(extent: int, most: int) -> Grid:
     """The smallest side for each number of steps that covers `extent`."""
-    sides = np.unique(-(-extent // np.arange(1, extent + 1)))
+    sides = np.unique(_covering(extent, np.arange(1, extent + 1)))
     return sides[sides <= most]
 
 
@@ -53,11 +62,9 @@ def _group_cycles(
     window: Window, summed: int, backward: bool, most: int, grain: int
 ) -> tuple[Grid, Grid, Grid]:
     """Strips, summed lanes, and for each pair the cycles that one group of channels takes."""
-    strips, lanes = (
-        _strip_counts(window.columns, backward, most),
-        grain * _sides(ceil_div(summed, grain), most // grain),
-    )
-    words = -(-summed // lanes)
+    strips = _strip_counts(window.columns, backward, most)
+    lanes = grain * _sides(ceil_div(summed, grain), most // grain)
+    words = _covering(summed, lanes)
     cycles = [
         # An output cannot finish until the one before has drained, which takes a cycle for each strip.
         sum(count * np.maximum(taps * words, n) for taps, count in sweep.taps.items())
@@ -68,6 +75,7 @@ def _group_cycles(
 
 
 def _cheapest(m: Grid, n: Grid, k: Grid, price: NDArray[np.float64], legal: NDArray[np.bool_]) -> Tile:
+    """The sides are grids that broadcast to the shape of `legal`."""
     if not legal.any():
         raise TooSlowError
     row, column = divmod(int(np.where(legal, price, np.inf).argmin()), legal.shape[1])
@@ -91,12 +99,13 @@ def convolution_tile(
     With `pass_rows`, weights come from a store for each pass. TK is a multiple of `grain`.
     """
     shape, summed = (node.input, node.group_outputs) if backward else (node.output, node.group_inputs)
-    most = MAX_SIDE_BITS // request.bits
+    most = _MAX_SIDE_BITS // request.bits
     n, k, cycles = _group_cycles(node.window, summed, backward, most, grain)
-    passes = np.minimum(period // cycles, groups)
-    m = -(-channels // np.maximum(passes, 1))
-    steps = -(-summed // k)
-    legal = (passes > 0) & (m <= most) & (steps <= words)
+    # Each pair of TN and TK has time for so many groups of channels, and they give the least TM.
+    turns = np.minimum(period // cycles, groups)
+    m = _covering(channels, np.maximum(turns, 1))
+    steps = _covering(summed, k)
+    legal = (turns > 0) & (m <= most) & (steps <= words)
     price = (
         -(-m // request.products_per_dsp) * n * k
         + _PORT_BIT * request.bits * k * (m + n)
@@ -108,7 +117,7 @@ def convolution_tile(
         store_lanes = MAX_LINK_BITS // request.bits
         straddles = (np.gcd(k, store_lanes) < np.minimum(k, store_lanes)) * k / store_lanes
         beats = np.maximum(k / store_lanes, 1) + straddles
-        blocks = -(-channels // m) * shape.height / pass_rows
+        blocks = _covering(channels, m) * shape.height / pass_rows
         legal &= blocks * node.window.taps * steps * m * beats <= _REFILL_LOAD * period
         fetched = steps * (k if backward else np.ceil(m * k / store_lanes) * store_lanes / m)
         price += _BLOCK_BIT * 2 * node.window.taps * steps * k * m * request.bits
@@ -123,8 +132,11 @@ def depthwise_tile(
     most, (strips, drained) = MAX_LINK_BITS // request.bits, _drains(node.window, backward)
     tiles = []
     for (n, parts), cycles in zip(product(strips, range(1, node.window.taps + 1)), drained, strict=True):
-        passes = min(period // cycles, words, groups // parts)
-        if passes and (m := parts * (lanes := ceil_div(channels, passes * parts))) <= most:
+        turns = min(period // cycles, words, groups // parts)
+        if not turns:
+            continue
+        lanes = ceil_div(channels, turns * parts)
+        if (m := parts * lanes) <= most:
             each = ceil_div(n, request.products_per_dsp) + (_PORT_BIT * request.bits + _ACCUMULATOR) * n
             tiles.append((m * each + _BANK * n + _ROUNDED_LANE * lanes, Tile(m, n, 1)))
     if not tiles:
@@ -156,13 +168,14 @@ def gradient_tile(
 
     With `pass_rows`, totals leave for a store after each pass.
     """
-    most = MAX_SIDE_BITS // request.bits
+    most = _MAX_SIDE_BITS // request.bits
     k, n = _strip_counts(node.window.columns, False, most)[:, None], _sides(inputs, most)[None, :]
-    columns = -(-node.output.width // k)
-    cycles = node.output.height * columns * node.window.taps * -(-inputs // n)
-    passes = np.minimum(period // cycles, min(groups, words) if node.depthwise else groups)
-    m = -(-outputs // (np.maximum(passes, 1) * grain)) * grain
-    legal = (passes > 0) & (m <= most) & (-(-inputs // n) <= words)
+    columns = _covering(node.output.width, k)
+    steps = _covering(inputs, n)
+    cycles = node.output.height * columns * node.window.taps * steps
+    turns = np.minimum(period // cycles, min(groups, words) if node.depthwise else groups)
+    m = _covering(outputs, np.maximum(turns, 1) * grain) * grain
+    legal = (turns > 0) & (m <= most) & (steps <= words)
     price = (
         (m if node.depthwise else -(-m // request.products_per_dsp)) * n * k
         + _PORT_BIT * request.bits * k * (m + n)

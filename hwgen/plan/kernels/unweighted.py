@@ -1,21 +1,11 @@
-"""Kernels for the simple layers, and for the loss."""
+"""Kernels for the simple layers: ReLUs, pools and dropout."""
 
-from dataclasses import replace
-
-from gradchain.hwgen.commands import LABELS
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Average, Dropout, LeakyReLU, Network, Node, ReLU
-from gradchain.hwgen.manifest import Content, Endpoint, LaneType, Role
+from gradchain.hwgen.graph import Average, Dropout, LeakyReLU, Node, ReLU
+from gradchain.hwgen.manifest import Endpoint, LaneType, Role
 from gradchain.hwgen.numbers import (
-    EXP_BITS,
     LEAK_BITS,
-    RECIPROCAL_BITS,
-    SLOPE_BITS,
-    SQUARES_BITS,
-    TARGET_BITS,
     average_weights,
     dropout_numbers,
-    error_slope,
     largest,
     leak,
 )
@@ -23,23 +13,15 @@ from gradchain.hwgen.plan.circuit import Circuit, like, signal
 from gradchain.hwgen.plan.kernels.movers import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
+from gradchain.hwgen.plan.kernels.streams import amended, sum_type
+from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits
 from gradchain.hwgen.plan.stages import Pace, winners_of
 from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 
 
-def label_stream(network: Network) -> Stream:
-    """A sample's class, or each of its targets."""
-    content = Content(
-        tensor=LABELS, channels=(0, network.classes if network.regresses else 1), origin=0, positions=1
-    )
-    return signal(LABELS, signed_type(TARGET_BITS) if network.regresses else "uint16_t", 1, content)
-
-
 def _resized(model: Stream, name: str, tensor: str, positions: int, lane_type: LaneType) -> Stream:
-    content = model.carries.model_copy(update={"tensor": tensor, "positions": positions})
-    return signal(name, lane_type, model.lanes, content)
+    return signal(name, lane_type, model.lanes, amended(model, tensor=tensor, positions=positions))
 
 
 def _average(
@@ -48,7 +30,7 @@ def _average(
     shares = average_weights(node)[1]
     bits = signed_bits(largest(pace.request.bits) * max(map(max, shares)) * max(sweep.taps))
     shape, tensor = (node.input, "error.sums") if backward else (node.output, "output.sums")
-    sums = _resized(source, name, f"{node.name}.{tensor}", shape.pixels, signed_type(max(bits, 32)))
+    sums = _resized(source, name, f"{node.name}.{tensor}", shape.pixels, sum_type(bits))
     circuit.add(
         name,
         "avg_pool",
@@ -83,6 +65,7 @@ def _drop(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, *
         shape=node.input,
         words=source.words,
         dropout=numbers,
+        replicas=pace.request.replicas,
     )
     bits = signed_bits(largest(pace.request.bits) * max(numbers.gain, 1 << numbers.bits))
     return round_sums(
@@ -108,57 +91,64 @@ def _leak(
     return round_sums(circuit, pace.request, f"{name}_round", node, role, sums, pace.request.bits + LEAK_BITS)
 
 
-def forward_layer(
-    circuit: Circuit, pace: Pace, node: Node, index: int, source: Stream, place: Place = "local"
+def _rectify(
+    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream
 ) -> tuple[Stream, Stream | None]:
-    """One slice's results, and what it stashes for the way back."""
+    """The results, and the masks if errors will come back."""
+    masks = {"masks": like(source, f"{name}_masks", node.mask_tensor, "bool")} if node.needs_backward else {}
+    if isinstance(node.layer, LeakyReLU):
+        return _leak(circuit, pace, name, node, source, masks, "output"), masks.get("masks")
+    assert isinstance(node.layer, ReLU)
+    results, capped = like(source, name, node.output_tensor), bool(node.layer.cap)
+    circuit.add(
+        name,
+        "capped_relu" if capped else "relu",
+        {"pixels": source},
+        {"results": results, **masks},
+        steps=source.beats,
+        endpoint=Endpoint(role="cap", layer=node.name, fields=("count", "cap")) if capped else None,
+        beats=source.beats,
+    )
+    return results, masks.get("masks")
+
+
+def _pool(
+    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream
+) -> tuple[Stream, Stream | None]:
+    """The results, and a max pool's winners if errors will come back."""
+    sweep = make_sweep(node.window)
+    words = max(pace.period // sweep.cycles(), 1)  # of a pixel, that there is time for
+    if source.words > words:
+        words = max(min(words, pace.most_words(source)), 1)
+        source = regroup(circuit, f"{name}_pixels", source, ceil_div(length(source.carries.channels), words))
+    if isinstance(node.layer, Average):
+        return _average(circuit, pace, name, node, source, sweep, backward=False), None
+    results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
+    winners = {"winners": like(results, f"{name}_winners", *winners_of(node))} if node.needs_backward else {}
+    circuit.add(
+        name,
+        "max_pool",
+        {"pixels": source},
+        {"results": results, **winners},
+        steps=max(sweep.cycles() * source.words, source.beats),
+        sweep=sweep,
+        words=source.words,
+        absorbs_relu=node.absorbs_relu,
+    )
+    return results, winners.get("winners")
+
+
+def forward_layer(
+    circuit: Circuit, pace: Pace, node: Node, index: int, source: Stream, place: Place
+) -> tuple[Stream, Stream | None]:
+    """One slice's results, and the notes that it stashes in `place` for the way back."""
     prefix = pace.identifiers[node.name]
-    name, notes = f"{prefix}_forward_{index}", {}
+    name = f"{prefix}_forward_{index}"
     if isinstance(node.layer, Dropout):
         return _drop(circuit, pace, name, node, source, backward=False), None
-    if isinstance(node.layer, ReLU | LeakyReLU) and node.needs_backward:
-        notes["masks"] = like(source, f"{name}_masks", node.mask_tensor, "bool")
-    if isinstance(node.layer, LeakyReLU):
-        results = _leak(circuit, pace, name, node, source, notes, "output")
-    elif isinstance(node.layer, ReLU):
-        results = like(source, name, node.output_tensor)
-        circuit.add(
-            name,
-            "capped_relu" if node.layer.cap else "relu",
-            {"pixels": source},
-            {"results": results, **notes},
-            steps=source.beats,
-            endpoint=Endpoint(role="cap", layer=node.name, fields=("count", "cap"))
-            if node.layer.cap
-            else None,
-            beats=source.beats,
-        )
-    else:
-        sweep = make_sweep(node.window)
-        words = max(pace.period // sweep.cycles(), 1)
-        if source.words > words:
-            words = max(min(words, pace.most_words(source)), 1)
-            source = regroup(
-                circuit, f"{name}_pixels", source, ceil_div(length(source.carries.channels), words)
-            )
-        if isinstance(node.layer, Average):
-            return _average(circuit, pace, name, node, source, sweep, backward=False), None
-        results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
-        if node.needs_backward:
-            notes["winners"] = like(results, f"{name}_winners", *winners_of(node))
-        circuit.add(
-            name,
-            "max_pool",
-            {"pixels": source},
-            {"results": results, **notes},
-            steps=max(sweep.cycles() * source.words, source.beats),
-            sweep=sweep,
-            words=source.words,
-            absorbs_relu=node.absorbs_relu,
-        )
-    for note in notes.values():
-        return results, stash(circuit, pace, f"{prefix}_stash_{index}", node, note, place)
-    return results, None
+    add = _rectify if isinstance(node.layer, ReLU | LeakyReLU) else _pool
+    results, notes = add(circuit, pace, name, node, source)
+    return results, notes and stash(circuit, pace, f"{prefix}_stash_{index}", node, notes, place)
 
 
 def backward_layer(
@@ -183,15 +173,22 @@ def backward_layer(
             steps=errors.beats,
         )
         return results
+    return _unpool(circuit, pace, name, node, errors, notes, sweep)
+
+
+def _unpool(
+    circuit: Circuit, pace: Pace, name: str, node: Node, errors: Stream, winners: Stream, sweep: Sweep
+) -> Stream:
+    """Where windows overlap, a pixel's errors add up and are rounded."""
     bits = signed_bits(largest(pace.request.bits) * max(sweep.taps))
     tensor, lane_type = node.error_tensor, errors.type
     if node.rounds_error:
-        tensor, lane_type = f"{node.name}.error.sums", signed_type(max(bits, 32))
+        tensor, lane_type = f"{node.name}.error.sums", sum_type(bits)
     results = _resized(errors, name, tensor, node.input.pixels, lane_type)
     circuit.add(
         name,
         "max_pool_backward",
-        {"pixels": errors, "winners": notes},
+        {"pixels": errors, "winners": winners},
         {"results": results},
         steps=max(sweep.cycles() * errors.words, errors.beats),
         sweep=sweep,
@@ -201,48 +198,3 @@ def backward_layer(
     if not node.rounds_error:
         return results
     return round_sums(circuit, pace.request, f"{name}_round", node, "error", results, bits)
-
-
-def _squared_error(circuit: Circuit, pace: Pace, guesses: Stream) -> Stream:
-    network, batch = pace.request.network, pace.request.batch_size
-    last, outputs = network.nodes[-1], network.classes
-    if batch * outputs > (most := 2 ** (SQUARES_BITS - 2 * TARGET_BITS)):
-        raise InputError(
-            f"A batch of {batch:,} has {batch * outputs:,} outputs, and the loss can add up {most:,}. "
-            "Use a smaller batch."
-        )
-    sums = like(guesses, "loss_squared_error", "loss_error.sums", "int32_t")
-    circuit.add(
-        "loss_squared_error",
-        "squared_error",
-        {"guesses": guesses, "targets": label_stream(network)},
-        {"errors": sums},
-        steps=outputs,
-        endpoint=Endpoint(role="loss", layer=last.name, fields=("count", "training"), reports=True),
-        targets=outputs,
-        slope=error_slope(outputs).mantissa,
-    )
-    bits = TARGET_BITS + SLOPE_BITS + 1
-    return round_sums(circuit, pace.request, "loss_round", last, "loss_error", sums, bits)
-
-
-def loss(circuit: Circuit, pace: Pace, logits: Stream) -> Stream:
-    """The logits' errors."""
-    last, classes = pace.request.network.nodes[-1], pace.request.network.classes
-    logits = regroup(circuit, "loss_logits", logits, 1)
-    if pace.request.network.regresses:
-        return _squared_error(circuit, pace, logits)
-    sums = replace(like(logits, "loss_softmax", "loss_error.sums"), type="int64_t")
-    fields = ("count", "training", "softmax", "softmax_shift", "loss_shift")
-    circuit.add(
-        "loss_softmax",
-        "loss",
-        {"logits": logits, "labels": label_stream(pace.request.network)},
-        {"errors": sums},
-        steps=3 * classes,
-        endpoint=Endpoint(role="loss", layer=last.name, fields=fields, reports=True),
-        classes=classes,
-    )
-    return round_sums(
-        circuit, pace.request, "loss_round", last, "loss_error", sums, EXP_BITS + RECIPROCAL_BITS + 3
-    )

@@ -1,21 +1,25 @@
 """Turns signals into streams with one writer and one reader, by forks on a board and links between."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gradchain.hwgen.commands import OUTPUTS, SUMS
 from gradchain.hwgen.plan.circuit import DEPTH, Circuit, like
-from gradchain.hwgen.plan.kernels.control import COMMAND_STREAM, REPORT_STREAM, add_control, strided
+from gradchain.hwgen.plan.kernels.control import COMMAND_STREAM, REPORT_STREAM, add_control
 from gradchain.hwgen.plan.kernels.exchange import EXCHANGED, exchange_kernels
-from gradchain.hwgen.plan.kernels.unweighted import label_stream
+from gradchain.hwgen.plan.kernels.losses import label_stream
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.trips import wire_cycles
 
-_LENT_UPDATE_SAMPLES = 8
-_MANY_WEIGHTS = 2_000_000
+_Reader = tuple[str, str]  # a kernel's name, and its port
+
+_LENT_UPDATE_SAMPLES = 8  # the periods that an update is given, at least, if its masters cross links
+# With this many weights to load, the control plane is sized to move a batch's worth in so many cycles.
+_MANY_WEIGHTS, _CONTROL_CYCLES = 2_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Netlist:
 
 
 def wire(circuit: Circuit, pace: Pace) -> Netlist:
-    network, kernels = pace.request.network, add_control(strided(circuit.kernels, pace.request.replicas))
+    network, kernels = pace.request.network, add_control(circuit.kernels)
     inward, outward = [COMMAND_STREAM, pace.samples], [REPORT_STREAM.name]
     if network.forward_only:
         kernels.append(_output_port(pace.stages[-1].output))
@@ -36,29 +40,24 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         inward.append(label_stream(network))
     if exchange := exchange_kernels(circuit.kernels):
         kernels += exchange
-        inward.append(exchange[1].inputs["merged"])
+        _, first_deal = exchange[:2]
+        inward.append(first_deal.inputs["merged"])
         outward.append(SUMS)
     from_host = tuple(replace(port, board=0) for port in inward)
-    written = {port.name: port for port in from_host}
-    readers: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    written = {port.name: port for port in from_host}  # by signal
     for kernel in kernels:
         for output in kernel.outputs.values():
             # The suffix tells a stream from the kernel that it is named after.
             name = output.name if output.name in outward else f"{output.name}_s"
             written[output.name] = replace(output, name=name, board=kernel.board)
-        for port, wanted in kernel.inputs.items():
-            name = wanted.name
-            while name in circuit.aliases:
-                name = circuit.aliases[name]
-            readers[name][kernel.board].append((kernel.name, port))
 
     forks: list[Kernel] = []
     routes = []
-    read: dict[tuple[str, str], Stream] = {}
-    for name, by_board in readers.items():
+    read: dict[_Reader, Stream] = {}
+    for name, by_board in _readers(kernels, circuit.aliases).items():
         source = written[name]
         local = by_board.pop(source.board, [])
-        copies = _copies(forks, source, len(local) + bool(by_board))
+        copies = _copies(forks, source, len(local) + bool(by_board))  # the last feeds the links
         read.update(zip(local, copies, strict=False))
         sinks = tuple(
             replace(source, name=f"{name}_on_{board}", board=board, depth=DEPTH) for board in by_board
@@ -66,9 +65,8 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         for sink, remote in zip(sinks, by_board.values(), strict=True):
             read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
         if sinks:
-            routes.append(
-                Route(copies[-1], sinks, _beats_per_sample(source, pace, len(kernels)), _haste(source, pace))
-            )
+            beats = _beats_per_sample(source, pace, len(kernels))
+            routes.append(Route(copies[-1], sinks, beats, _haste(source, pace)))
 
     placed = [
         replace(
@@ -89,6 +87,18 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
     return Netlist((*placed, *forks, *links.kernels), links, from_host + links.from_host, to_host)
 
 
+def _readers(kernels: list[Kernel], aliases: Mapping[str, str]) -> dict[str, dict[int, list[_Reader]]]:
+    """By signal and board."""
+    readers: dict[str, dict[int, list[_Reader]]] = defaultdict(lambda: defaultdict(list))
+    for kernel in kernels:
+        for port, wanted in kernel.inputs.items():
+            name = wanted.name
+            while name in aliases:
+                name = aliases[name]
+            readers[name][kernel.board].append((kernel.name, port))
+    return readers
+
+
 def _output_port(outputs: Stream) -> Kernel:
     """A reader on the first board, so that links bring the outputs there."""
     ports = {"in": outputs}, {"out_0": like(outputs, OUTPUTS)}
@@ -96,6 +106,7 @@ def _output_port(outputs: Stream) -> Kernel:
 
 
 def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
+    """A stream for each of so many readers. Any fork that this takes is added to `forks`."""
     if count == 1:
         return [source]
     copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]
@@ -115,11 +126,11 @@ def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:
 
 
 def _haste(stream: Stream, pace: Pace) -> float:
-    """What an update moves comes within its own short time, not over the whole batch."""
+    """A stream's rate while it moves, over its mean rate. An update's come in a short part of the batch."""
     if stream.content is None:
         # Commands and reports also load and export every parameter, one in each beat.
         weights = sum(stage.node.weight_count for stage in pace.stages)
-        return pace.request.batch_size * pace.period / 1000 if weights > _MANY_WEIGHTS else 1
+        return pace.request.batch_size * pace.period / _CONTROL_CYCLES if weights > _MANY_WEIGHTS else 1
     if stream.content.tensor == EXCHANGED:  # as fast as the host takes it
         words = min(pace.request.board.host_gbps * 1e9 / pace.request.hertz / stream.bits, 1)
         return max(words * pace.request.batch_size * pace.period / stream.beats, 1)
