@@ -22,14 +22,16 @@ def test_every_layer_under_hostile_names(tmp_path):
         assert path.is_dir() or path.suffix == ".json" or b"#error" not in path.read_bytes()
 
 
-def check_random_graph(seed, folder):
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graphs(seed, tmp_path):
     rng = np.random.default_rng(seed)
     network, batch_size = random_graph(rng), int(rng.integers(1, 7))
     lag, dense_lag = map(int, rng.integers(0, batch_size, 2, endpoint=True))
     design = generate_with(
         network,
         random_storage(network, rng) if rng.random() < 0.3 else None,
-        folder,
+        tmp_path,
         board=str(rng.choice(["vc709", "u55c"])),
         boards=int(rng.integers(1, 4)),
         precision=str(rng.choice(["int8", "int16"], p=[0.7, 0.3])),
@@ -41,9 +43,3 @@ def check_random_graph(seed, folder):
     train_shadowed(
         design, data, weights=weights, exact=True, epochs=2, lr=0.003, weight_decay=0.02, seed=seed
     )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_random_graphs(seed, tmp_path):
-    check_random_graph(seed, tmp_path)

@@ -54,7 +54,8 @@ def test_awkward_layers(precision, tmp_path):
     train_shadowed(design, growing_data(network, 18), exact=True, epochs=2)
 
 
-def check_random_design(seed, folder):
+@pytest.mark.parametrize("seed", range(8))
+def test_random_networks_and_board_counts(seed, tmp_path):
     rng = np.random.default_rng(seed)
     network, batch_size = random_network(rng), int(rng.integers(1, 7))
     lag, dense_lag = map(int, rng.integers(0, batch_size, 2, endpoint=True))
@@ -67,12 +68,7 @@ def check_random_design(seed, folder):
         batch_size=batch_size,
         lag=lag,
         dense_lag=dense_lag,
-        out=folder,
+        out=tmp_path,
     )
     data = growing_data(network, 4 * batch_size + 1, seed)
     train_shadowed(design, data, exact=True, epochs=2, lr=0.003, weight_decay=0.02, seed=seed)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_random_networks_and_board_counts(seed, tmp_path):
-    check_random_design(seed, tmp_path)

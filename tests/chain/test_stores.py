@@ -79,15 +79,11 @@ def test_the_planner_puts_a_wide_dense_layer_in_dram_by_itself(tmp_path):
     train_shadowed(design, growing_data(network, 70))
 
 
-def check_random_stores(seed, folder):
+@pytest.mark.parametrize("seed", range(3))
+def test_random_networks_and_stores(seed, tmp_path):
     rng = np.random.default_rng(1000 + seed)
     network, batch_size = random_network(rng), int(rng.integers(1, 7))
     options = {"boards": int(rng.integers(1, 4)), "lag": int(rng.integers(batch_size + 1))}
     options["precision"] = str(rng.choice(["int8", "int16"]))
-    design = generate_with(network, random_storage(network, rng), folder, batch_size=batch_size, **options)
+    design = generate_with(network, random_storage(network, rng), tmp_path, batch_size=batch_size, **options)
     train_shadowed(design, growing_data(network, 4 * batch_size + 1, seed), exact=True, epochs=2, lr=0.003)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_random_networks_and_stores(seed, tmp_path):
-    check_random_stores(seed, tmp_path)
