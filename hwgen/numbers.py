@@ -52,7 +52,7 @@ SCALE_GRADIENT_FRACTION = 8
 MAX_NORMALISED_EXPONENT = 16  # of what a normalising layer reads, so that no float overflows
 SMALLEST_FLOAT_EXPONENT = -100
 _SHORT_FLOAT_BITS = 17  # significant: all that a product's second factor keeps
-SHORT_FLOAT_MASK = 2**32 - 2 ** (24 - _SHORT_FLOAT_BITS)
+SHORT_FLOAT_MASK = 2**32 - (1 << 24 - _SHORT_FLOAT_BITS)
 ROOT_BITS = 16
 # The fraction of 2 / sqrt(x), by the lowest bit of x's biased exponent and the top of its fraction.
 ROOT_TABLE = tuple(

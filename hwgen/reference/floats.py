@@ -88,5 +88,4 @@ def inverse_root(values: Floats) -> Floats:
     bits = values.view(np.uint32)
     exponents = 3 * EXPONENT_BIAS // 2 - (((bits >> FRACTION_BITS) + 1) >> 1)
     fractions = _ROOTS.take(bits >> FRACTION_BITS - TABLE_BITS & len(_ROOTS) - 1)
-    roots: NDArray[np.uint32] = exponents << FRACTION_BITS | fractions << FRACTION_BITS - ROOT_BITS
-    return roots.view(np.float32)
+    return (exponents << FRACTION_BITS | fractions << FRACTION_BITS - ROOT_BITS).view(np.float32)
