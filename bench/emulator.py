@@ -55,7 +55,8 @@ def emulator_rate(network: Network, steps: int, out: Path) -> float:
     labels = np.arange(count) % network.classes
     gradchain.train(
         design,
-        data=(images, labels, images[:2], labels[:2]),
+        data=(images, labels),
+        holdout=0,
         lr=LEARNING_RATE,
         progress=lambda progress: ends.setdefault(progress.step, time.perf_counter()),
     )

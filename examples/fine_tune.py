@@ -97,7 +97,9 @@ def main() -> None:
         **IMAGENET,
     )
     net.load_state_dict(run.state_dict())
-    print(f"\nTest accuracy {run.test_accuracy:.1%}. The weights are in {run.folder}/weights.safetensors.")
+    print(f"\nThe weights are in {run.folder}/weights.safetensors.")
+    if run.test_accuracy is not None:  # a few images leave none to hold out
+        print(f"Test accuracy {run.test_accuracy:.1%}.")
 
 
 if __name__ == "__main__":
