@@ -126,6 +126,14 @@ class Pace:
     def identifiers(self) -> dict[str, str]:
         return identifiers(self.request.network)
 
+    @cached_property
+    def layers_by_identifier(self) -> dict[str, str]:
+        return {identifier: name for name, identifier in self.identifiers.items()}
+
+    @cached_property
+    def longest_window(self) -> int:
+        return max(stores.window for stores in self.storage.values())
+
     def update_lanes(self, node: Node, weights: int, channels: int) -> int:
         lanes = min(power_of_two(weights / self.update_cycles(node)), MAX_UPDATE_LANES)
         return min(lanes, power_of_two(channels + 1) // 2)

@@ -27,6 +27,13 @@ def _phase(*tensors: str) -> tuple[str | None, Literal["sums", "update"] | None]
     return tensors[0].rpartition(".weight.")[0], "sums" if "partial" in kinds else "update"
 
 
+def _bank_window(pace: Pace, mover: Kernel) -> int:
+    """The samples within which a tile's store takes its new weights, if the update is spread."""
+    if not mover.inputs["written"].carries.tensor.endswith(".blocks"):
+        return 0
+    return pace.storage[pace.layers_by_identifier[mover.name.partition("_")[0]]].window
+
+
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
     """With the DRAM bandwidth that it takes."""
     cost = kernel_cost(pace.request, kernel)
@@ -41,7 +48,14 @@ def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
         passes = batch * rows // stores.sums.rows
         # The last pass, which is the update's, only reads.
         last = moved / max(2 * passes - 2, 1)
-        return replace(cost, dram=(moved - last) / max(batch - stores.window, 1), surge=last / stores.window)
+        steady = (moved - last) / max(batch - stores.window, 1)
+        # Beside a much longer update, it is summing again for most of the time.
+        brief = 2 * stores.window < pace.longest_window
+        return replace(cost, dram=steady, surge=max(last / stores.window, steady * brief))
+    if window := _bank_window(pace, kernel):
+        written = kernel.inputs["written"]
+        new = written.beats * written.bits / 8 / pace.period
+        return replace(cost, dram=(moved - new) / batch, surge=(moved - new) / batch + new / window)
     return replace(cost, dram=moved / batch, surge=moved / batch)
 
 
@@ -118,5 +132,9 @@ class Pricer:
     def _overruns(self, kernel: Kernel) -> bool:
         """Whether its work for each batch takes longer than the batch, or than its update's window."""
         pace, (layer, phase) = self.pace, phase_of(kernel)
+        if kernel.dram and (window := _bank_window(pace, kernel)):
+            # The tile's reads go on while the new weights are written.
+            writing = kernel.inputs["written"].beats
+            return (kernel.batch_cycles - writing) / pace.request.batch_size + writing / window > pace.period
         samples = (layer and phase == "update" and pace.storage[layer].window) or pace.request.batch_size
         return kernel.batch_cycles > samples * pace.period
