@@ -15,13 +15,15 @@ from gradchain.host.cluster.launcher import launched_team
 from gradchain.host.cluster.shares import Share
 from gradchain.host.cluster.team import Team
 from gradchain.host.device import Device
-from gradchain.host.replicas.device import Layout, ReplicatedDevice
+from gradchain.host.replicas.device import ReplicatedDevice
+from gradchain.host.replicas.layout import Layout
 from gradchain.host.replicas.places import replica_clusters
 from gradchain.host.replicas.replica import ChainReplica, Replica
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.progress import CountProgress
-from gradchain.sim.reference import ReferenceDevice, ReferenceReplica, check_accelerator, replica_accelerator
+from gradchain.sim.accelerators import check_accelerator, replica_accelerator
+from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
 from gradchain.sim.verilator.wires import Wires
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from gradchain.designing import AnyPath, Design
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.rtl import open_rtl
-from gradchain.sim.emulator.build import usable_cores
+from gradchain.sim.cores import usable_cores
 from gradchain.sim.synthesis import Synthesis, synthesise
 
 

@@ -21,7 +21,7 @@ from peer import LEARNING_RATE, pytorch_step
 import gradchain
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
-from gradchain.sim.emulator.build import usable_cores
+from gradchain.sim.cores import usable_cores
 
 BATCH, WARM_UP = 32, 3
 MOST_SECONDS = 5  # for PyTorch, whose threads crawl on a busy machine

@@ -16,7 +16,7 @@ from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.paths import nearest_existing
 from gradchain.hwgen.seal import digest
 from gradchain.sim.cache import cache_folder
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
 from gradchain.sim.tools import VERILATOR, YOSYS, Requirement, ensure_tool, find_tool
 
 _TOOLS = {VERILATOR: "verify, train --device verilator", YOSYS: "synth"}

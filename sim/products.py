@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradchain.sim.compiler import Compiler
 from gradchain.sim.cores import usable_cores
-from gradchain.sim.emulator.compiler import Compiler
 from gradchain.sim.store import Store
 
 Progress = Callable[[int, int], None]  # parts built, and parts to build

@@ -14,9 +14,6 @@ from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.arrays import integers, moved, on_host
-from gradchain.sim.accelerators import check_accelerator, replica_accelerator
-
-__all__ = ["check_accelerator", "replica_accelerator"]
 
 
 class ReferenceDevice:

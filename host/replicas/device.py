@@ -16,8 +16,6 @@ from gradchain.host.replicas.layout import Layout
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.errors import RunError
 
-__all__ = ["Layout", "ReplicatedDevice"]
-
 
 class ReplicatedDevice:
     """On the first rank. The sums of a batch are exchanged when its result is asked for."""

@@ -9,14 +9,12 @@ from pathlib import Path
 
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.sim.compiler import Compiler, find_compiler
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.bundles import Bundle, SharedKernel, bundled, calling, shared_kernel, signature
-from gradchain.sim.emulator.compiler import Compiler, find_compiler
 from gradchain.sim.emulator.sources import HERE, INCLUDE_FOLDER, PORT_TABLE, Sources, write_texts
 from gradchain.sim.products import Product, Progress, make_products
 from gradchain.sim.store import Store, content_key
-
-__all__ = ["Product", "Progress", "make_products", "usable_cores"]
 
 HEADERS = HERE / "include"
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pipe", "-w")

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.timed.program import Program
 
@@ -52,7 +52,7 @@ def resource_number(cause: int) -> int:
 def _library() -> ctypes.CDLL:
     compiler, store = find_compiler(), Store("timed")
     texts = (path.read_text(encoding="utf-8") for path in sorted(_SOURCES.iterdir()))
-    name = f"{content_key(*compiler.command, compiler.macros, *_FLAGS, *texts)}.so"
+    name = f"{content_key(compiler.identity, *_FLAGS, *texts)}.so"
     if not store.has(name):
         with store.workspace() as folder:
             compiler.run([*_FLAGS, str(_SOURCES / "engine.cpp"), "-o", name], folder, "the timing engine")

@@ -8,7 +8,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import JUNIT_FILE, WAVEFORM_FOLDER
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.rtl import open_rtl
-from gradchain.sim.emulator.build import usable_cores
+from gradchain.sim.cores import usable_cores
 from gradchain.sim.verify.benches import CHAIN, Run
 from gradchain.sim.verify.harness import build_harness
 from gradchain.sim.verify.job import Job

@@ -11,8 +11,8 @@ from cocotb_tools import config
 
 from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.seal import digest
-from gradchain.sim.emulator.build import Product, make_products
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
+from gradchain.sim.products import Product, make_products
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import VERILATOR, ensure_tool
 
@@ -34,7 +34,7 @@ _LINK = ("-pthread", f"-Wl,-rpath,{config.libs_dir}", f"-L{config.libs_dir}", "-
 def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) -> Path:
     """`files` holds the SystemVerilog by file name."""
     verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store("benches")
-    tools = content_key(*compiler.command, compiler.macros, verilator.version, *_COMPILE)
+    tools = content_key(compiler.identity, verilator.version, *_COMPILE)
     options, level = [*_VERILATE, *["--trace"] * trace], "-Og" if optimise else "-O0"
     key = content_key(tools, version("cocotb"), *options, level, *_LINK, *files.values())
     if store.has(key):
@@ -61,7 +61,7 @@ def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) ->
         ]
         program = Product(key, "the benches", (*(str(store.folder / it.name) for it in objects), *_LINK))
         stages = [[item for item in objects if not store.has(item.name)], [program]]
-        make_products(stages, compiler, store, folder, lambda done, total: None)
+        make_products(stages, compiler, store, folder)
     return store.folder / key
 
 

@@ -6,9 +6,10 @@ from gradchain import hwgen
 from gradchain.hwgen.plan.links.protocol import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
-from gradchain.sim.emulator.build import COMMON_FLAGS, Built, Product, Progress, driver_product, make_products
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
+from gradchain.sim.emulator.build import COMMON_FLAGS, Built, driver_product
 from gradchain.sim.emulator.sources import HERE as EMULATOR
+from gradchain.sim.products import Product, Progress, make_products
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import VERILATOR, Tool, ensure_tool
 
@@ -27,7 +28,7 @@ def build(rtl: DesignRtl, progress: Progress | None = None) -> Built:
     """Uses the emulator's compiler, since the library must share Python's C++ runtime."""
     progress = progress or (lambda done, total: None)
     verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store()
-    tools = content_key(*compiler.command, compiler.macros, verilator.version, _recipe())
+    tools = content_key(compiler.identity, verilator.version, _recipe())
     key = content_key(tools, rtl.manifest.model_dump_json(), *(kernel.key for kernel in rtl.distinct))
     driver, library = driver_product(compiler), f"{key}.so"
     if not (store.has(driver.name) and store.has(library)):

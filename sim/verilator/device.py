@@ -8,8 +8,8 @@ from gradchain.host.run import Arrival
 from gradchain.hwgen.batch import BatchResult, Header, Integers
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.rtl import open_rtl
-from gradchain.sim.emulator.build import Progress
 from gradchain.sim.emulator.loading import open_built
+from gradchain.sim.products import Progress
 from gradchain.sim.verilator.build import build
 from gradchain.sim.verilator.session import Session
 from gradchain.sim.verilator.wires import Wires

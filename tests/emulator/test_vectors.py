@@ -9,8 +9,8 @@ import pytest
 
 import gradchain
 from gradchain.hwgen.render import render
+from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator.build import HEADERS
-from gradchain.sim.emulator.compiler import find_compiler
 from gradchain.sim.emulator.sources import Sources
 
 SHAPES = [

@@ -16,7 +16,7 @@ from gradchain.hwgen.plan.links.crc import CRC_TAPS
 from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.render import TEMPLATES
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
 
 
 def links_for(*routes: Route, boards: int = 5, wire_latency: int = 130) -> Links:

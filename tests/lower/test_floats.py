@@ -9,7 +9,7 @@ import pytest
 from gradchain.hwgen.numbers import SMALLEST_FLOAT_EXPONENT, largest
 from gradchain.hwgen.reference import floats
 from gradchain.hwgen.render import render
-from gradchain.sim.emulator.compiler import find_compiler
+from gradchain.sim.compiler import find_compiler
 
 COUNT = 200_000
 SMALLEST = 127 + SMALLEST_FLOAT_EXPONENT  # biased

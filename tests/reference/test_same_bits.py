@@ -12,7 +12,8 @@ from gradchain.host.settings import Settings
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, MaxPool, Network, Norm, ReLU
 from gradchain.hwgen.reference import Reference, arrays, convolution, floats, normalisation
-from gradchain.sim.reference import ReferenceDevice, check_accelerator
+from gradchain.sim.accelerators import check_accelerator
+from gradchain.sim.reference import ReferenceDevice
 
 # Its sums are too long for single precision, and its maps span several of the hash's high halves.
 _WIDE = Network(

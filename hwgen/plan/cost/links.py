@@ -1,6 +1,5 @@
 """What the link kernels cost."""
 
-from gradchain.hwgen.plan.cost.logic import logic_luts
 from gradchain.hwgen.plan.cost.memory import ram
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 
@@ -17,7 +16,3 @@ def link_rams(kernel: Kernel) -> Resources:
     if kernel.template == "link/demux" and (depth := sum(sizes["regions"])):
         return ram(depth, ports["merged"].bits - _TAG_LANE_BITS) + ram(depth, _COUNT_BITS)
     return Resources()
-
-
-def link_cost(kernel: Kernel) -> Resources:
-    return link_rams(kernel) + Resources(lut=logic_luts(kernel))
