@@ -10,7 +10,8 @@ from gradchain.host.chain import ChainDevice
 from gradchain.host.device import Device
 from gradchain.host.streams import Pending
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.commands import SUMS, TOTALS, exchange_pieces
+from gradchain.hwgen.commands import SUMS, TOTALS
+from gradchain.hwgen.exchange import exchange_pieces
 from gradchain.hwgen.manifest import Manifest
 
 _PIECES_AHEAD = 4  # reads under way, so that the port stays busy while the hosts add

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gradchain.hwgen.commands import SUMS, exchange_pieces, piece_delay, ring_share
+from gradchain.hwgen.commands import SUMS
+from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
 from gradchain.hwgen.plan.kernels.exchange import EXPORT, Load, load_of, stretches, word_bits
 from gradchain.hwgen.plan.kernels.wiring import Netlist
 from gradchain.hwgen.plan.request import Request
