@@ -1,15 +1,14 @@
 """Compiles and links files into the cache, on every core."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.sim.compiler import Compiler
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.store import Store
-
-Progress = Callable[[int, int], None]  # parts built, and parts to build
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,11 @@ def make_products(
     compiler: Compiler,
     store: Store,
     folder: Path,
-    progress: Progress | None = None,
+    progress: CountProgress | None = None,
 ) -> None:
     """Compile in `folder`, a stage at a time on every core, and add each product to the store."""
     done, total = 0, sum(map(len, stages))
-    progress = progress or (lambda done, total: None)
+    progress = progress or no_progress
     progress(done, total)
 
     def make(product: Product) -> None:

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TypedDict, get_args
 
+from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.boards import MAX_CLOCK_MHZ, Board, load_board
 from gradchain.hwgen.errors import InputError
@@ -18,7 +19,6 @@ from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bi
 from gradchain.hwgen.plan.netlist import Resources, signed_bits, signed_type
 
 MAX_BOARDS = 1024
-NETWORK_GBPS = 100  # between the hosts of replicas, by default
 _DEEP_STAGES = 40
 # Counts, labels and table entries travel as 16-bit fields.
 MAX_FIELD = 2**16 - 1
@@ -107,9 +107,9 @@ class PlanOptions(TypedDict, total=False):
 def make_request(
     network: Network,
     *,
-    board: str | Path = "vc709",
+    board: str | Path = defaults.BOARD,
     boards: int = 1,
-    precision: Precision = "int8",
+    precision: Precision = defaults.PRECISION,
     batch_size: int | None = None,
     lag: int | None = None,
     dense_lag: int | None = None,
@@ -122,7 +122,7 @@ def make_request(
     link: Link | None = None,
     platform: str | None = None,
     replicas: int = 1,
-    network_gbps: float = NETWORK_GBPS,
+    network_gbps: float = defaults.NETWORK_GBPS,
 ) -> Request:
     card = load_board(board)
     for key, choices, choice in (("target", get_args(Target), target), ("link", get_args(Link), link)):
@@ -134,7 +134,7 @@ def make_request(
         raise InputError(f"The precision is {precision!r}. Choose int8 or int16.")
     boards = _count("The number of boards", boards, 1, MAX_BOARDS)
     if batch_size is None:
-        batch_size = forward_batch_size(network) if network.forward_only else 32
+        batch_size = forward_batch_size(network) if network.forward_only else defaults.BATCH_SIZE
     batch_size = _count("The batch size", batch_size, 1, MAX_FIELD)
     lag, dense_lag = resolve_lags(batch_size, lag, dense_lag)
     lag = _count("The lag", lag, 0, batch_size)

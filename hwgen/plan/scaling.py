@@ -1,6 +1,6 @@
 """How the predicted rate changes with the length of the chain and the rate of its links."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gradchain.hwgen.manifest import Record
@@ -8,6 +8,7 @@ from gradchain.hwgen.plan.planner import dram_gib, find_plan
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import describe_limit
+from gradchain.hwgen.progress import CountProgress
 
 _FACTORS = (0.25, 0.5, 1, 2, 4)
 
@@ -29,7 +30,7 @@ def _held_back(plan: Plan) -> bool:
 
 def sweep_around(
     request: Request,
-    progress: Callable[[int, int], None] | None = None,
+    progress: CountProgress | None = None,
     lengths: Sequence[float] = _FACTORS,
     rates: Sequence[float] = _FACTORS,
 ) -> list[SweepPoint]:

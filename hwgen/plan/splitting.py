@@ -1,6 +1,5 @@
 """For a number of boards: one long chain, or replicas of a shorter one?"""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
@@ -8,6 +7,7 @@ from gradchain.hwgen.manifest import Record
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, replicated
 from gradchain.hwgen.plan.summary import describe_limit
+from gradchain.hwgen.progress import CountProgress
 
 _COUNTS = sorted({factor << power for factor in (1, 3) for power in range(11)})
 _IDLE_DSPS = 0.8  # of their time: beyond that, a longer chain cannot even keep its stream fed
@@ -34,9 +34,7 @@ def _useful_boards(request: Request) -> int:
     return int(dsps / _IDLE_DSPS / request.budget.dsp) + 1
 
 
-def split_boards(
-    alone: Request, network_gbps: float, progress: Callable[[int, int], None] | None = None
-) -> list[Split]:
+def split_boards(alone: Request, network_gbps: float, progress: CountProgress | None = None) -> list[Split]:
     """Shares out the request's boards. Ever more replicas are tried, until the rate falls."""
     if alone.whole:
         raise InputError("A split chooses the number of replicas itself. Leave that option out.")

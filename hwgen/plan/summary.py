@@ -65,7 +65,7 @@ def _shorter_chain(plan: Plan) -> tuple[str, tuple[str, ...]]:
     faster = short.images_per_second > 1.005 * plan.images_per_second
     return f". Fewer boards would be {'faster' if faster else 'as fast'}", (
         f"The work is spread over {used} boards. With --boards {boards} the predicted rate is "
-        f"{short.images_per_second:,.0f} images/s.",
+        f"{short.images_per_second:,.0f} samples/s.",
     )
 
 

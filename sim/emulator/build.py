@@ -9,11 +9,12 @@ from pathlib import Path
 
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.compiler import Compiler, find_compiler
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.bundles import Bundle, SharedKernel, bundled, calling, shared_kernel, signature
 from gradchain.sim.emulator.sources import HERE, INCLUDE_FOLDER, PORT_TABLE, Sources, write_texts
-from gradchain.sim.products import Product, Progress, make_products
+from gradchain.sim.products import Product, make_products
 from gradchain.sim.store import Store, content_key
 
 HEADERS = HERE / "include"
@@ -45,7 +46,7 @@ class Built:
 
 
 def build(
-    design: Path, manifest: Manifest, *, exact: bool = False, progress: Progress | None = None
+    design: Path, manifest: Manifest, *, exact: bool = False, progress: CountProgress | None = None
 ) -> Built:
     compiler, store = find_compiler(), Store()
     sources = Sources(design, manifest, exact=exact)
@@ -79,7 +80,7 @@ class _DesignBuild:
             self._object(PORT_TABLE, wiring_flags),
         ]
 
-    def finish(self, progress: Progress | None) -> Built:
+    def finish(self, progress: CountProgress | None) -> Built:
         store, driver = self._store, driver_product(self._compiler)
         # The top levels' names cover the shared kernels.
         library = content_key(*(item.name for item in self._objects)) + ".so"
@@ -95,7 +96,9 @@ class _DesignBuild:
             self._make([[driver, *objects], [linked]], bundles, progress)
         return Built(store.folder / driver.name, store.folder / library)
 
-    def _make(self, stages: list[list[Product]], bundles: list[Bundle], progress: Progress | None) -> None:
+    def _make(
+        self, stages: list[list[Product]], bundles: list[Bundle], progress: CountProgress | None
+    ) -> None:
         store = self._store
         missing = [[product for product in stage if not store.has(product.name)] for stage in stages]
         if not any(missing):

@@ -12,9 +12,9 @@ import pyopencl as cl
 from gradchain.host.opencl import HostStreams
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.build import Built, build
-from gradchain.sim.products import Progress
 
 
 class Observer(Protocol):
@@ -26,7 +26,7 @@ class Observer(Protocol):
 
 
 def open_emulator(
-    design: Path, manifest: Manifest, *, exact: bool = False, progress: Progress | None = None
+    design: Path, manifest: Manifest, *, exact: bool = False, progress: CountProgress | None = None
 ) -> HostStreams:
     """Build the design's C++ as it is on disk, start its boards, and return the first one's ports.
 

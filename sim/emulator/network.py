@@ -13,9 +13,9 @@ from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Manifest, Wire
 from gradchain.hwgen.plan.links.protocol import FRAMINGS, timeout_cycles, wire_number
+from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.emulator.build import build
 from gradchain.sim.emulator.loading import CableSettings, Emulation, thread_count
-from gradchain.sim.products import Progress
 
 # An idle sender is given steps at each tick, so that it can time out.
 _TICK_MS = 5
@@ -30,7 +30,13 @@ class EmulatedBoards:
     """Implements `Boards`. Every rank of the job must make its own at once."""
 
     def __init__(
-        self, design: Path, manifest: Manifest, share: Share, *, exact: bool, progress: Progress | None = None
+        self,
+        design: Path,
+        manifest: Manifest,
+        share: Share,
+        *,
+        exact: bool,
+        progress: CountProgress | None = None,
     ) -> None:
         self._manifest, division = manifest, share.division
         self.timeout = timeout_seconds()

@@ -17,16 +17,16 @@ from gradchain.host.streams import Beats
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.intel.layout import board_numbers, ends_on, wire_ends
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.seal import digest
 from gradchain.sim.intel.runtime import environment
-from gradchain.sim.products import Progress
 
 _LOG = "output.txt"
 _LOG_TAIL = 3000  # characters of it that an error shows
 
 
 def open_intel_emulator(
-    design: Path, manifest: Manifest, *, progress: Progress | None = None
+    design: Path, manifest: Manifest, *, progress: CountProgress | None = None
 ) -> "RelayedStreams":
     """Build the design's OpenCL C as it is on disk, and start it. `progress(done, total)` counts boards."""
     _check_sources(design, manifest)

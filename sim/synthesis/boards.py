@@ -1,11 +1,12 @@
 """Synthesises each distinct kernel once, and totals them for each board."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from gradchain.hwgen.lower import library
 from gradchain.hwgen.manifest import Kernel, Record
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.rtl import DesignRtl
 from gradchain.hwgen.rtl.buses import Bus
 from gradchain.sim.synthesis.yosys import Job, Usage, Yosys
@@ -29,9 +30,7 @@ class Synthesis(Record):
     boards: tuple[BoardSynthesis, ...]
 
 
-def synthesise(
-    rtl: DesignRtl, boards: Sequence[int], jobs: int, progress: Callable[[int, int], None]
-) -> Synthesis:
+def synthesise(rtl: DesignRtl, boards: Sequence[int], jobs: int, progress: CountProgress) -> Synthesis:
     """`progress` gets the kernels that are done, and their number."""
     parts = {(board, name): part for board in boards for name, part in _parts(rtl, board)}
     counted: dict[int, list[KernelSynthesis]] = {board: [] for board in boards}
@@ -54,7 +53,7 @@ def _parts(rtl: DesignRtl, board: int) -> Iterator[tuple[str, Kernel | Bus]]:
 
 
 def _count(
-    rtl: DesignRtl, parts: Collection[Kernel | Bus], jobs: int, progress: Callable[[int, int], None]
+    rtl: DesignRtl, parts: Collection[Kernel | Bus], jobs: int, progress: CountProgress
 ) -> list[Usage]:
     yosys, pool = Yosys(rtl.manifest.dsp_type), ThreadPoolExecutor(jobs)
     started: dict[str, Future[Usage]] = {}

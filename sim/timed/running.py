@@ -8,6 +8,7 @@ from pathlib import Path
 from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.progress import no_progress
 from gradchain.hwgen.rtl.kernels import INCLUDE_FOLDER, distinct_kernels
 from gradchain.sim.kinds import COLLECT, DISPATCH, MEMORIES
 from gradchain.sim.timed.activities import gated_step
@@ -44,7 +45,7 @@ def simulate(
     timeline: Timeline | None = None,
 ) -> Simulation:
     batches = _checked_batches(manifest, batches)
-    grain, progress = _checked_grain(manifest, batches, grain), progress or (lambda *_: None)
+    grain, progress = _checked_grain(manifest, batches, grain), progress or no_progress
     # The first ones only settle. With batches in flight, results may come in bunches of that many.
     timed = (batches - _FEWEST_BATCHES) // BATCHES_IN_FLIGHT * BATCHES_IN_FLIGHT or 1
     with closing(Engine()) as engine:

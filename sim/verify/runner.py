@@ -1,12 +1,13 @@
 """Builds the benches, runs them on every core, and writes what they found."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import JUNIT_FILE, WAVEFORM_FOLDER
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.rtl import open_rtl
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.verify.benches import CHAIN, Run
@@ -28,7 +29,7 @@ def run_benches(
     seed: int,
     only: Sequence[str],
     trace: bool,
-    progress: Callable[[int, int], None],
+    progress: CountProgress,
 ) -> Verification:
     every_run, rtl = make_runs(manifest, seed, only), open_rtl(design, manifest)
     runs = [run for run in every_run if run.benches]

@@ -4,12 +4,13 @@ from pathlib import Path
 
 from gradchain import hwgen
 from gradchain.hwgen.plan.links.protocol import COMMAND_PORT, REPORT_PORT
+from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator.build import COMMON_FLAGS, Built, driver_product
 from gradchain.sim.emulator.sources import HERE as EMULATOR
-from gradchain.sim.products import Product, Progress, make_products
+from gradchain.sim.products import Product, make_products
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import VERILATOR, Tool, ensure_tool
 
@@ -24,9 +25,9 @@ _VERILATE = (
 _RUNTIME_FILES = ("verilated.cpp", "verilated_threads.cpp")
 
 
-def build(rtl: DesignRtl, progress: Progress | None = None) -> Built:
+def build(rtl: DesignRtl, progress: CountProgress | None = None) -> Built:
     """Uses the emulator's compiler, since the library must share Python's C++ runtime."""
-    progress = progress or (lambda done, total: None)
+    progress = progress or no_progress
     verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store()
     tools = content_key(compiler.identity, verilator.version, _recipe())
     key = content_key(tools, rtl.manifest.model_dump_json(), *(kernel.key for kernel in rtl.distinct))

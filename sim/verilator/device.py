@@ -7,9 +7,9 @@ from gradchain.host.chain import ChainDevice
 from gradchain.host.run import Arrival
 from gradchain.hwgen.batch import BatchResult, Header, Integers
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.rtl import open_rtl
 from gradchain.sim.emulator.loading import open_built
-from gradchain.sim.products import Progress
 from gradchain.sim.verilator.build import build
 from gradchain.sim.verilator.session import Session
 from gradchain.sim.verilator.wires import Wires
@@ -29,7 +29,7 @@ class VerilatorDevice(ChainDevice):
         wires: Wires | None = None,
         *,
         timeout_cycles: int | None = None,
-        progress: Progress | None = None,
+        progress: CountProgress | None = None,
     ) -> None:
         wires = wires or Wires()
         self._headers: deque[Header] = deque()

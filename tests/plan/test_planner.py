@@ -124,7 +124,7 @@ def test_a_plan_says_when_fewer_boards_would_be_faster():
     assert all(board.dsp for board in three.boards)
     assert three.images_per_second < one.images_per_second
     assert three.limit.endswith("Fewer boards would be faster") and not one.notes
-    assert f"With --boards 1 the predicted rate is {one.images_per_second:,.0f} images/s" in three.notes[0]
+    assert f"With --boards 1 the predicted rate is {one.images_per_second:,.0f} samples/s" in three.notes[0]
     assert "Fewer" not in gradchain.plan("lenet5", boards=2, max_dsp=200).limit
 
 
