@@ -6,3 +6,8 @@ from collections.abc import Sequence
 def first_few(items: Sequence[str], most: int) -> str:
     rest = len(items) - most
     return ", ".join(items[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def layer_title(name: str, kind: str) -> str:
+    """A Sequential only numbers its layers, and a number alone does not say what is meant."""
+    return f"{kind} {name}" if name.replace(".", "").isdecimal() else name

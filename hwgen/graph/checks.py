@@ -102,16 +102,16 @@ def check_layer(layer: object) -> None:
 
 def _check_inputs(layer: AnyLayer) -> None:
     if not isinstance(layer.inputs, tuple) or not all(isinstance(name, str) for name in layer.inputs):
-        raise InputError(f"{layer.name}: inputs is {layer.inputs!r}. Give a tuple of layers' names.")
+        raise InputError(f"{layer.title}: inputs is {layer.inputs!r}. Give a tuple of layers' names.")
     if (len(layer.inputs) > 1) != isinstance(layer, Join):
         wanted = "two or more" if isinstance(layer, Join) else "one, or join them with Add or Concat"
-        raise InputError(f"{layer.name}: it has {len(layer.inputs)} inputs. Name {wanted}.")
+        raise InputError(f"{layer.title}: it has {len(layer.inputs)} inputs. Name {wanted}.")
 
 
 def _check_switches(layer: AnyLayer) -> None:
     for argument in ("bias", "ceil_mode", "count_include_pad", "affine", "fixed"):
         if not isinstance(value := getattr(layer, argument, False), bool):
-            raise InputError(f"{layer.name}: {argument} is {value!r}. Give True or False.")
+            raise InputError(f"{layer.title}: {argument} is {value!r}. Give True or False.")
     frozen = getattr(layer, "frozen", ())
     if not isinstance(frozen, tuple) or not all(part in ("weight", "bias") for part in frozen):
         raise InputError(f'{layer.name}: frozen is {frozen!r}. Give a tuple of "weight" and "bias".')
@@ -123,7 +123,7 @@ def _check_ranges(layer: AnyLayer) -> None:
     for argument, (low, high) in _RANGES.get(type(layer), {}).items():
         value = getattr(layer, argument)
         if not (isinstance(value, int | float) and low <= value <= high):
-            raise InputError(f"{layer.name}: {argument} is {value!r}. Give {low:g} to {high:g}.")
+            raise InputError(f"{layer.title}: {argument} is {value!r}. Give {low:g} to {high:g}.")
 
 
 def _check_sizes(layer: AnyLayer) -> None:
@@ -135,35 +135,35 @@ def _check_sizes(layer: AnyLayer) -> None:
         sizes = value if isinstance(value, tuple) and len(value) in lengths else (value,)
         if not all(type(size) is int for size in sizes):
             tuples = "".join(f", or a tuple of {length}" for length in lengths)
-            raise InputError(f"{layer.name}: {argument} is {value!r}. Give an int{tuples}.")
+            raise InputError(f"{layer.title}: {argument} is {value!r}. Give an int{tuples}.")
         if argument in ("size", "groups", "dilation") and min(sizes) < 1:
-            raise InputError(f"{layer.name}: {argument} is {value!r}. Give 1 or more.")
+            raise InputError(f"{layer.title}: {argument} is {value!r}. Give 1 or more.")
 
 
 def check_window(layer: AnyLayer, shape: Shape, window: Window) -> None:
     if isinstance(layer, Conv | Dense) and layer.channels < 1:
-        raise InputError(f"{layer.name}: it has {layer.channels} output channels. Give it one or more.")
+        raise InputError(f"{layer.title}: it has {layer.channels} output channels. Give it one or more.")
     if isinstance(layer, Conv) and math.gcd(shape.channels, layer.channels) % layer.groups:
         raise InputError(
-            f"{layer.name}: {shape.channels} inputs and {layer.channels} outputs do not make "
+            f"{layer.title}: {shape.channels} inputs and {layer.channels} outputs do not make "
             f"{layer.groups} equal groups. Use a number of groups that divides both."
         )
     for axis in window:
         if min(axis.kernel, axis.stride) < 1 or min(axis.before, axis.after) < 0:
             raise InputError(
-                f"{layer.name}: kernel {axis.kernel}, stride {axis.stride} and padding "
+                f"{layer.title}: kernel {axis.kernel}, stride {axis.stride} and padding "
                 f"({axis.before}, {axis.after}) make no window. Use a kernel and a stride of 1 or more "
                 "and padding of 0 or more."
             )
         if axis.outputs < 1:
             raise InputError(
-                f"{layer.name}: a kernel of {axis.extent} does not fit its {shape} input. "
+                f"{layer.title}: a kernel of {axis.extent} does not fit its {shape} input. "
                 "Use a smaller kernel, more padding or a larger input."
             )
         padding = max(axis.before, axis.after)
         if isinstance(layer, Pool) and padding >= axis.kernel:
             raise InputError(
-                f"{layer.name}: padding of {padding} leaves a window of {axis.kernel} with nothing to pool. "
+                f"{layer.title}: padding of {padding} leaves a window of {axis.kernel} with nothing to pool. "
                 "Use less padding than the kernel's size."
             )
 
@@ -172,16 +172,16 @@ def check_sources(layer: AnyLayer, shapes: Sequence[Shape], flat: Sequence[bool]
     """A flat input keeps the shape of the map that it came from."""
     is_map = shapes[0].pixels > 1
     if isinstance(layer, Dense) and is_map and not flat[0]:
-        raise InputError(f"{layer.name}: its input is a {shapes[0]} map. Flatten it first.")
+        raise InputError(f"{layer.title}: its input is a {shapes[0]} map. Flatten it first.")
     if flat[0] and (
         isinstance(layer, Conv | Pool) or (is_map and isinstance(layer, Norm | LocalResponseNorm))
     ):
-        raise InputError(f"{layer.name}: its input is already flat. Move it before the flatten.")
+        raise InputError(f"{layer.title}: its input is already flat. Move it before the flatten.")
     listed = " and ".join(
         f"{shape}{' flattened' * is_flat}" for shape, is_flat in zip(shapes, flat, strict=True)
     )
     mixed = is_map and len(set(flat)) > 1
     if isinstance(layer, Add) and (mixed or len(set(shapes)) > 1):
-        raise InputError(f"{layer.name}: it adds {listed}. Give it inputs of one shape.")
+        raise InputError(f"{layer.title}: it adds {listed}. Give it inputs of one shape.")
     if isinstance(layer, Concat) and (mixed or len({shape[1:] for shape in shapes}) > 1):
-        raise InputError(f"{layer.name}: it joins {listed}. Give it inputs of one height and width.")
+        raise InputError(f"{layer.title}: it joins {listed}. Give it inputs of one height and width.")

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from gradchain.hwgen.graph.window import AdaptiveAxis, Axis, Shape, Window
+from gradchain.hwgen.wording import layer_title
 
 Pair = int | tuple[int, int]
 # One number, (rows, columns), or (top, bottom, left, right).
@@ -40,6 +41,11 @@ class _Layer:
     name: str
     # The earlier layers whose outputs it reads. By default, the one just before it.
     inputs: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def title(self) -> str:
+        """For messages and tables."""
+        return layer_title(self.name, type(self).__name__)
 
     def window(self, shape: Shape) -> Window:
         return _window(shape, 1, 1, 0)

@@ -71,7 +71,7 @@ class Network:
         for layer, names in self._inputs():
             if unknown := [name for name in names if name not in shapes]:
                 raise InputError(
-                    f"{layer.name}: it reads {unknown[0]!r}, but no layer before it has that name. "
+                    f"{layer.title}: it reads {unknown[0]!r}, but no layer before it has that name. "
                     "Correct the name, or move that layer earlier."
                 )
             given = [shapes[name] for name in names]
@@ -94,7 +94,7 @@ class Network:
             own, shape = readers[layer.name], known[names[0]].shape
             if (branches := max(len(own), len(names))) > checks.MAX_BRANCHES:
                 raise InputError(
-                    f"{layer.name}: {branches} branches meet or part here, and the limit is "
+                    f"{layer.title}: {branches} branches meet or part here, and the limit is "
                     f"{checks.MAX_BRANCHES}. Join them in two steps."
                 )
             following = layers[own[0].name] if len(own) == 1 else None
@@ -187,7 +187,7 @@ def output_shape(layer: AnyLayer, inputs: list[Shape]) -> Shape:
     elif isinstance(layer, Concat):
         channels = sum(shape.channels for shape in inputs)
     shape = Shape(channels, window.rows.outputs, window.columns.outputs)
-    checks.check_size(f"{layer.name}: its output", shape)
+    checks.check_size(f"{layer.title}: its output", shape)
     return shape
 
 

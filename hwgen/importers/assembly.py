@@ -1,7 +1,7 @@
 """Makes a network of the steps that a model's output depends on, or says all that is wrong with them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
 
@@ -12,27 +12,35 @@ from gradchain.hwgen.graph import SAMPLE, Dense, Flatten, Layer, Network
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, StateLayout, notify
 from gradchain.hwgen.importers.values import Step, Value, Weight, shown
+from gradchain.hwgen.wording import layer_title
 
 # Where, and what is wrong there with its remedy.
 Problem = tuple[str, str]
+_NO_KINDS: Mapping[str, str] = {}
 
 
 def assemble(
-    name: str, sample: Value, output: Value, task: Task, problems: Sequence[Problem] = ()
+    name: str,
+    sample: Value,
+    output: Value,
+    task: Task,
+    problems: Sequence[Problem] = (),
+    kinds: Mapping[str, str] = _NO_KINDS,
 ) -> Imported:
+    """`kinds` says, by name, what the model calls each kind of layer."""
     steps = _live(output.step)
     found = [*problems, *((step.name, step.problem) for step in steps if step.problem), *_shared(steps)]
     if any(output.padding) or (not found and output.shape[:1] != (output.held.size,)):
         found.append(("its output", f"it is {shown(output.shape)}. End with one value for each class."))
     if output.softmax and task.loss == "mse":
         found.append((output.softmax, "the squared error takes the outputs as they are. Remove the softmax."))
-    refuse(name, found)
+    refuse(name, found, kinds)
     steps = [step for step in steps if step.layer]
     names = layer_names(output.step)
     network = Network(name, sample.held, _layers(steps, names), *task)
     weights = {f"{names[step]}.{part}": weight for step in steps for part, weight in step.weights.items()}
     refuse(name, _unfit(network, weights))
-    for line in _grouped((names[step], step.notice) for step in steps if step.notice):
+    for line in _grouped(((names[step], step.notice) for step in steps if step.notice), kinds):
         notify(line)
     return Imported(
         network,
@@ -41,15 +49,15 @@ def assemble(
     )
 
 
-def refuse(name: str, problems: Iterable[Problem]) -> None:
-    if lines := _grouped(problems):
+def refuse(name: str, problems: Iterable[Problem], kinds: Mapping[str, str] = _NO_KINDS) -> None:
+    if lines := _grouped(problems, kinds):
         raise InputError("\n  ".join([f"{name} cannot be imported:", *lines]))
 
 
-def _grouped(remarks: Iterable[Problem]) -> list[str]:
+def _grouped(remarks: Iterable[Problem], kinds: Mapping[str, str]) -> list[str]:
     places: dict[str, dict[str, None]] = defaultdict(dict)
     for place, text in remarks:
-        places[text][place] = None
+        places[text][layer_title(place, kinds.get(place, "Layer"))] = None
     return [f"{', '.join(names)}: {text}" for text, names in places.items()]
 
 

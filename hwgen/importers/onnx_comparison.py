@@ -48,7 +48,7 @@ def compare(path: Path, reader: Reader, output: str, imported: Imported) -> str 
             return None
         if not comparison.is_close(actual, theirs, _LEAST_PEAK):
             raise InputError(
-                f"{node.name}: {path} does not compute what the layer imported from it does. "
+                f"{node.layer.title}: {path} does not compute what the layer imported from it does. "
                 "Give the PyTorch module itself, and please report this."
             )
         return torch.tensor(_levelled(theirs)).view(actual.shape)

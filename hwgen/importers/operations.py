@@ -295,7 +295,7 @@ def _apply(layer: AnyLayer, inputs: Sequence[Value], weights: dict[str, Weight] 
         checks.check_sources(layer, shapes, [isinstance(layer, graph.Dense)] * len(inputs))
         held = output_shape(layer, shapes)
     except InputError as error:
-        raise Unsupported(str(error).removeprefix(f"{layer.name}: ")) from None
+        raise Unsupported(str(error).removeprefix(f"{layer.title}: ")) from None
     return Value(Step(layer.name, tuple(x.step for x in inputs), layer, weights or {}), tuple(held), held)
 
 

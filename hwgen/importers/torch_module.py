@@ -17,13 +17,15 @@ from gradchain.hwgen.importers.assembly import Problem, assemble, refuse
 from gradchain.hwgen.importers.model import Imported, StateLayout, notify
 from gradchain.hwgen.importers.torch_tracer import Steady, Tracer, tensors_in
 from gradchain.hwgen.importers.values import Value, shown
+from gradchain.hwgen.wording import layer_title
 
 _BATCH = 2  # with one, squeezing away the batch would go unseen
 
 
 def import_module(module: nn.Module, shape: tuple[int, ...], task: Task) -> Imported:
     name, samples = type(module).__name__, comparison.random_samples(_BATCH, shape)
-    refuse(name, _opaque_parts(module))
+    kinds = {path: type(inner).__name__ for path, inner in module.named_modules()}
+    refuse(name, _opaque_parts(module), kinds)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(0)  # for the weights of lazy modules
         working = _copy(module)
@@ -36,7 +38,7 @@ def import_module(module: nn.Module, shape: tuple[int, ...], task: Task) -> Impo
         tracer = Tracer(working, images)
         trained = _forward(working, images, tracer)
         problems = [*_backward_hooks(module), *_shared_memory(module), *tracer.problems]
-        imported = assemble(name, tracer.sample, _output(tracer, trained), task, problems)
+        imported = assemble(name, tracer.sample, _output(tracer, trained), task, problems, kinds)
         if _random_states() != before:
             raise InputError(f"{name} draws random numbers as it runs. Leave all chance to Dropout.")
     logits = comparison.twin_logits(imported, samples)
@@ -65,7 +67,8 @@ def _evaluate(module: nn.Module, images: Tensor) -> list[Tensor]:
 def _notify_of_idle_dropouts(module: nn.Module) -> None:
     dropouts = {path: inner for path, inner in module.named_modules() if isinstance(inner, nn.Dropout)}
     if idle := [path for path, inner in dropouts.items() if inner.p and not inner.training]:
-        notify(f"{', '.join(idle)}: in eval mode, so nothing is dropped. To train with it, call train().")
+        titles = ", ".join(layer_title(path, "Dropout") for path in idle)
+        notify(f"{titles}: in eval mode, so nothing is dropped. To train with it, call train().")
 
 
 def _is_count(key: str) -> bool:

@@ -223,19 +223,19 @@ def _board_limits(given: Mapping[int, int] | Sequence[str], card: Board) -> tupl
 def _check_node(request: Request, node: Node) -> None:
     if max(*node.input, *node.output, node.window.taps) > MAX_FIELD:
         raise InputError(
-            f"{node.name}: it maps {node.input} to {node.output} with {node.window.taps:,} taps, but none of "
-            f"these may pass {MAX_FIELD:,}. Use a smaller layer."
+            f"{node.layer.title}: it maps {node.input} to {node.output} with {node.window.taps:,} taps, "
+            f"but none of these may pass {MAX_FIELD:,}. Use a smaller layer."
         )
     if not node.weighted:
         return
     terms = max(node.window.taps * node.group_inputs, node.window.overlap * node.group_outputs)
     if request.sum_bits(terms) > MAX_SUM_BITS:
         raise InputError(
-            f"{node.name}: a sum of {terms:,} products needs more than {MAX_SUM_BITS} bits. "
+            f"{node.layer.title}: a sum of {terms:,} products needs more than {MAX_SUM_BITS} bits. "
             "Use int8 or a smaller layer."
         )
     if request.sum_bits(node.output.pixels * request.batch_size) > 62:
         raise InputError(
-            f"{node.name}: its gradient over {request.batch_size:,} samples needs more than 62 bits. "
+            f"{node.layer.title}: its gradient over {request.batch_size:,} samples needs more than 62 bits. "
             "Use int8 or a smaller batch."
         )

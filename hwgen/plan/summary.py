@@ -20,7 +20,8 @@ def summarise(plan: Plan) -> Summary:
     slices: list[list[str]] = [[] for _ in range(request.boards)]
     placed = placed_slices(plan)
     for piece in placed:
-        slices[piece.board].append(f"{piece.layer} {piece.work} {piece.part}".rstrip())
+        layer = request.network.by_name[piece.layer].layer
+        slices[piece.board].append(f"{layer.title} {piece.work} {piece.part}".rstrip())
     advice, shorter = _shorter_chain(plan)
     return Summary(
         model=request.network.name,

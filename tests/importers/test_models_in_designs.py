@@ -53,9 +53,9 @@ def test_the_command_line_takes_a_python_file(script, tmp_path):
     options = ["--input-shape", "1,8,8", "--out", tmp_path / "design", "--json"]
     done = command("generate", f"{script}:make", *options)
     assert json.loads(done.stdout)["images_per_second"] > 0
-    assert done.stderr.splitlines() == [
+    assert [line for line in done.stderr.splitlines() if not line.startswith("Generating: ")] == [
         "chatter",
-        "gradchain: 1: in eval mode, so nothing is dropped. To train with it, call train().",
+        "gradchain: Dropout 1: in eval mode, so nothing is dropped. To train with it, call train().",
     ]
     # Another process draws the same weights, and writes the same bytes.
     again = gradchain.generate(f"{script}:make", input_shape=(1, 8, 8), out=tmp_path / "again")

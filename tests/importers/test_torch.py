@@ -333,10 +333,10 @@ def test_every_unsupported_layer_is_reported_at_once():
         import_model(module, SHAPE)
     assert str(refusal.value).splitlines() == [
         "Sequential cannot be imported:",
-        "  0: the padding mode is 'reflect'. Pad with zeros.",
-        "  1, 3: silu is not supported. Use ReLU, ReLU6 or LeakyReLU.",
-        "  2: dilation is 2. Use 1.",
-        "  4: p is 1.0. Give 0 to 0.99.",
+        "  Conv2d 0: the padding mode is 'reflect'. Pad with zeros.",
+        "  SiLU 1, SiLU 3: silu is not supported. Use ReLU, ReLU6 or LeakyReLU.",
+        "  MaxPool2d 2: dilation is 2. Use 1.",
+        "  Dropout 4: p is 1.0. Give 0 to 0.99.",
     ]
 
 
