@@ -14,7 +14,7 @@ from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Content
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.cost.totals import kernel_cost
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.scaling import sweep_around

@@ -8,7 +8,7 @@ from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import Circuit
 from gradchain.hwgen.plan.kernels.gradients import train_bias
 from gradchain.hwgen.plan.kernels.losses import loss
-from gradchain.hwgen.plan.kernels.movers import merge_channels, merge_inputs, regroup
+from gradchain.hwgen.plan.kernels.regrouping import merge_channels, merge_inputs, regroup
 from gradchain.hwgen.plan.kernels.slices import Slice, backward_slice, forward_slice
 from gradchain.hwgen.plan.kernels.unweighted import backward_layer
 from gradchain.hwgen.plan.netlist import Stream

@@ -9,7 +9,7 @@ from gradchain.hwgen.graph import Concat, Node
 from gradchain.hwgen.manifest import Content, Endpoint
 from gradchain.hwgen.numbers import JOIN_BITS
 from gradchain.hwgen.plan.circuit import Circuit, signal
-from gradchain.hwgen.plan.kernels.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.plan.netlist import Stream

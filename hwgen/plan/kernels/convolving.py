@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError, signal
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.stores import memory_word, weight_banks
 from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
 from gradchain.hwgen.plan.kernels.tiles import Tile, convolution_tile, depthwise_tile

@@ -6,8 +6,8 @@ from gradchain.hwgen.manifest import Content, Endpoint, Span, Tiling
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like, signal
 from gradchain.hwgen.plan.kernels.convolving import fold_of
-from gradchain.hwgen.plan.kernels.learning import update
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.parameters import update
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type

@@ -13,7 +13,7 @@ from gradchain.hwgen.numbers import (
     error_slope,
 )
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.netlist import Stream, signed_type
 from gradchain.hwgen.plan.stages import Pace

@@ -8,8 +8,8 @@ from gradchain.hwgen.graph import Norm
 from gradchain.hwgen.manifest import Endpoint, LaneType, Role, Span
 from gradchain.hwgen.numbers import BIAS_BITS, affine_bits, largest, scale_gradient_bits
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.kernels.learning import preload, update
-from gradchain.hwgen.plan.kernels.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.parameters import preload, update
+from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash, stashed_samples
 from gradchain.hwgen.plan.kernels.stores import hold, place_for

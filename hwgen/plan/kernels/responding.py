@@ -4,7 +4,7 @@ from gradchain.hwgen.graph import LocalResponseNorm, Node
 from gradchain.hwgen.manifest import Endpoint, Role
 from gradchain.hwgen.numbers import EXP_BITS, response_numbers
 from gradchain.hwgen.plan.circuit import Circuit, like
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.streams import sum_type

@@ -9,9 +9,9 @@ from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError
 from gradchain.hwgen.plan.kernels.branching import join_errors, join_outputs, split_errors
 from gradchain.hwgen.plan.kernels.convolving import Convolution, convolve, meeting
 from gradchain.hwgen.plan.kernels.gradients import train_weights, weight_part
-from gradchain.hwgen.plan.kernels.learning import preload
-from gradchain.hwgen.plan.kernels.movers import regroup
 from gradchain.hwgen.plan.kernels.normalising import NormSlice
+from gradchain.hwgen.plan.kernels.parameters import preload
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.responding import local_response
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stores import hold, place_for

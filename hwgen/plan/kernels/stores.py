@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradchain.hwgen.manifest import Dram, Endpoint
 from gradchain.hwgen.plan.circuit import DEPTH, MAX_LINK_BITS, Circuit, signal
-from gradchain.hwgen.plan.kernels.movers import deepen, regroup
+from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
 from gradchain.hwgen.plan.kernels.streams import amended, private
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
 from gradchain.hwgen.plan.storage import Place

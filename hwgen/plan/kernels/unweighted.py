@@ -10,7 +10,7 @@ from gradchain.hwgen.numbers import (
     leak,
 )
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
-from gradchain.hwgen.plan.kernels.movers import regroup
+from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.streams import amended, sum_type
