@@ -10,7 +10,6 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import print_table as print_table
 from networks import awkward
 
 import gradchain
