@@ -7,9 +7,10 @@ the fewest that could hold its cells. Intel's board files assume such a ratio.
 import argparse
 import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
-from common import print_table
+from common import Cells, print_table
 from kinds import ASSORTED, synthesised
 from samples import Sample, planned_kernels
 
@@ -37,12 +38,16 @@ def alms(module: Module, parameters: dict[str, int], folder: Path) -> int:
     return math.ceil(max(logic, cells["MISTRAL_FF"] / FLIP_FLOPS))
 
 
-def row(samples: list[Sample], kind: str) -> list:
-    own = [sample for sample in samples if sample.kind == kind]
-    sample = own[len(own) // 2]
-    lowered = sample.lowered()
-    luts, count = synthesised(*lowered, sample.request.board.dsp_type).lut, alms(*lowered, sample.folder)
-    return [f"`{kind}`", luts, count, f"{luts / count:.2f}"]
+def rows(samples: list[Sample], kinds: list[str]) -> Iterator[Cells]:
+    all_luts = all_alms = 0
+    for kind in kinds:
+        own = [sample for sample in samples if sample.kind == kind]
+        sample = own[len(own) // 2]
+        lowered = sample.lowered()
+        luts, count = synthesised(*lowered, sample.request.board.dsp_type).lut, alms(*lowered, sample.folder)
+        all_luts, all_alms = all_luts + luts, all_alms + count
+        yield f"`{kind}`", luts, count, f"{luts / count:.2f}"
+    yield "Together", all_luts, all_alms, f"{all_luts / all_alms:.2f}"
 
 
 def main() -> None:
@@ -51,8 +56,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS)
     options = parser.parse_args()
     samples = planned_kernels(options.work / "arria10", ASSORTED, board="arria10", max_dsp=400)
-    rows = (row(samples, kind) for kind in options.only)
-    print_table("LUTs and ALMs (synthesised)", ["Kernel", "Xilinx LUTs", "ALMs", "LUTs for each ALM"], rows)
+    headings = ["Kernel", "Xilinx LUTs", "ALMs", "LUTs for each ALM"]
+    print_table("LUTs and ALMs (synthesised)", headings, rows(samples, options.only))
 
 
 if __name__ == "__main__":

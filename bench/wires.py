@@ -18,7 +18,7 @@ from gradchain.sim import timed
 from gradchain.sim.tools import VERILATOR, ensure_tool
 from gradchain.sim.verilator.build import build
 
-WIRES = ("gbps=20", "gbps=20,loss=0.01,damage=0.01", "gbps=10", "gbps=5", "gbps=2")
+WIRES = ("gbps=20", "gbps=20,loss=0.01,damage=0.01", "gbps=10", "gbps=5")
 BATCH, STEPS = 4, 20
 TIMED = 15  # batches: a multiple of the three in flight, whose results may come in a bunch
 
@@ -62,7 +62,7 @@ def compare(design: gradchain.Design, settings: list[str]) -> None:
     print_table(f"Cycles a training batch, over the last {TIMED} (simulated)", headings, rows)
     print(
         f"\nThe {len(design.manifest.kernels)} kernels take {building:.0f} CPU seconds to build, and run "
-        f"{round(all_cycles / running, -3):,.0f} cycles a CPU second, with the host (measured)."
+        f"{round(all_cycles / running, -3):,.0f} cycles a CPU second, with the host and its start (measured)."
     )
 
 
