@@ -1,5 +1,6 @@
 """Writes a design's folder without ever losing someone's work."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gradchain.hwgen.seal import digest, is_edited
 RESULTS_FOLDER = "verification"
 JUNIT_FILE = "junit.xml"
 WAVEFORM_FOLDER = "waveforms"
+_STAGING_FOLDER = ".gradchain-partial"  # left behind only if a write was killed
 
 
 def replaceable_files(out: Path) -> list[Path]:
@@ -23,7 +25,8 @@ def replaceable_files(out: Path) -> list[Path]:
         earlier, present = _earlier_design(out), []
         # Each is checked as it is found, because `out` may be somebody's whole home folder.
         for path in out.rglob("*"):
-            if earlier and is_product(path.relative_to(out).as_posix()):
+            within = path.relative_to(out)
+            if within.parts[0] == _STAGING_FOLDER or (earlier and is_product(within.as_posix())):
                 continue
             if is_report(path):
                 # The design's own is about to be stale. Any other stays.
@@ -70,18 +73,25 @@ def _earlier_design(folder: Path) -> Manifest | None:
 
 
 def write_design(files: Mapping[str, str | bytes], out: Path) -> None:
+    """An earlier design stays whole until all of the new one is on the disk."""
+    stale, staging = replaceable_files(out), out / _STAGING_FOLDER
+    shutil.rmtree(staging, ignore_errors=True)
     try:
-        # The manifest is the last to go and the first to come, so an interrupted write can be replaced.
-        for path in sorted(replaceable_files(out), key=lambda path: path.name == FILE_NAME):
+        for name, content in files.items():
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        # The manifest is the last to go and the first to come, so an interrupted move can be replaced.
+        for path in sorted(stale, key=lambda path: path.name == FILE_NAME):
             path.unlink()
             for folder in path.relative_to(out).parents[:-1]:
                 if not any((out / folder).iterdir()):
                     (out / folder).rmdir()
         for name in sorted(files, key=lambda name: name != FILE_NAME):
             (out / name).parent.mkdir(parents=True, exist_ok=True)
-            content = files[name]
-            (out / name).write_bytes(content.encode() if isinstance(content, str) else content)
+            (staging / name).replace(out / name)
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename or out}: {error.strerror}. Name a folder that you can write to."
+            f"Cannot write to {out}: {error.strerror}. Name a folder that you can write to and that has room."
         ) from None
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

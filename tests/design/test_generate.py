@@ -1,4 +1,5 @@
 import os
+import resource
 import subprocess
 import sys
 
@@ -69,6 +70,26 @@ def test_an_edited_manifest_is_not_overwritten(lowered, tmp_path):
         gradchain.lower(tmp_path)
     with pytest.raises(gradchain.InputError, match=r"manifest\.json has been edited"):
         gradchain.generate(network, out=tmp_path)
+
+
+def test_a_full_disk_leaves_the_earlier_design_whole(tmp_path):
+    gradchain.generate("tiny", out=tmp_path)
+    before = contents(tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-m", "gradchain", "generate", "lenet5", "--out", tmp_path],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, f"Cannot write to {tmp_path}" in done.stderr) == (2, True)
+    assert contents(tmp_path) == before
+
+
+def test_what_a_killed_write_left_is_cleared(tmp_path):
+    (left := tmp_path / ".gradchain-partial/board0").mkdir(parents=True)
+    (left / "conv1_forward_0.cpp").write_text("// cut sho")
+    gradchain.generate("tiny", out=tmp_path)
+    assert not left.parent.exists()
 
 
 def test_a_folder_that_cannot_be_read_is_refused(tmp_path):
