@@ -91,9 +91,8 @@ class Checkpoint:
             "record": record,
             "order": json.dumps(list(self.states)),
             "keys": json.dumps(self.layout.keys),
-            "checksum": _checksum(record, tensors),
         }
-        return safetensors.numpy.save(tensors, metadata)
+        return safetensors.numpy.save(tensors, metadata | {"checksum": _checksum(metadata, tensors)})
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
@@ -106,7 +105,7 @@ class Checkpoint:
                         "Use the version that wrote it."
                     )
                 tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118  (not a dict)
-            if _checksum(metadata["record"], tensors) != metadata["checksum"]:
+            if _checksum(metadata, tensors) != metadata["checksum"]:
                 raise ValueError("its checksum is wrong")
             parts: dict[str, dict[str, Integers]] = {name: {} for name in json.loads(metadata["order"])}
             layout = StateLayout({name: tuple(keys) for name, keys in json.loads(metadata["keys"]).items()})
@@ -134,8 +133,8 @@ def _narrowest(values: Integers) -> NDArray[Any]:
     return values.astype(np.min_scalar_type(-peak - 1), order="C")
 
 
-def _checksum(record: str, tensors: Mapping[str, NDArray[Any]]) -> str:
-    checksum = zlib.crc32(record.encode())
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, NDArray[Any]]) -> str:
+    checksum = zlib.crc32("".join(metadata[key] for key in ("record", "order", "keys")).encode())
     for key, values in sorted(tensors.items()):
         checksum = zlib.crc32(f"{key} {values.dtype} {values.shape}".encode(), checksum)
         checksum = zlib.crc32(values.data, checksum)

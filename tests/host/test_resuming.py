@@ -192,6 +192,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(train, unbroken, tmp_path):
         (content[:-9], "is damaged"),
         (content[:-1] + bytes([content[-1] ^ 1]), "checksum is wrong"),
         (content.replace(rb"\"step\":18", rb"\"step\":17"), "checksum is wrong"),
+        (content.replace(rb'"order":"[\"c', rb'"order":"[\"d'), "checksum is wrong"),
         (content.replace(b'"gradchain_format":"1"', b'"gradchain_format":"2"'), "has format 2"),
         (safetensors.numpy.save({"x": np.zeros(1)}), "is not a checkpoint"),
     ]:
