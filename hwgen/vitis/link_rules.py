@@ -35,12 +35,14 @@ _FORMS = {
     "slr": ("UNIT:SLR", (2,)),
     "sp": ("ARGUMENT:BANK", (2,)),
 }
+_SETTING = re.compile(rf"^ *(sc|{'|'.join(_FORMS)}) *= *(.*?) *(?:#.*)?$", re.MULTILINE)
 
 
 def broken_link_rules(card: Board, board: BoardUnits, units: Mapping[str, Ports], text: str) -> Iterator[str]:
     """`units` has the ports that the board's sources declare."""
     settings = defaultdict(list)
-    for key, value in re.findall(rf"^({'|'.join(_FORMS)})=(.*)$", text, re.MULTILINE):
+    for key, value in re.findall(_SETTING, text):
+        key = "stream_connect" if key == "sc" else key
         form, counts = _FORMS[key]
         fields = re.split(r":(?!\d+\])", value)  # but not within HBM[1:3]
         if len(fields) in counts:

@@ -66,6 +66,14 @@ def test_a_planted_fault_is_named(file, old, new, message):
     assert message in "\n".join(broken_rules(card, board, files | {f"board0/{file}": text}))
 
 
+def test_settings_may_be_spelt_as_the_linker_allows():
+    card, board, files = project()
+    text = files[f"board0/{LINK}"].replace("stream_connect=", "sc=")
+    text = re.sub(r"(?m)^(nk|sc|sp)=(.*)", r"  \1 = \2  # mine", text)
+    assert text.count("# mine") > 10
+    assert not list(broken_rules(card, board, files | {f"board0/{LINK}": text}))
+
+
 def test_a_bank_that_is_too_small_and_too_many_ports(monkeypatch):
     card, board, files = project()
     monkeypatch.setitem(memory.MAX_PORTS, "HBM", 4)
