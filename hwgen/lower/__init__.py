@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradchain.hwgen.lower.balance import balance
-from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, make_banks
+from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, Bank, make_banks
 from gradchain.hwgen.lower.errors import Location, LoweringError
 from gradchain.hwgen.lower.hasten import hasten
 from gradchain.hwgen.lower.module import Memory, Module, Port
 from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.source import parse
-from gradchain.hwgen.lower.step import build_step
+from gradchain.hwgen.lower.step import Step, build_step
 from gradchain.hwgen.lower.timing import TICKS_PER_NS
 from gradchain.hwgen.lower.verilog import Pipeline
 from gradchain.hwgen.render import TEMPLATES
 
-__all__ = ["LUT_RAM_WORDS", "LoweringError", "Memory", "Module", "Port", "library", "lower"]
+__all__ = ["LUT_RAM_WORDS", "LoweringError", "Memory", "Module", "Port", "library", "lower", "scheduled"]
 
 
 def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:
@@ -29,13 +29,18 @@ def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:
         ) from None
 
 
-def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
-    step = build_step(parse(path, include_folders), str(path))
+def scheduled(step: Step) -> tuple[Schedule, list[Bank]]:
+    """Rewrites the step's graph for speed, and gives each of its nodes a stage."""
     balance(step.roots)
     find_register_controls(step.roots)
     hasten(step)
     banks = make_banks(step)
-    schedule = Schedule(step, banks)
+    return Schedule(step, banks), banks
+
+
+def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
+    step = build_step(parse(path, include_folders), str(path))
+    schedule, banks = scheduled(step)
     pipeline = Pipeline(step, schedule)
     return Module(
         name=step.name,

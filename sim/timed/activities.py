@@ -12,11 +12,8 @@ from pycparser import c_ast  # type: ignore[import-untyped]
 from pycparser.c_parser import ParseError  # type: ignore[import-untyped]
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.lower.balance import balance
-from gradchain.hwgen.lower.banks import make_banks
+from gradchain.hwgen.lower import scheduled
 from gradchain.hwgen.lower.errors import LoweringError
-from gradchain.hwgen.lower.registers import find_register_controls
-from gradchain.hwgen.lower.schedule import Schedule
 from gradchain.hwgen.lower.source import parse, walk
 from gradchain.hwgen.lower.step import Step, Stream, build_step
 from gradchain.sim.timed.pieces import parse_piece, parse_shared, split
@@ -53,9 +50,7 @@ def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedS
 
 
 def _stages(step: Step) -> dict[str, int]:
-    balance(step.roots)
-    find_register_controls(step.roots)
-    Schedule(step, make_banks(step))
+    scheduled(step)
     return {port.name: port.transfer.stage for port in step.streams if port.transfer and not port.is_input}
 
 
