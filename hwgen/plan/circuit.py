@@ -35,9 +35,7 @@ class Circuit:
     die: int = 0
     kernels: list[Kernel] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
-    writers: dict[str, int] = field(
-        default_factory=dict
-    )  # by signal: the number that its kernel was added as
+    writers: dict[str, int] = field(default_factory=dict)  # by signal: its kernel's place in `kernels`
 
     def add(
         self,

@@ -5,9 +5,9 @@ from collections import Counter
 from gradchain.hwgen.graph import Norm
 from gradchain.hwgen.manifest import PlacedSlice, PlacedStore, WireLoad
 from gradchain.hwgen.plan.cost.totals import kernel_cost
+from gradchain.hwgen.plan.naming import layer_of
 from gradchain.hwgen.plan.netlist import length
 from gradchain.hwgen.plan.search.period import Plan
-from gradchain.hwgen.plan.stages import identifiers
 
 _PIECE_OF_ROLE = {"forward": "forward", "backward": "backward", "gradient": "backward"}
 # By the last part of a tensor's name. Any other tensor in a store is stashed.
@@ -54,16 +54,16 @@ def placed_slices(plan: Plan) -> tuple[PlacedSlice, ...]:
 
 
 def placed_stores(plan: Plan) -> tuple[PlacedStore, ...]:
-    layers = {prefix: name for name, prefix in identifiers(plan.request.network).items()}
+    network = plan.request.network
     sizes: Counter[tuple[int, str, str, bool]] = Counter()
     for kernel in plan.netlist.kernels:
         if kernel.dram or kernel.lent:
             (words,) = kernel.outputs.values()
             holds = _STORE_OF_TENSOR.get(words.carries.tensor.rpartition(".")[2], "stash")
             count = kernel.dram.words if kernel.dram else kernel.sizes.get("words", words.depth)
-            key = kernel.board, layers[kernel.name.partition("_")[0]], holds, bool(kernel.dram)
+            key = kernel.board, layer_of(network, kernel), holds, bool(kernel.dram)
             sizes[key] += count * words.bits // 8
-    order = {name: place for place, name in enumerate(layers.values())}
+    order = {node.name: place for place, node in enumerate(network.nodes)}
     return tuple(
         PlacedStore(layer=layer, board=board, holds=holds, in_dram=in_dram, bytes=size)
         for (board, layer, holds, in_dram), size in sorted(

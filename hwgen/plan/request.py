@@ -16,10 +16,11 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network, Node
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
-from gradchain.hwgen.plan.netlist import Resources, signed_bits, signed_type
+from gradchain.hwgen.plan.netlist import Resources, ceil_div, signed_bits, signed_type
 
 MAX_BOARDS = 1024
 _DEEP_STAGES = 40
+_MAX_GRADIENT_BITS = 62
 # Counts, labels and table entries travel as 16-bit fields.
 MAX_FIELD = 2**16 - 1
 # Fuller chips seldom meet timing. These are the caps that Xilinx's FINN uses.
@@ -39,9 +40,8 @@ class Request:
     budget: Resources  # of each board
     on_chip: bool  # convolutions may not use DRAM
     board_dsp: tuple[tuple[int, int], ...] = ()  # boards that must do with fewer DSPs, and how many
-    whole: Replication | None = (
-        None  # if this is one of several replicas, with its share of the batch and lags
-    )
+    # If this is one of several replicas. The batch and lags above are then its share.
+    whole: Replication | None = None
 
     @property
     def replicas(self) -> int:
@@ -188,7 +188,7 @@ def replicated(request: Request, replicas: int, network_gbps: float) -> Request:
     whole = Replication(
         replicas=replicas, batch_size=batch, lag=lag, dense_lag=dense_lag, network_gbps=network_gbps
     )
-    share = -(-batch // replicas)
+    share = ceil_div(batch, replicas)
     return replace(
         request, batch_size=share, lag=lag // replicas, dense_lag=dense_lag // replicas, whole=whole
     )
@@ -234,8 +234,8 @@ def _check_node(request: Request, node: Node) -> None:
             f"{node.layer.title}: a sum of {terms:,} products needs more than {MAX_SUM_BITS} bits. "
             "Use int8 or a smaller layer."
         )
-    if request.sum_bits(node.output.pixels * request.batch_size) > 62:
+    if request.sum_bits(node.output.pixels * request.batch_size) > _MAX_GRADIENT_BITS:
         raise InputError(
-            f"{node.layer.title}: its gradient over {request.batch_size:,} samples needs more than 62 bits. "
-            "Use int8 or a smaller batch."
+            f"{node.layer.title}: its gradient over {request.batch_size:,} samples needs more than "
+            f"{_MAX_GRADIENT_BITS} bits. Use int8 or a smaller batch."
         )

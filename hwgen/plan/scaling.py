@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gradchain.hwgen.manifest import Record
-from gradchain.hwgen.plan.planner import dram_gib, find_plan
+from gradchain.hwgen.plan.planner import find_plan
+from gradchain.hwgen.plan.refusal import dram_gib
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import describe_limit

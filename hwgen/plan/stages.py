@@ -1,19 +1,19 @@
 """The network as stages, and the streams between them, for one trial period."""
 
 import math
-import re
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise, zip_longest
 from typing import Literal
 
-from gradchain.hwgen.graph import Dense, Fork, MaxPool, Network, Node, Norm, Pool, Shape, Simple
+from gradchain.hwgen.graph import Dense, Fork, MaxPool, Node, Norm, Pool, Shape, Simple
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, like, signal
 from gradchain.hwgen.plan.cost.totals import UPDATE_DSPS
+from gradchain.hwgen.plan.naming import identifiers
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two, signed_type
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
@@ -125,10 +125,6 @@ class Pace:
     @cached_property
     def identifiers(self) -> dict[str, str]:
         return identifiers(self.request.network)
-
-    @cached_property
-    def layers_by_identifier(self) -> dict[str, str]:
-        return {identifier: name for name, identifier in self.identifiers.items()}
 
     @cached_property
     def longest_window(self) -> int:
@@ -301,20 +297,3 @@ def _as_pixels(node: Node, source: Stream, grain: int) -> tuple[Node, Stream]:
     shape = Shape(channels, 1, size // channels)
     content = source.carries.model_copy(update={"channels": (0, channels), "positions": shape.width})
     return replace(node, input=shape, window=node.layer.window(shape)), replace(source, content=content)
-
-
-@lru_cache(maxsize=4)
-def identifiers(network: Network) -> dict[str, str]:
-    """Each layer's name as it stands in file names and generated code: harmless, and unlike any other's."""
-    names: dict[str, str] = {}
-    taken: set[str] = set()
-    for position, node in enumerate(network.nodes):
-        # With no underscore of its own, a name cannot be mistaken for another's with a role after it.
-        name = re.sub("[^a-z0-9]+", "", node.name.lower())[:32]
-        if not re.match("[a-z]", name) or re.fullmatch(r"loss|(board|link)\d.*", name):
-            name = f"layer{name}"
-        while name in taken:
-            name += f"n{position}"
-        names[node.name] = name
-        taken.add(name)
-    return names

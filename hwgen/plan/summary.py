@@ -13,6 +13,8 @@ from gradchain.hwgen.plan.search.exchange_time import describe_wait, replica_not
 from gradchain.hwgen.plan.search.period import RESOURCE_NAMES, Plan
 from gradchain.hwgen.plan.storage import Place, Storage, Store
 
+_NOTABLE_WAIT = 0.05  # of a batch
+
 
 def summarise(plan: Plan) -> Summary:
     request = plan.request
@@ -95,7 +97,7 @@ def _board(plan: Plan, cost: Resources, slices: list[str]) -> BoardSummary:
 def describe_limit(plan: Plan) -> str:
     request, (cycles, kind, where) = plan.request, plan.bound
     waiting = 1 - request.batch_size * plan.period / cycles
-    if kind == "network" or (kind == "exchange" and waiting > 0.05):
+    if kind == "network" or (kind == "exchange" and waiting > _NOTABLE_WAIT):
         return describe_wait(request, plan.netlist, where if kind == "exchange" else None, waiting)
     if "link" in (kind, plan.scarce):
         link = where if kind == "link" else "one"
@@ -104,7 +106,7 @@ def describe_limit(plan: Plan) -> str:
         return f"host: samples arrive at {request.board.host_gbps:g} Gb/s. A faster host port would lift it"
     if kind == "stash":
         return f"RAM blocks: the stash of {where} is shorter than its round trip. More boards would lift it"
-    if kind == "lag" and waiting > 0.05:
+    if kind == "lag" and waiting > _NOTABLE_WAIT:
         return (
             f"lag: {where} waits for its new weights for {waiting:.0%} of each batch. "
             "A larger batch or lag would lift it"
@@ -113,7 +115,7 @@ def describe_limit(plan: Plan) -> str:
         return "clock: a sample enters in every cycle. More boards would not lift it"
     if plan.scarce:
         return f"{RESOURCE_NAMES[plan.scarce]}: a shorter period would not fit. More boards would lift it"
-    if kind == "update" and waiting > 0.05:
+    if kind == "update" and waiting > _NOTABLE_WAIT:
         return (
             f"update: the gradient of {where} waits for its sums to leave for {waiting:.0%} of each batch. "
             "A larger batch would lift it"

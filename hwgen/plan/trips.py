@@ -11,6 +11,7 @@ from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 
 # Pipeline stages: of the kernels of one layer in one direction, and of packing and framing at one hop.
+# These are usual delays. A link's credits are sized for its longest.
 _LAYER_CYCLES = 60
 _SHIM_CYCLES = 80
 _NORM_CYCLES = 80  # of the pipelines that a normalisation's totals and coefficients pass

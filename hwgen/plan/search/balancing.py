@@ -14,6 +14,7 @@ from gradchain.hwgen.plan.storage import Place, Storage, StorageByLayer, Store
 _LEAN_TARGET = 0.8
 _SLOWER = 1.15
 _JOLTS, _GOOD_ENOUGH = 16, 0.12
+_USUAL_PASS = 14  # rows: where the descent starts
 _QUEUES = ("masters", "stash", "notes")
 
 
@@ -73,10 +74,8 @@ class Balancer(Supply):
                 break
             jolted = dict(storage)
             for _ in range(3):
-                node, field = (
-                    chance.choice(dense).node,
-                    chance.choice(("forward", "backward", "sums", "window")),
-                )
+                node = chance.choice(dense).node
+                field = chance.choice(("forward", "backward", "sums", "window"))
                 jolted[node.name] = chance.choice(
                     [*self._changes(node, jolted[node.name], field), jolted[node.name]]
                 )
@@ -116,9 +115,8 @@ class Balancer(Supply):
                 forward = field in ("forward", "notes") or not node.weighted
                 demand = layer.forward if forward else layer.backward
                 own = demand(result[name], stashed[name]).blocks
-                if own > max(room * (1 if forward else 2), self.blocks / self.sites / 8) and getattr(
-                    result[name], field
-                ) in ("local", Store()):
+                crowded = own > max(room * (1 if forward else 2), self.blocks / self.sites / 8)
+                if crowded and getattr(result[name], field) in ("local", Store()):
                     result[name] = result[name].changed(field, getattr(away, field))
         return result
 
@@ -142,11 +140,11 @@ class Balancer(Supply):
         if place == "dram" and not self._may_use_dram(node):
             return Storage()
         stores = [
-            min(self._stores(node, field, place), key=lambda store: abs(store.rows - min(rows, 14)))
+            min(self._stores(node, field, place), key=lambda store: abs(store.rows - min(rows, _USUAL_PASS)))
             for field, rows in (
                 ("forward", node.output.height),
                 ("backward", node.input.height),
-                ("sums", 14),
+                ("sums", _USUAL_PASS),
             )
         ]
         window = self.request.batch_size // 4 if place == "dram" and isinstance(node.layer, Dense) else 0

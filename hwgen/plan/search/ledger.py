@@ -23,9 +23,8 @@ _REGION_STAGES = 12
 _USE = 0.02  # any use of memory makes the packing harder
 _DRAM_TARGET = 0.75
 _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
-_SITE_BYTES = (
-    72  # of DRAM traffic in a cycle: about what the movers of a die's few slices, or two stages', carry
-)
+# Of DRAM traffic in a cycle: about what the movers of a die's few slices, or two stages', carry.
+_SITE_BYTES = 72
 _UPDATE_BYTES = 24  # moved for each weight
 # A change of passes alters every layer's round trip, so it is priced with all the stages. This many such
 # stages are affordable for each round of changes.
@@ -126,9 +125,8 @@ class Supply:
 
     def shares(self, demand: Demand) -> tuple[float, float]:
         """Of the whole chain's RAM, and of its DRAM's bandwidth."""
-        return (demand.blocks + demand.lent) / self.blocks, self._dram and max(
-            demand.dram, demand.surge
-        ) / self._dram
+        dram = max(demand.dram, demand.surge) / self._dram if self._dram else 0
+        return (demand.blocks + demand.lent) / self.blocks, dram
 
     def total_shares(self, storage: StorageByLayer) -> tuple[float, float]:
         parts = [part for pair in self.demands(storage) for part in pair]
@@ -179,7 +177,10 @@ class Ledger:
         entry, stall = self._row(layer, changed)
         others = next((self._stalls[other] for other in self._worst if other != name), 0)
         total = _Entry(
-            *(all - old + new for all, old, new in zip(self._total, self._entries[name], entry, strict=True))
+            *(
+                whole - old + new
+                for whole, old, new in zip(self._total, self._entries[name], entry, strict=True)
+            )
         )
         blocks = list(self._blocks)
         blocks[self._supply.regions[name]] += entry.blocks - self._entries[name].blocks

@@ -1,20 +1,19 @@
 """Searches for the shortest period that fits the chain, with the stores' places given."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.plan.cost.ultra import in_blocks, use_ultra
-from gradchain.hwgen.plan.kernels.assembly import Piece, assemble
-from gradchain.hwgen.plan.kernels.wiring import Netlist, wire
-from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.cost.ultra import in_blocks
+from gradchain.hwgen.plan.kernels.assembly import Piece
+from gradchain.hwgen.plan.kernels.wiring import Netlist
+from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.search.lending import lend
+from gradchain.hwgen.plan.search.building import Built, build
 from gradchain.hwgen.plan.search.placement import Loads, Placement, fill
-from gradchain.hwgen.plan.search.pricing import Pricer, paced_cost
+from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.search.timing import Bound, bounds
 from gradchain.hwgen.plan.stages import Kind, Pace
 from gradchain.hwgen.plan.storage import StorageByLayer
@@ -28,10 +27,12 @@ _SHARES = 64  # of a budget, when work is spread evenly
 _ATTEMPTS = 12
 _BUSIEST = 0.98  # of a period: tiles are as small as keeps up, so the busiest fills at least this
 # Dealt work should run out a little before the chain does. Its load is an estimate, so that takes trials.
-_LEAST_HASTE, _MOST_HASTE = 1.08, 2
+_LEAST_HASTE, _HASTE_STEP, _MOST_HASTE = 1.08, 1.12, 2
 # What links, merges and control usually take of a board in a long chain: the first attempt's guess.
 _USUAL_BLOCKS, _USUAL_LUTS = 70, 45_000
 _DEEP_LUTS, _DEEP_DIE_LUTS = 60_000, 12_000
+_LONG_CHAIN = 8  # boards
+_LOAN_WASTE = 1.02  # a FIFO that is split between boards leaves blocks partly empty
 
 RESOURCE_NAMES = {
     "dsp": "DSPs",
@@ -77,9 +78,18 @@ def _least(works: Callable[[int], bool], failing: int, working: int) -> int:
     return working
 
 
+def _first_reserves(request: Request, dies: int) -> list[Resources]:
+    """For each site. A board's links are on its first die."""
+    links = Resources(bram=_USUAL_BLOCKS, lut=_USUAL_LUTS) * (request.boards > _LONG_CHAIN)
+    if request.is_deep and request.boards > 1:
+        links = Resources(bram=_USUAL_BLOCKS, lut=_DEEP_LUTS)
+    each = Resources(lut=_DEEP_DIE_LUTS) * request.is_deep
+    return [each + links * (site % dies == 0) for site in range(request.boards * dies)]
+
+
 def _ram_share(placement: Placement, budgets: list[Resources]) -> float:
     used = Resources.total(placement.used)
-    return (used.bram + 1.02 * used.lent) / sum(budget.bram for budget in budgets)
+    return (used.bram + _LOAN_WASTE * used.lent) / sum(budget.bram for budget in budgets)
 
 
 def tightest(used: Resources, budget: Resources) -> str:
@@ -112,66 +122,26 @@ class Search:
 
         It gives up once no period is left that could pass a batch in `rival` cycles.
         """
-        request, whole = self._request, self.site_budget
-        guess = Resources(bram=_USUAL_BLOCKS, lut=_USUAL_LUTS) * (request.boards > 8)
-        each = Resources(lut=_DEEP_DIE_LUTS) * request.is_deep
-        if request.is_deep and request.boards > 1:
-            guess = Resources(bram=_USUAL_BLOCKS, lut=_DEEP_LUTS)
-        reserves = [each + guess * (site % self._dies == 0) for site in range(request.boards * self._dies)]
-        step: int | None = _step_of(fastest)
+        reserves = _first_reserves(self._request, self._dies)
+        step, last = _step_of(fastest), _step_of(min(slowest, _STEP**self._slowest))
         for attempt in range(_ATTEMPTS):
-            budgets = [whole - reserve for reserve in reserves]
-            assert step is not None
-            last = _step_of(min(slowest, _STEP**self._slowest))
-            step = self._shortest(step, last, budgets, rival, again=attempt > 0)
-            if step is None:
+            budgets = [self.site_budget - reserve for reserve in reserves]
+            found = self._shortest(step, last, budgets, rival, again=attempt > 0)
+            if found is None:
                 return None
-            pricer = self._pricer(step)
+            pricer = self._pricer(step := found)
             placement = self._spread(pricer, budgets) if spread else self._fill(pricer, budgets)
             used = placement.used + [Resources()] * (len(budgets) - len(placement.used))
-            circuit = assemble(pricer.pace, placement.pieces)
-            lend(
-                circuit,
-                pricer.pace,
-                [budget.bram - cost.bram for budget, cost in zip(budgets, used, strict=True)],
-            )
-            netlist, totals, overheads = self._settle(pricer.pace, wire(circuit, pricer.pace), used)
-            if all(total.fits(self._die) for total in totals):
-                return self._finish(step, budgets, placement, netlist, totals)
-            for site, (total, overhead) in enumerate(zip(totals, overheads, strict=True)):
+            built = build(pricer.pace, placement.pieces, used, [budget.bram for budget in budgets])
+            if built.fits(pricer.pace):
+                return self._finish(step, budgets, placement, built)
+            for site, (total, overhead) in enumerate(zip(built.totals, built.overheads, strict=True)):
                 over = (total - self._die).at_least(Resources())
-                reserves[site] = (reserves[site] + over).at_least(overhead * (1 + (attempt + 1) / 12))
+                reserves[site] = (reserves[site] + over).at_least(overhead * (1 + (attempt + 1) / _ATTEMPTS))
         return None
 
-    def _settle(
-        self, pace: Pace, netlist: Netlist, used: list[Resources]
-    ) -> tuple[Netlist, list[Resources], list[Resources]]:
-        """The netlist with its UltraRAM chosen, each site's total, and what of that no piece had priced."""
-        by_site: dict[int, list[Kernel]] = defaultdict(list)
-        for kernel in netlist.kernels:
-            by_site[kernel.board * self._dies + kernel.die].append(kernel)
-        totals, overheads, settled = [], [], dict[str, Kernel]()
-        for site, priced in enumerate(used):
-            costs = [paced_cost(pace, kernel) for kernel in by_site[site]]
-            total = Resources.total(costs)
-            lent = sum(cost.bram for cost, kernel in zip(costs, by_site[site], strict=True) if kernel.lent)
-            overheads.append(replace(total - priced - Resources(bram=lent), lent=0))
-            kernels = use_ultra(by_site[site], total, self._die)
-            if kernels is not by_site[site]:
-                total = Resources.total(paced_cost(pace, kernel) for kernel in kernels)
-            totals.append(total)
-            settled |= {kernel.name: kernel for kernel in kernels}
-        return replace(netlist, kernels=tuple(settled[k.name] for k in netlist.kernels)), totals, overheads
-
-    def _finish(
-        self,
-        step: int,
-        budgets: list[Resources],
-        placement: Placement,
-        netlist: Netlist,
-        totals: list[Resources],
-    ) -> Plan:
-        pace, dies = self._pricer(step).pace, self._dies
+    def _finish(self, step: int, budgets: list[Resources], placement: Placement, built: Built) -> Plan:
+        pace, dies, netlist = self._pricer(step).pace, self._dies, built.netlist
         boards = max(kernel.board for kernel in netlist.kernels) + 1
         fewest = boards
         if not self._loads and not any(kernel.lent for kernel in netlist.kernels):
@@ -184,7 +154,7 @@ class Search:
             dies,
             tuple(placement.pieces),
             netlist,
-            tuple(Resources.total(totals[board * dies : (board + 1) * dies]) for board in range(boards)),
+            built.by_board(dies, boards),
             max(bounds(pace, netlist)),
             self._scarce(step, budgets, placement),
             fewest,
@@ -205,7 +175,7 @@ class Search:
         def works(step: int) -> bool:
             placement = self._fill(self._pricer(step), budgets)
             while placement.left and placement.overhang > 1 and self._haste < _MOST_HASTE:
-                self._haste *= 1.12
+                self._haste *= _HASTE_STEP
                 placement = self._fill(self._pricer(step), budgets)
             self._hastes[step] = self._haste
             if not placement.left:

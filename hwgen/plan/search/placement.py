@@ -22,6 +22,8 @@ _LOOK_AHEAD = 3
 _LEAST_SHARE = 0.03
 # A slice's stores can only go so fast, so a site may need two slices of the same work.
 _ROUNDS = 2
+# Work that is this little over a site's quota is taken whole.
+_LEEWAY = 1.2
 
 
 class Load(NamedTuple):
@@ -140,7 +142,7 @@ def _take(
         if work.kind == "hub":
             # It waits for its slices, so that their outputs flow down the chain to it.
             wanted *= not any(other.stage <= work.stage for other in passed)
-        elif wanted * work.load > 1.2 * quota:
+        elif wanted * work.load > _LEEWAY * quota:
             wanted = round(max(quota, 0) / work.load)
         channels, cost = pricer.most(work.stage, work.kind, wanted, budget - placement.used[site])
         whole = work.first + channels == work.end

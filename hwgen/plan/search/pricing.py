@@ -7,11 +7,13 @@ from typing import Literal
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
 from gradchain.hwgen.plan.cost.totals import dram_bytes, kernel_cost
 from gradchain.hwgen.plan.kernels.assembly import add_hub, add_slice
+from gradchain.hwgen.plan.naming import layer_of
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 from gradchain.hwgen.plan.search.twins import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
 
 MAX_STREAM_BITS = 4096  # Vitis HLS refuses wider words
+_PRECISION = 64  # a slice's width is sought to one part in this many
 
 
 def phase_of(kernel: Kernel) -> tuple[str | None, Literal["sums", "update"] | None]:
@@ -31,7 +33,7 @@ def _bank_window(pace: Pace, mover: Kernel) -> int:
     """The samples within which a tile's store takes its new weights, if the update is spread."""
     if not mover.inputs["written"].carries.tensor.endswith(".blocks"):
         return 0
-    return pace.storage[pace.layers_by_identifier[mover.name.partition("_")[0]]].window
+    return pace.storage[layer_of(pace.request.network, mover)].window
 
 
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
@@ -78,7 +80,7 @@ class Pricer:
         """About as many channels as fit, up to `wanted`, and their cost."""
         best, low, high = (0, Resources()), 0, wanted + 1
         trial = min(wanted, self._channels_for(stage, kind, free.dsp))
-        while high - low > max(low // 64, 1):
+        while high - low > max(low // _PRECISION, 1):
             cost = self.price(stage, kind, trial)
             if cost and cost.fits(free):
                 best, low = (trial, cost), trial
@@ -86,8 +88,8 @@ class Pricer:
                 high = trial
             # Costs are nearly in proportion to channels, so the answer is usually next to that guess.
             guess = int(trial / cost.share_of(free)) if cost else (low + high) // 2
-            trial = min(max(guess, low + 1 + low // 64), high - 1 - high // 64) if high - low > 2 else low + 1
-            trial = max(trial, low + 1)
+            least, most = low + 1 + low // _PRECISION, high - 1 - high // _PRECISION
+            trial = max(min(max(guess, least), most), low + 1)
         return best
 
     def _channels_for(self, stage: int, kind: Kind, dsps: int) -> int:
@@ -100,17 +102,11 @@ class Pricer:
         return max(int(dsps * self.pace.request.products_per_dsp * self.pace.period / macs), 1)
 
     def _build(self, stage: int, kind: Kind, channels: int) -> Circuit:
-        circuit, pace = Circuit(), self.pace
+        circuit, pace, own = Circuit(), self.pace, self.pace.stages[stage]
         if kind == "hub":
-            own = pace.stages[stage]
-            add_hub(
-                circuit,
-                pace,
-                own,
-                {node.name: like(own.returning, "notes", lane_type="uint8_t") for node in own.tail},
-            )
+            notes = {node.name: like(own.returning, "notes", lane_type="uint8_t") for node in own.tail}
+            add_hub(circuit, pace, own, notes)
         else:
-            own = pace.stages[stage]
             aligned = channels == own.channels[kind] or len(own.slices(kind, (0, own.channels[kind]))) > 1
             # A slice that starts in the middle of a beat takes the most regrouping.
             for span in own.slices(kind, (0, channels) if aligned else (1, channels + 1)):

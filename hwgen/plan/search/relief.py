@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.kernels.assembly import Piece, assemble
-from gradchain.hwgen.plan.kernels.wiring import wire
+from gradchain.hwgen.plan.cost.ultra import in_blocks
+from gradchain.hwgen.plan.kernels.assembly import Piece
 from gradchain.hwgen.plan.netlist import Resources, length
-from gradchain.hwgen.plan.search.lending import lend
-from gradchain.hwgen.plan.search.period import Plan, Search
+from gradchain.hwgen.plan.search.building import build
+from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.search.timing import bounds
 from gradchain.hwgen.plan.stages import Pace
@@ -39,9 +39,9 @@ def relieve(plan: Plan) -> Plan:
     )
 
 
-class _Relief(Search):
+class _Relief:
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.request, plan.storage, {}, plan.dies)
+        self._dies, self._site_budget = plan.dies, in_blocks(plan.request.die_budget(plan.dies))
         self._plan, self._limits = plan, dict(plan.request.board_dsp)
         self._prices = Pricer(Pace(plan.request, plan.period, plan.storage, plan.dies))
 
@@ -50,20 +50,19 @@ class _Relief(Search):
         if not (pieces := self._moved(margin)):
             return None
         boards = max(len(plan.resources), *(piece.site // dies + 1 for piece in pieces))
-        used, circuit = self._used(pieces, boards), assemble(pace, pieces)
-        lend(circuit, pace, [self.site_budget.bram * (1 - _MARGINS[0]) - cost.bram for cost in used])
-        netlist, totals, _ = self._settle(pace, wire(circuit, pace), used)
-        resources = tuple(Resources.total(totals[b * dies : (b + 1) * dies]) for b in range(boards))
+        blocks = [self._site_budget.bram * (1 - _MARGINS[0])] * (boards * dies)
+        built = build(pace, pieces, self._used(pieces, boards), blocks)
+        resources = built.by_board(dies, boards)
         within = all(cost.dsp <= self._limits.get(board, cost.dsp) for board, cost in enumerate(resources))
-        if not within or not all(total.fits(self._die) for total in totals):
+        if not within or not built.fits(pace):
             return None
         return replace(
             plan,
             request=replace(plan.request, boards=max(plan.request.boards, boards)),
             pieces=tuple(pieces),
-            netlist=netlist,
+            netlist=built.netlist,
             resources=resources,
-            bound=max(bounds(pace, netlist)),
+            bound=max(bounds(pace, built.netlist)),
         )
 
     def _cost(self, piece: Piece) -> Resources:
@@ -79,8 +78,8 @@ class _Relief(Search):
         """What a board cannot keep goes to the nearest with room, or to new boards at the chain's end."""
         plan, dies, boards = self._plan, self._dies, len(self._plan.resources)
         used = self._used(list(plan.pieces), boards + len(self._limits))
-        rooms = [self.site_budget * (1 - margin) - cost for cost in used]
-        rooms[boards * dies :] = [self.site_budget * (1 - min(margin, 0.5))] * (len(self._limits) * dies)
+        rooms = [self._site_budget * (1 - margin) - cost for cost in used]
+        rooms[boards * dies :] = [self._site_budget * (1 - min(margin, 0.5))] * (len(self._limits) * dies)
         excess = {board: plan.resources[board].dsp - most for board, most in self._limits.items()}
         moved: list[Piece] = []
         # A board's last slices go first, since later boards hold the rest of their layers.

@@ -1,0 +1,34 @@
+"""Layers' names as they stand in kernels' names."""
+
+import re
+from functools import lru_cache
+
+from gradchain.hwgen.graph import Network
+from gradchain.hwgen.plan.netlist import Kernel
+
+
+@lru_cache(maxsize=4)
+def identifiers(network: Network) -> dict[str, str]:
+    """Each layer's name as it stands in file names and generated code: harmless, and unlike any other's."""
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for position, node in enumerate(network.nodes):
+        # With no underscore of its own, a name cannot be mistaken for another's with a role after it.
+        name = re.sub("[^a-z0-9]+", "", node.name.lower())[:32]
+        if not re.match("[a-z]", name) or re.fullmatch(r"loss|(board|link)\d.*", name):
+            name = f"layer{name}"
+        while name in taken:
+            name += f"n{position}"
+        names[node.name] = name
+        taken.add(name)
+    return names
+
+
+def layer_of(network: Network, kernel: Kernel) -> str:
+    """For a kernel of a slice or a hub."""
+    return _layers(network)[kernel.name.partition("_")[0]]
+
+
+@lru_cache(maxsize=4)
+def _layers(network: Network) -> dict[str, str]:
+    return {identifier: name for name, identifier in identifiers(network).items()}
