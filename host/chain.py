@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.host.links import LARGEST, LinkControl, Oversight
+from gradchain.host.links import MAX_LINK_SETTING, LinkControl, Oversight
 from gradchain.host.orders import Orders
 from gradchain.host.run import Arrival
 from gradchain.host.streams import Pending, Streams
@@ -28,7 +28,7 @@ class ChainDevice:
         manifest: Manifest,
         streams: Streams,
         *,
-        patience: int = LARGEST,
+        patience: int = MAX_LINK_SETTING,
         oversight: Oversight | None = None,
     ) -> None:
         self._streams, self._orders = streams, Orders(manifest)

@@ -26,7 +26,7 @@ def equalised(network: Network, weights: Mapping[str, Reals]) -> dict[str, Reals
         peaks = np.abs(weights[source.weight]).reshape(node.output.channels, -1).max(axis=1)
         if source.trained or not peaks.any():
             continue
-        mean, variance, eps = f"{node.name}.running_mean", f"{node.name}.running_var", node.layer.eps
+        (mean, variance), eps = node.buffers, node.layer.eps
         reaches = np.abs(weights[mean]) + _DEVIATIONS * np.sqrt(weights[variance] + eps)
         gains = 1 / np.maximum(peaks / peaks.max(), reaches / reaches.max())
         gains /= math.frexp(peaks.max() / _FULL)[0]  # and all together, until they fill their bits

@@ -21,7 +21,7 @@ from gradchain.hwgen.plan.links.protocol import (
     wire_name,
 )
 
-LARGEST = 0xFFFF  # of a run number or a patience
+MAX_LINK_SETTING = 0xFFFF  # of a run number or a patience
 _START_AGAIN = "reset all boards together and start again"
 _LONGEST_GAP = 1.0  # seconds. Between two looks at a wait, more than this is the host's own pause
 
@@ -74,15 +74,15 @@ class LinkControl:
         manifest: Manifest,
         streams: Streams,
         *,
-        patience: int = LARGEST,
+        patience: int = MAX_LINK_SETTING,
         oversight: Oversight | None = None,
     ) -> None:
-        if not 1 <= patience <= LARGEST:
-            raise ValueError(f"A link's patience is 1 to {LARGEST} time-outs, not {patience}.")
+        if not 1 <= patience <= MAX_LINK_SETTING:
+            raise ValueError(f"A link's patience is 1 to {MAX_LINK_SETTING} time-outs, not {patience}.")
         self._patience, self._oversight = patience, oversight
         self._manifest, self._streams, self._wires = manifest, streams, len(manifest.wires)
         # Only has to differ from the last run's, which may have been another process. 0 means no run.
-        self._run = 1 + secrets.randbelow(LARGEST)
+        self._run = 1 + secrets.randbelow(MAX_LINK_SETTING)
         # A read for each report that is due. They are separate, as ends beyond a dead link never answer.
         self._due: deque[Pending] = deque()
         self._reports: dict[int, _Report] = {}

@@ -35,9 +35,7 @@ def starting_weights(network: Network, given: Mapping[str, ArrayLike] | None, se
 
 def frozen_weights(network: Network, weights: Mapping[str, Reals]) -> dict[str, NDArray[np.float32]]:
     """The parameters and statistics that training leaves alone. A device holds them only rounded."""
-    moving = {*network.trained} | {
-        f"{node.name}.running_{part}" for node in network.nodes if node.tracks for part in ("mean", "var")
-    }
+    moving = {*network.trained} | {name for node in network.nodes if node.tracks for name in node.buffers}
     return {name: np.array(weights[name], np.float32, order="C") for name in weights if name not in moving}
 
 

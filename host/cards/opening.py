@@ -11,7 +11,7 @@ from typing import Protocol, Self
 import pyopencl as cl
 
 from gradchain.host.cluster.file import Cluster
-from gradchain.host.links import LARGEST, Outside
+from gradchain.host.links import MAX_LINK_SETTING, Outside
 from gradchain.host.opencl import HostStreams
 from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.bitstreams import SELF_TEST, bitstream_state, identity
@@ -78,7 +78,7 @@ class Vendor(Protocol):
 class Cards:
     """Some running boards of a chain. It implements `Boards`, and supervises the first one's streams."""
 
-    patience = LARGEST
+    patience = MAX_LINK_SETTING
 
     def __init__(self, vendor: Vendor, manifest: Manifest) -> None:
         self._vendor, self._manifest = vendor, manifest

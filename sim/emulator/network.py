@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradchain.host.cluster.file import LOOPBACK, Address, Side, far_end, sides
 from gradchain.host.cluster.shares import Division, Share
-from gradchain.host.links import LARGEST, Outside
+from gradchain.host.links import MAX_LINK_SETTING, Outside
 from gradchain.host.opencl import HostStreams
 from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.errors import InputError, RunError
@@ -41,7 +41,7 @@ class EmulatedBoards:
         self._manifest, division = manifest, share.division
         self.timeout = timeout_seconds()
         # A dead link is named well before the host gives up on the whole chain.
-        self.patience = min(round(self.timeout / 2 / _RESEND_SECONDS), LARGEST)
+        self.patience = min(round(self.timeout / 2 / _RESEND_SECONDS), MAX_LINK_SETTING)
         ends = [end for end in _network_ends(division) if end[0] in share.boards]
         self._incoming = [self._wires(end)[1].name for end in ends]
         self._emulation: Emulation | None = None

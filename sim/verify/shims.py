@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gradchain.host.links import LARGEST
+from gradchain.host.links import MAX_LINK_SETTING
 from gradchain.hwgen.manifest import Kernel
 from gradchain.hwgen.plan.links.protocol import (
     ALARM_DEAD,
@@ -74,7 +74,7 @@ def _monitor_bench(topology: Topology, monitor: Kernel, wire: int, random: np.ra
         if port.startswith("backlog")
     }
     pages = np.concatenate([beats[-1] for beats in backlogs.values()])
-    run, page = random.integers(1, LARGEST), random.integers(len(pages))
+    run, page = random.integers(1, MAX_LINK_SETTING), random.integers(len(pages))
     command = np.array([[run, _PATIENCE, page]])
     faults = random.integers(2, size=(_EVENTS, FAULT_LANES))
     faults[:, -1] = 0  # no alarm
@@ -106,7 +106,7 @@ def _monitor_bench(topology: Topology, monitor: Kernel, wire: int, random: np.ra
 
 def _opening(run_number: int) -> Words:
     """The host's first command to the links."""
-    return Words(np.array([[run_number, LARGEST, 0]]))
+    return Words(np.array([[run_number, MAX_LINK_SETTING, 0]]))
 
 
 def _payload(random: np.random.Generator) -> Words:

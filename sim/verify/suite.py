@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from gradchain.host.links import LARGEST
+from gradchain.host.links import MAX_LINK_SETTING
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.plan.links.protocol import REPORT_PORT
@@ -45,7 +45,7 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
             f"{_MOST_PARAMETERS:,}. Verify a narrower network with the same layers, or use `train --exact`."
         )
     random = np.random.default_rng(seed)
-    run_number, next_run_number = map(int, 1 + random.choice(LARGEST, 2, replace=False))
+    run_number, next_run_number = map(int, 1 + random.choice(MAX_LINK_SETTING, 2, replace=False))
     benches = _Benches(manifest, picked, random, run_number)
     clean = WireFaults(manifest.surroundings.wire_cycles)
     latency = int(random.integers(1, 2 * clean.latency))

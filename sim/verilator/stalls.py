@@ -4,6 +4,7 @@ from collections.abc import Set
 
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.wording import first_few
+from gradchain.sim.kinds import is_link
 
 _MOST_NAMED = 16
 
@@ -13,7 +14,7 @@ def working_streams(manifest: Manifest) -> set[str]:
     return {
         stream
         for kernel in manifest.kernels
-        if not kernel.template.startswith("link/")
+        if not is_link(kernel)
         for stream in (*kernel.inputs.values(), *kernel.outputs.values())
     }
 
