@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def _value(kind: type[_T]) -> type[_T]:
-    """Frozen for mypy alone. A search makes millions, and a frozen dataclass takes four times as long."""
+    """Frozen for mypy alone. A search makes millions, and a frozen dataclass takes much longer."""
     return dataclass(unsafe_hash=True)(kind)
 
 

@@ -19,7 +19,7 @@ _SHOWN = 8  # problems
 
 
 def _word(text: str) -> str:
-    """A pattern for text at the start of a word. One that opens with \\b is searched ten times slower."""
+    """A pattern for text at the start of a word. One that opens with \\b is searched far more slowly."""
     return rf"{text}(?<=\b{text})"
 
 
