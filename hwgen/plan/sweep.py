@@ -50,8 +50,12 @@ class Sweep:
 
     @cached_property
     def ring(self) -> int:
-        """Enough rows for the next pass's windows to arrive while this one's are in use."""
-        count, reach = len(self.rows), 2 * self.pass_rows - 1
+        """Enough rows for the next pass's windows to arrive while this one's are in use.
+
+        Going back through a stride, a source row takes as long to arrive as several rows take to compute.
+        """
+        count = len(self.rows)
+        reach = self.pass_rows - 1 + max(self.pass_rows, round(count / self.height))
         tops = [self.rows[y % count].first + y // count * self.height for y in range(count + reach)]
         ends = list(accumulate((top + self.rows[y % count].extent for y, top in enumerate(tops)), max))
         return max(ends[y + reach] - tops[y] for y in range(count))
