@@ -54,10 +54,9 @@ PLANS = {
     "regression": (REGRESSION, {}),
     "replicas": ("tiny", {"boards": 2, "max_dsp": 64, "replicas": 2}),
 }
-MOST_DSPS, MOST_BLOCKS = 16, 40
-SHALLOW = (
-    4096  # words. Yosys joins a deeper RAM's rows of blocks before any register, which hides other paths.
-)
+MOST_DSPS, MOST_BLOCKS, MOST_PORTS = 16, 40, 32
+# Words. Yosys joins a deeper RAM's rows of blocks before any register, which hides other paths.
+SHALLOW = 4096
 COLUMNS = 3
 
 
@@ -80,7 +79,15 @@ def small_samples(work: Path) -> list[Sample]:
         for sample in planned_kernels(work / name, network, **options)
     ]
     priced.sort(key=lambda entry: entry[0].lut)
-    return [sample for cost, sample in priced if cost.dsp <= MOST_DSPS and cost.bram <= MOST_BLOCKS]
+    return [
+        sample
+        for cost, sample in priced
+        if cost.dsp <= MOST_DSPS and cost.bram <= MOST_BLOCKS and ports(sample) <= MOST_PORTS
+    ]
+
+
+def ports(sample: Sample) -> int:
+    return len(sample.kernel.inputs) + len(sample.kernel.outputs)
 
 
 def bits(ram: Ram) -> int:
@@ -97,7 +104,7 @@ def deep_ram(sample: Sample) -> Ram | None:
 def intricacy(sample: Sample) -> tuple[int, int]:
     """The length of its tables, and then its number of ports."""
     sweep = sample.kernel.sizes.get("sweep")
-    return len(sweep.rows) if sweep else 0, len(sample.kernel.inputs) + len(sample.kernel.outputs)
+    return len(sweep.rows) if sweep else 0, ports(sample)
 
 
 def memory(work: Path, kind: str) -> Subject:
@@ -167,9 +174,8 @@ def main() -> None:
         subjects = [memory(options.work, kind)] if kind in ("mover", "ram") else choose(small, kind)
         for subject in subjects:
             name = f"{kind}_deep" if subject.deep_ram else kind
-            mhz = int(
-                route(subject, options.work / "routed" / name)
-            )  # down, so that no miss reads as the target
+            # Rounded down, so that no miss reads as the target.
+            mhz = int(route(subject, options.work / "routed" / name))
             print(f"{name}: {mhz} MHz ({subject.module.name})", file=sys.stderr)
             figures = [synthesised(subject.module, subject.parameters, "DSP48E1").lut, mhz]
             if ram := subject.deep_ram:
