@@ -242,7 +242,8 @@ def _shared_factors(order: list[Node]) -> set[Node]:
 
 
 def _fold(line: str) -> str:
-    if len(line) <= _LINE or line.lstrip().startswith("//"):
+    """A line with a comment stays whole, since the comment's second half would be read as code."""
+    if len(line) <= _LINE or "//" in line:
         return line
     indent = " " * (len(line) - len(line.lstrip()) + 4)
     folded = textwrap.fill(

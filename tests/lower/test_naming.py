@@ -71,5 +71,14 @@ def test_a_quotation_means_nothing_to_a_tool(tmp_path):
     assert "lint_off" not in verilog
 
 
+def test_a_long_name_breaks_no_comment_into_code(verilog, tmp_path):
+    def code(text):
+        return re.sub("//.*", "", text).lower().split()
+
+    name = "long" * 16
+    renamed = lowered(tmp_path, re.sub(r"\by\b", name, SOURCE))
+    assert code(re.sub(name, "y", renamed, flags=re.IGNORECASE)) == code(verilog)
+
+
 def test_a_source_saved_on_windows_gives_the_same_module(verilog, tmp_path):
     assert lowered(tmp_path, encoding="utf-8-sig", newline="\r\n") == verilog

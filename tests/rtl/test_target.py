@@ -50,6 +50,10 @@ def test_every_board_is_clean_under_lint_and_says_where_its_streams_go(tmp_path)
 def test_lowering_later_gives_the_same_verilog_which_can_be_replaced(original, tmp_path):
     lowered = gradchain.lower(one_board(tmp_path))
     assert contents(lowered.verilog) == contents(original.verilog)
+    for design in (lowered, original):
+        source = (design.path / RELU).read_text().splitlines()
+        quoted = re.findall(r"// (\d+): (\S+)", (design.verilog / "relu_forward_0.sv").read_text())
+        assert quoted and all(source[int(number) - 1].split()[0] == word for number, word in quoted)
     assert not one_board(tmp_path).verilog.exists()
 
 
