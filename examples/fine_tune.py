@@ -84,7 +84,7 @@ def main() -> None:
         batch_size=options.batch_size,
         out=options.out / "design",
     )
-    print(*design.summary.notes, f"Predicted: {design.summary.images_per_second:,.0f} images/s.", sep="\n")
+    print(*design.summary.notes, f"Predicted: {design.summary.images_per_second:,.0f} samples/s.", sep="\n")
     run = gradchain.train(
         design,
         data=options.images,

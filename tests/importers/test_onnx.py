@@ -202,7 +202,7 @@ def test_floats_of_other_widths_are_checked_too(export, monkeypatch, dtype):
     path = export(module, (4,), dtype=dtype, dynamo=False)
     import_model(path)
     monkeypatch.setattr(operations, "leaky_relu", lambda name, x, _: operations.clip(name, x, 0, None))
-    with pytest.raises(InputError, match=r"^1: .* does not compute"):
+    with pytest.raises(InputError, match=r"^ReLU 1: .* does not compute"):
         import_model(path)
 
 

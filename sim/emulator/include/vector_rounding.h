@@ -34,7 +34,7 @@ GRADCHAIN_INLINE uint32_t largest_lane(Unsigned lanes, Indices<LANE...> all) {
 template <int COUNT, bool BIASED, bool STOCHASTIC, bool RECTIFIED, class T>
 GRADCHAIN_INLINE Unsigned round_lanes(const int32_t *sums, const int16_t *biases, int bias_shift, int shift,
                                       uint32_t place, T *values) {
-  constexpr int NOISE = 16, MAX_LINK_SETTING = (1 << (8 * sizeof(T) - 1)) - 1;
+  constexpr int NOISE = 16, LARGEST = (1 << (8 * sizeof(T) - 1)) - 1;
   Lanes32 exact = load<COUNT>(sums);
   if constexpr (BIASED) exact += lifted(load<COUNT>(biases)) >> (bias_shift < 31 ? bias_shift : 31);
   // Bits below the noise go first. The noise then joins the fraction alone, so that nothing overflows.
@@ -44,8 +44,8 @@ GRADCHAIN_INLINE Unsigned round_lanes(const int32_t *sums, const int16_t *biases
   if constexpr (STOCHASTIC) noise = (Lanes32)((Unsigned)lifted(noise_from(place, UP_TO<WIDTH>)) >> NOISE);
   Lanes32 rounded = (exact >> fraction) + (((exact & ((1 << fraction) - 1)) + (noise >> (NOISE - fraction))) >> fraction);
   if constexpr (RECTIFIED) rounded = most(rounded, Lanes32{});
-  const Lanes32 raised = RECTIFIED ? rounded : most(rounded, Lanes32{} - MAX_LINK_SETTING);
-  store_narrowed<COUNT>(values, raised < MAX_LINK_SETTING ? raised : Lanes32{} + MAX_LINK_SETTING);
+  const Lanes32 raised = RECTIFIED ? rounded : most(rounded, Lanes32{} - LARGEST);
+  store_narrowed<COUNT>(values, raised < LARGEST ? raised : Lanes32{} + LARGEST);
   return (Unsigned)(RECTIFIED ? rounded : most(rounded, -rounded));
 }
 
