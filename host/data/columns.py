@@ -7,10 +7,17 @@ from collections.abc import Sequence
 from gradchain.host.data.sheet import Sheet
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.wording import first_few
 
 LABEL_HEADINGS = ("label", "labels", "class", "target", "category", "y")
 _TARGET_HEADINGS = (r"(target|label|output)s?[ _]?\d*", r"y_?\d*")
 _ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed: 0")
+_MOST_NAMED = 5
+
+
+def check_column_order(name: str, headings: Sequence[str], trained_on: Sequence[str]) -> None:
+    if set(headings) == set(trained_on) and tuple(headings) != tuple(trained_on):
+        raise InputError(f"{name}: the columns are in another order. Put them as in the training set.")
 
 
 class Columns:
@@ -30,6 +37,7 @@ class Columns:
             raise InputError(
                 f"{sheet.path} has {len(columns)} columns of data, but {self._network.name} takes "
                 f"{self._values} values and {label}. Give those, or an image's path and {label}."
+                + (self._text_columns(columns) if len(columns) > wanted else "")
             )
         return self._parted(columns)
 
@@ -74,6 +82,16 @@ class Columns:
         if sheet.headings and (sheet.files is not None or len(columns) > wanted):
             columns = [column for column in columns if sheet.headings[column] not in _ROW_NUMBER_HEADINGS]
         return columns
+
+    def _text_columns(self, columns: list[int]) -> str:
+        """A sentence for a message, since names, dates and remarks are the likeliest to be spare."""
+        sheet = self._sheet
+        found = [
+            repr(sheet.headings[column]) if sheet.headings else f"column {column + 1}"
+            for column in columns
+            if all(sheet.number(cells[column]) is None for cells in sheet.start)
+        ]
+        return f" These hold no numbers: {first_few(found, _MOST_NAMED)}." if found else ""
 
     def _parted(self, columns: list[int]) -> tuple[list[int], list[int]]:
         labels = self._targets(columns) if self._network.regresses else [self._label(columns)]

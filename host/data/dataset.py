@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.data import notes, standardising
 from gradchain.host.data.augment import augmented
+from gradchain.host.data.columns import check_column_order
 from gradchain.host.data.labels import Classes
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pytorch import TorchSplit
@@ -189,13 +190,9 @@ def _check_alike(train: Found, test: Found, classes: Classes) -> None:
             raise InputError(
                 f"{test.name} numbers its classes unlike the training set. Give both the same classes."
             )
-    elif isinstance(train, Labelled) and any(
-        set(ours) == set(theirs) and ours != theirs
-        for ours, theirs in ((train.columns, test.columns), (train.target_columns, test.target_columns))
-    ):
-        raise InputError(
-            f"{test.images_name} have their columns in another order. Put them as in the training set."
-        )
+    elif isinstance(train, Labelled):
+        check_column_order(test.images_name, test.columns, train.columns)
+        check_column_order(test.labels_name, test.target_columns, train.target_columns)
 
 
 def _with_holdout(splits: list[Split], share: float | None, said: list[str]) -> list[Split]:

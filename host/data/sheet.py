@@ -56,6 +56,7 @@ class Sheet:
         decimal_commas: bool,
     ) -> None:
         self.path, self._values, self._decimal_commas = path, values, decimal_commas
+        self._first_with: dict[str, str] = {}  # for a point and a comma, where a number first had one
         start = list(islice(lines, _LINES_SAMPLED))
         while start and self._is_title(start[0][1]):
             del start[0]
@@ -91,6 +92,8 @@ class Sheet:
                 f"{self.path}, line {number}, column {column + 1} holds {cells[column]!r}. "
                 "Give a plain number, or remove the line."
             )
+        if self._decimal_commas:
+            self._check_one_decimal_mark(line, columns)
         return values
 
     def number(self, cell: str) -> float | None:
@@ -99,6 +102,19 @@ class Sheet:
         except ValueError:
             return None
         return value if math.isfinite(value) else None
+
+    def _check_one_decimal_mark(self, line: Line, columns: list[int]) -> None:
+        """Beside 2,5, the cell 1.065 is more likely over a thousand than under two."""
+        number, cells = line
+        for mark in ".,":
+            if mark not in self._first_with and (marked := [at for at in columns if mark in cells[at]]):
+                self._first_with[mark] = f"line {number}, column {marked[0] + 1} holds {cells[marked[0]]!r}"
+        if len(self._first_with) > 1:
+            raise InputError(
+                f"{self.path} has numbers with points and with commas: "
+                f"{' and '.join(self._first_with.values())}. "
+                "Save it with one decimal mark and no thousands separators."
+            )
 
     def _is_title(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell.strip()]

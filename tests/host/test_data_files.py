@@ -173,6 +173,12 @@ def test_one_table_in_many_spellings(tmp_path, text):
     assert table(tmp_path, text) == table(tmp_path, text, "SET.CSV.gz") == (VALUES, [2, 0, 1], None)
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_semicolons_take_either_decimal_mark(tmp_path, mark):
+    text = f'a;b;c;d;label\n1{mark}125;2;0{mark}5;4;"St. Ives, UK"\n'
+    assert table(tmp_path, text) == ([[1.125, 2, 0.5, 4]], [0], ("St. Ives, UK",))
+
+
 def test_text_labels_floats_and_a_chosen_column(tmp_path):
     found = table(tmp_path, '0.5,1,2,-3,"owl, barn"\n1,2,3,4, cat \n')
     assert found == ([[0.5, 1, 2, -3], [1, 2, 3, 4]], [1, 0], ("cat", "owl, barn"))
@@ -188,6 +194,9 @@ def test_text_labels_floats_and_a_chosen_column(tmp_path):
         ("1,5,6,7,2\n0,5,6,7,1\n", "cannot tell which column holds the labels"),
         ("3,5,6,7,0\n1,5,6,7,0\n", "cannot tell which column holds the labels"),
         ("label,a,b,c\n1,2,3,4\n", "has 4 columns of data, but net takes 4 values and a label"),
+        ("label,a,Who,b,c,d\n1,2,Ann,3,4,5\n", "has 6 columns .* These hold no numbers: 'who'"),
+        ("label;a;b;c;d\n1;2,5;3;4;5\n1;2;1.065;4;5\n", "2 holds '2,5' and line 3, column 3 holds '1.065'"),
+        ("label;a;b;c;d\n1;2.5;3;4;1,065\n", "2 holds '2.5' and line 2, column 5 holds '1,065'"),
         ("label,a,b,c,d\n1,2,3,4,5\n1,2,3\n", "line 3 has 3 columns"),
         ("label,a,b,c,d\n1,2,3,4,5\n1,2,,4,5\n", "line 3, column 3 holds ''"),
         ("label,a,b,c,d\n1,2,3,4,inf\n", "line 2, column 5 holds 'inf'"),
