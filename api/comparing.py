@@ -4,21 +4,20 @@ from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from gradchain.designing import AnyPath, Design
+from gradchain.designing import AnyPath, Design, design_or_run
 from gradchain.host.data import DataOptions, DataSource, load_data
+from gradchain.host.data.columns import check_column_order
 from gradchain.host.data.options import PerChannel, Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 from gradchain.host.settings import Settings
 from gradchain.host.training import as_in_training, check_trainable, seeded_policy
 from gradchain.host.weights import starting_weights
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra
-from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.progress import CountProgress
 
 if TYPE_CHECKING:
@@ -50,8 +49,7 @@ def compare(
     options = DataOptions(
         resize=resize, mean=mean, std=std, label_column=label_column, standardise=standardise
     )
-    if not isinstance(subject, Run) and (user_path(subject) / CHECKPOINT_FILE).exists():
-        subject = Run.load(subject)
+    subject = design_or_run(subject)
     if run := subject if isinstance(subject, Run) else None:
         if options != DataOptions():
             raise InputError(
@@ -61,10 +59,9 @@ def compare(
         network, precision, given, settings = run.network, run.precision, run.weights(), run.settings
         options = replace(run.checkpoint.record.recipe.options, holdout=None)
     else:
-        assert not isinstance(subject, Run)
-        design = Design.open(subject)
-        network, precision, given = design.manifest.network, design.manifest.precision, design.weights()
-        settings = Settings(batch_size=design.manifest.batch_size)
+        assert isinstance(subject, Design)
+        network, precision, given = subject.manifest.network, subject.manifest.precision, subject.weights()
+        settings = Settings(batch_size=subject.manifest.batch_size)
     check_trainable(network)
     chosen = Settings(
         batch_size=settings.batch_size if batch_size is None else batch_size,
@@ -73,7 +70,9 @@ def compare(
     )
     dataset = load_data(data, network, options, progress=read_progress)
     if run:
-        dataset = as_in_training(dataset, run.checkpoint.record.recipe)
+        recipe = run.checkpoint.record.recipe
+        check_column_order(dataset.name, dataset.columns, recipe.columns)
+        dataset = as_in_training(dataset, recipe)
     weights = equalised(network, starting_weights(network, given, chosen.seed))
     policy = seeded_policy(network, precision, dataset, chosen, weights)
     if run:

@@ -1,5 +1,6 @@
 """`plan`, `sweep`, `split`, `generate` and `lower`."""
 
+import os
 import sys
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -15,7 +16,7 @@ from gradchain.hwgen.graph.task import Loss
 from gradchain.hwgen.importers import Imported, InputShape, Model, import_model
 from gradchain.hwgen.importers.model import Weights
 from gradchain.hwgen.importers.stored import read_imported, with_weights
-from gradchain.hwgen.manifest import Manifest, Summary, read_manifest
+from gradchain.hwgen.manifest import FILE_NAME, Manifest, Summary, read_manifest
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.planner import make_plan
@@ -69,7 +70,9 @@ class Design:
         return self.imported().weights
 
     def _repr_html_(self) -> str:
-        return self.summary._repr_html_()
+        from gradchain.hwgen.report.boards import plan_html
+
+        return plan_html(self.summary, self.manifest.network)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -171,6 +174,23 @@ def forward_twin(
         request = make_request(network, precision=precision, board="520n" if intel else defaults.BOARD)
     write_design(_sources(request, None), user_path(out))
     return Design.open(out)
+
+
+def design_or_run(subject: "Design | Run | AnyPath") -> "Design | Run":
+    from gradchain.host.run import Run
+    from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
+
+    if isinstance(subject, Run):
+        return subject
+    folder = user_path(subject)
+    if os.path.exists(folder / FILE_NAME):
+        return Design.open(folder)
+    if os.path.exists(folder / CHECKPOINT_FILE):
+        return Run.load(folder)
+    raise InputError(
+        f"{folder} is neither a design nor a run: it has no {FILE_NAME} and no {CHECKPOINT_FILE}. "
+        "Name a folder that `generate` or `train` wrote."
+    )
 
 
 def names_a_run(subject: object) -> bool:

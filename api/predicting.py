@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradchain.designing import AnyPath, Design, forward_twin, names_a_run
+from gradchain.designing import AnyPath, Design, design_or_run, forward_twin
 from gradchain.devices import DeviceChoice, DeviceName
 from gradchain.host import predicting
 from gradchain.host.cluster.job import serve_unless_first
@@ -91,11 +91,11 @@ def predict(
 def _subjects(design: Design | Run | AnyPath, run: Run | AnyPath | None) -> tuple[Design | None, Run | None]:
     if run is not None and not isinstance(run, Run):
         run = Run.load(run)
-    if isinstance(design, Run) or names_a_run(design):
+    opened = design_or_run(design)
+    if isinstance(opened, Run):
         if run is not None:
             raise InputError("Two runs are given. Give a design and a run, or only one of them.")
-        return None, design if isinstance(design, Run) else Run.load(design)
-    opened = Design.open(design)
+        return None, opened
     manifest = opened.manifest
     if run is None and not manifest.network.forward_only:
         raise InputError(

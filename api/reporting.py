@@ -4,13 +4,13 @@ import logging
 import os
 from pathlib import Path
 
-from gradchain.designing import AnyPath, Design
+from gradchain.designing import AnyPath, Design, design_or_run
 from gradchain.host.metrics import METRICS_FILE
 from gradchain.host.report import run_html
 from gradchain.host.run import Run
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.manifest import FILE_NAME, Manifest
+from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
@@ -68,16 +68,9 @@ def report(
 
 def _open(folder: Path) -> Design | Run | Path:
     """A run that has no checkpoint yet is only its folder."""
-    if os.path.exists(folder / FILE_NAME):
-        return Design.open(folder)
-    if os.path.exists(folder / CHECKPOINT_FILE):
-        return Run.load(folder)
-    if os.path.exists(folder / METRICS_FILE):
+    if os.path.exists(folder / METRICS_FILE) and not os.path.exists(folder / CHECKPOINT_FILE):
         return folder
-    raise InputError(
-        f"{folder} is neither a design nor a run: it has no {FILE_NAME} and no {METRICS_FILE}. "
-        "Name a folder that `generate` or `train` wrote."
-    )
+    return design_or_run(folder)
 
 
 def _run_page(run: Run | None, folder: Path | None) -> str:
@@ -110,6 +103,7 @@ def _design_page(design: Design, simulate: bool | None, sweep: bool | None, prog
         points = _sweep(manifest, bool(sweep or small), progress)
     body = plan_html(
         summary,
+        manifest.network,
         "design.html.j2",
         manifest=manifest,
         simulation=simulation,

@@ -157,14 +157,14 @@ class Watch:
                 if self._batches_dead[node.name] >= self._short.batches:
                     self._last_dead = step, node.name
                 if self._batches_dead[node.name] == self._window.batches:
-                    raise diverged(
-                        self._network, self._settings, step, f"every ReLU after {node.name} has died"
-                    )
+                    cause = f"every ReLU after {node.layer.title} has died"
+                    raise diverged(self._network, self._settings, step, cause)
 
     def _check_collapse(self, step: int) -> None:
         now = f"is now {self.recent_loss:.3g}, no better than guessing"
         if self._last_dead and step - self._last_dead[0] < self._window.batches:
-            cause = f"nearly every ReLU after {self._last_dead[1]} has died, and the loss {now}"
+            layer = self._network.by_name[self._last_dead[1]].layer
+            cause = f"nearly every ReLU after {layer.title} has died, and the loss {now}"
             raise diverged(self._network, self._settings, step, cause)
         if self._start and self._highest > self._spike * self._start:
             raise diverged(

@@ -20,6 +20,7 @@ from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
 from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.report.titles import titled
 from gradchain.hwgen.shifts import Shifts
 
 FORMAT = 1
@@ -127,7 +128,7 @@ def predict(
         logging.getLogger("gradchain").warning(
             "%s reached %.3g times its range and was clipped, so some results are off. Check that the "
             "inputs are scaled as in training, or give calibration data that covers them.",
-            worst,
+            titled(network, worst),
             saturated[worst],
         )
     return Prediction(values, not network.regresses, preparation.output_names, inputs.files, saturated, rate)

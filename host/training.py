@@ -36,6 +36,7 @@ from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.shifts import Shifts
 
 _Tag = TypeVar("_Tag")
+_log = logging.getLogger("gradchain")
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,6 @@ class Trainer:
     ) -> None:
         """It starts from the folder's checkpoint, or else from `weights`, or else from He-normal ones."""
         check_trainable(network)
-        for note in data.notes:
-            logging.getLogger("gradchain").warning("%s", note)
         saved = folder and folder.take_checkpoint()
         if saved:
             settings = with_saved_length(settings, saved.record)
@@ -104,6 +103,10 @@ class Trainer:
             # Data that cannot be repeated measures a little differently each time.
             data = as_in_training(data, saved.record.recipe)
             self._recipe = _recipe(network, precision, data, settings)
+        for note in data.notes:
+            _log.warning("%s", note)
+        if saved and _is_over(saved.record.position, settings):
+            _log.warning("The run has made all its steps already. For more, raise --epochs or --steps.")
         self._data, self._settings, self._folder = data, settings, folder
         self._layout = saved.layout if saved else layout or StateLayout()
         self._shifts = Shifts(network, precision)
@@ -142,7 +145,7 @@ class Trainer:
         while len(at.epochs) != settings.most_epochs and self._train_epoch():
             at.epochs.append(self._end_epoch())
             at.tally = Tally()
-            if self._folder and len(at.epochs) != settings.most_epochs and at.step != settings.steps:
+            if self._folder and not _is_over(at, settings):
                 self._pause()
         self._watch.finish(at.step)
         # The checkpoint leaves out what follows, so that a longer run can take the epoch up where it is.
@@ -286,6 +289,10 @@ def check_trainable(network: Network) -> None:
             f"This design of {network.name} is forward-only, so it has no loss and no gradients. "
             "Use it with `predict`, or generate the model without --forward-only."
         )
+
+
+def _is_over(at: Position, settings: Settings) -> bool:
+    return len(at.epochs) == settings.most_epochs or at.step == settings.steps
 
 
 def as_in_training(data: Dataset, recipe: Recipe) -> Dataset:

@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call of the function of the same name."""
 
+import io
 import sys
 import warnings
 
@@ -12,6 +13,8 @@ from gradchain.hwgen.errors import InputError, RunError
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"gradchain: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a letter of the user's names
     try:
         app(prog_name="gradchain")
     except (InputError, RunError) as error:

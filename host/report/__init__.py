@@ -18,8 +18,7 @@ def run_html(run: "Run | None", folder: Path | None, *, brief: bool = False) -> 
     lines = read_metrics(folder) if folder and (folder / METRICS_FILE).exists() else []
     if not run and len(lines) < 2:
         raise InputError(f"{folder} has not finished a step. Try again when it has trained for a while.")
-    layers = [node.name for node in run.network.nodes] if run else []
-    history = History.of(lines, run.epochs if run else (), layers)
+    history = History.of(lines, run.epochs if run else (), run.network if run else None)
     tensors = None if brief else history.tensors
     return fragment(
         "run.html.j2",

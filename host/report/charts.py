@@ -10,17 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from gradchain.host.report.history import KINDS, History, Tensors
-from gradchain.hwgen.report.drawing import (
-    BACKWARD,
-    FORWARD,
-    PREDICTED,
-    ROW,
-    SIMULATED,
-    Canvas,
-    chart,
-    count_along,
-    legend,
-)
+from gradchain.hwgen.report.colours import BACKWARD, FORWARD, PREDICTED, SIMULATED
+from gradchain.hwgen.report.drawing import ROW, Canvas, chart, count_along, legend
 from gradchain.hwgen.report.page import Chart
 
 _LABEL = "measured"

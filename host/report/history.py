@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 
 from gradchain.host.metrics import Epoch, Line
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
+from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR, Network
+from gradchain.hwgen.report.titles import titled
 
 KINDS = ("Activations", "Errors", "Master weights")
 
@@ -66,13 +67,13 @@ class History:
         return any(line.accuracy is not None for lines in (self.steps, self.epochs) for line in lines)
 
     @classmethod
-    def of(cls, lines: list[Line], epochs: Sequence[Epoch], layers: Sequence[str]) -> Self:
-        """The lines may be ahead of a checkpoint's `epochs`. Tensors are put in the order of `layers`."""
+    def of(cls, lines: list[Line], epochs: Sequence[Epoch], network: Network | None) -> Self:
+        """The lines may be ahead of a checkpoint's `epochs`. The network orders and titles the tensors."""
         try:
             steps = TypeAdapter(list[Steps]).validate_python(_of_kind(lines, "step"))
             ended = [line | {"steps": line["step"]} for line in _of_kind(lines, "epoch")]
             written = TypeAdapter(list[Epoch]).validate_python(ended)
-            return cls(steps, written if lines else list(epochs), _tensors(lines, layers))
+            return cls(steps, written if lines else list(epochs), _tensors(lines, network))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise InputError(
                 "A line of the run's metrics file is damaged. Copy the file again, or delete it."
@@ -83,10 +84,13 @@ def _of_kind(lines: list[Line], kind: str) -> list[Line]:
     return [line for line in lines if line["kind"] == kind]
 
 
-def _tensors(lines: list[Line], layers: Sequence[str]) -> Tensors | None:
+def _tensors(lines: list[Line], network: Network | None) -> Tensors | None:
     if not (own := _of_kind(lines, "tensors")):
         return None
-    names, places = lines[0]["tensors"], {layer: place for place, layer in enumerate(layers)}
+    names, places = (
+        lines[0]["tensors"],
+        {node.name: at for at, node in enumerate(network.nodes if network else ())},
+    )
 
     def place(row: int) -> int:
         name = names[row]
@@ -98,7 +102,8 @@ def _tensors(lines: list[Line], layers: Sequence[str]) -> Tensors | None:
         np.array([line[key] for line in own], np.int64).T
         for key in ("step", "batches", "exponent", "saturated")
     )
-    return Tensors([names[row] for row in order], steps, batches, exponents[order], saturated[order])
+    titles = [titled(network, names[row]) if network else names[row] for row in order]
+    return Tensors(titles, steps, batches, exponents[order], saturated[order])
 
 
 def _kind(name: str) -> str:

@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import BoardSummary, PlacedSlice, PlacedStore, Summary, WireLoad
 from gradchain.hwgen.report.page import fragment
+from gradchain.hwgen.report.titles import titled
+from gradchain.hwgen.wording import layer_title
 
 
 class Resource(NamedTuple):
@@ -58,7 +62,15 @@ def working_boards(summary: Summary) -> list[BoardView]:
     return boards
 
 
-def plan_html(summary: Summary, template: str = "plan.html.j2", **values: object) -> str:
+def plan_html(
+    summary: Summary, network: Network | None = None, template: str = "plan.html.j2", **values: object
+) -> str:
+    """Only the network knows of what kind a numbered layer is."""
     return fragment(
-        template, summary=summary, boards=working_boards(summary), resources=resources(summary), **values
+        template,
+        summary=summary,
+        boards=working_boards(summary),
+        resources=resources(summary),
+        titled=partial(titled, network) if network else partial(layer_title, kind="Layer"),
+        **values,
     )

@@ -10,20 +10,8 @@ from matplotlib.patches import Patch
 from gradchain.hwgen.manifest import Manifest, PlacedSlice, Summary
 from gradchain.hwgen.plan.scaling import SweepPoint
 from gradchain.hwgen.report.boards import Resource, working_boards
-from gradchain.hwgen.report.drawing import (
-    BACKWARD,
-    FAINT,
-    FORWARD,
-    INK,
-    LIMIT,
-    PREDICTED,
-    ROW,
-    SIMULATED,
-    Canvas,
-    chart,
-    count_along,
-    legend,
-)
+from gradchain.hwgen.report.colours import BACKWARD, FAINT, FORWARD, INK, LIMIT, PREDICTED, SIMULATED
+from gradchain.hwgen.report.drawing import ROW, Canvas, chart, count_along, legend
 from gradchain.hwgen.report.page import Chart, figure
 
 _TALLEST_MAP = 60 * ROW
@@ -39,7 +27,7 @@ def layer_map(manifest: Manifest) -> Chart:
     for piece in shown:
         cells[piece.layer, piece.board, piece.work in ("backward", "gradient")].append(piece)
     placed = {piece.layer for piece in shown}
-    layers = [node.name for node in manifest.network.nodes if node.name in placed]
+    layers = {node.name: node.layer.title for node in manifest.network.nodes if node.name in placed}
     rows, boards = {layer: row for row, layer in enumerate(layers)}, len(working_boards(summary))
     height = min(len(layers) * (ROW + 8), _TALLEST_MAP)
     most = max(sum(piece.dsp for piece in pieces) for pieces in cells.values())
@@ -49,10 +37,10 @@ def layer_map(manifest: Manifest) -> Chart:
         boxes.append((board - 0.47, board + 0.47, rows[layer], edge))
         colours.append(to_rgba(BACKWARD if backward else FORWARD, 0.3 + 0.7 * dsps / max(most, 1)))
         parts = ", ".join(piece.part or "whole" for piece in pieces)
-        tips.append(f"{layer} {pieces[0].work} on board {board}: {parts}; {dsps:,} DSPs in tiles")
+        tips.append(f"{layers[layer]} {pieces[0].work} on board {board}: {parts}; {dsps:,} DSPs in tiles")
 
     def draw(canvas: Canvas) -> None:
-        axes = canvas.rows(layers, 28, height, canvas.margin(layers))
+        axes = canvas.rows(list(layers.values()), 28, height, canvas.margin(layers.values()))
         axes.set(xlim=(-0.5, boards - 0.5), xlabel="Board")
         count_along(axes, canvas.width // 55)
         axes.hlines([row + 0.5 for row in axes.get_yticks()], -0.5, boards - 0.5, "#eef1f5", lw=1, zorder=0)

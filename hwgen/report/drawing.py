@@ -17,11 +17,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from gradchain.hwgen.report import labels
+from gradchain.hwgen.report.colours import BACKWARD as BACKWARD
+from gradchain.hwgen.report.colours import FAINT as FAINT
+from gradchain.hwgen.report.colours import FORWARD as FORWARD
+from gradchain.hwgen.report.colours import INK as INK
+from gradchain.hwgen.report.colours import RULE
+from gradchain.hwgen.report.colours import SIMULATED as SIMULATED
 from gradchain.hwgen.report.page import Chart, visible
-
-# As in templates/report/style.css.j2.
-INK, FAINT, RULE = "#1d2733", "#5d6b7a", "#dde3ea"
-FORWARD, BACKWARD, PREDICTED, SIMULATED, LIMIT = "#2f6fb0", "#d06f14", "#7f9cbd", "#14805e", "#b3372b"
 
 NARROW, WIDE = 440, 1000
 ROW = 14  # the height that a name needs

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from gradchain.hwgen.render import TEMPLATES
+from gradchain.hwgen.report import colours
 from gradchain.hwgen.report.files import OPENING
 
 
@@ -46,6 +47,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         figure=figure, count="{:,}".format, share="{:.0%}".format, percent="{:.2%}".format
     )
+    environment.globals.update(colours=colours)
     return environment
 
 

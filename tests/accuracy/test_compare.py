@@ -60,7 +60,7 @@ def test_an_outlier_among_the_weights_is_named(tmp_path, monkeypatch, capsys):
 
     text = command("--tolerance", "0.03")
     result = json.loads(command("--json", "--tolerance", "0.03"))
-    assert result["begins"] == "3.weight" and "The loss of precision begins at 3.weight" in text
+    assert result["begins"] == "3.weight" and "The loss of precision begins at Dense 3.weight" in text
     row = next(each for each in result["tensors"] if each["tensor"] == "3.weight")
     # 16 needs steps of 1/4, and no other weight reaches 1/8.
     weights = torch.tensor(design.weights()["3.weight"]).flatten()

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import gradchain
 from gradchain.cli import app
 from gradchain.devices import DeviceChoice
+from gradchain.hwgen.graph import Dense, Network
 from gradchain.hwgen.plan.request import make_request
 
 
@@ -129,3 +130,29 @@ def test_a_run_that_ends_at_chance_says_so(design, caplog):
     assert not caplog.text
     gradchain.train(design, data="digits", device="reference", steps=3, lr=0)
     assert "no better than always naming the commonest class" in caplog.text
+
+
+@pytest.mark.parametrize("function", [gradchain.predict, gradchain.compare])
+def test_a_mistyped_folder_may_have_been_a_run(function, tmp_path):
+    with pytest.raises(gradchain.InputError, match="rnu is neither a design nor a run"):
+        function(tmp_path / "rnu", data="digits")
+
+
+@pytest.fixture(scope="module")
+def table_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    (folder / "set.csv").write_text("a,b,label\n0.5,1,Zoë\n1,0.5,Noël\n", encoding="utf-8")
+    design = gradchain.generate(Network("net", (2, 1, 1), (Dense("fc", 2),)), out=folder / "design")
+    return gradchain.train(design, data=folder / "set.csv", device="reference", out=folder / "run").folder
+
+
+def test_a_name_that_the_locale_lacks_is_spelt_out(table_run):
+    inputs = table_run.with_name("set.csv")
+    done = command("predict", table_run, inputs, "--device", "reference", PYTHONIOENCODING="ascii")
+    assert done.stdout.count("o\\xeb") == 2
+
+
+def test_comparing_a_run_needs_its_order_of_columns(table_run, tmp_path):
+    (tmp_path / "swapped.csv").write_text("b,a,label\n1,0.5,Zoë\n0.5,1,Noël\n", encoding="utf-8")
+    with pytest.raises(gradchain.InputError, match="another order"):
+        gradchain.compare(table_run, data=tmp_path / "swapped.csv")

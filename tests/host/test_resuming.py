@@ -133,6 +133,14 @@ def test_resuming_where_there_is_no_checkpoint_starts_afresh(train, unbroken, tm
     assert outcome(tmp_path) == outcome(unbroken.folder)
 
 
+def test_resuming_a_finished_run_says_that_nothing_is_left(train, tmp_path, caplog):
+    train(tmp_path, steps=1)
+    train(tmp_path, steps=2, resume=True)
+    assert "all its steps" not in caplog.text
+    assert train(tmp_path, steps=2, resume=True).steps == 2
+    assert "all its steps" in caplog.text
+
+
 def changed(data, name, change):
     arrays = dict(np.load(data))
     return {"data": arrays | {name: change(arrays[name])}}

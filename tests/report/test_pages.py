@@ -14,7 +14,8 @@ from report.pages import CONV, DENSE_SHOWN, MODEL, Page
 
 import gradchain
 from gradchain.host.report import charts
-from gradchain.host.report.history import Tensors
+from gradchain.host.report.history import History, Tensors
+from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
 from gradchain.hwgen.report.charts import layer_map
 from gradchain.hwgen.report.labels import shortened, width
 
@@ -31,6 +32,17 @@ def test_names_stay_text_and_nothing_is_fetched(design_page, run_page, design, r
         for _, attributes in page.elements:
             assert not any(name.startswith(("on", "src")) for name in attributes)
             assert attributes.get("href", "#").startswith(("#", "data:"))
+
+
+def test_numbered_layers_are_shown_with_their_kind(tmp_path):
+    layers = (Conv("0", 2, 3), ReLU("1"), Flatten("2"), Dense("3.1", 10))
+    design = gradchain.generate(Network("net", (1, 8, 8), layers), out=tmp_path / "design")
+    assert Page(design._repr_html_()).texts("dt") == ["Conv 0", "Dense 3.1"]
+    assert Page(design.summary._repr_html_()).texts("dt") == ["Layer 0", "Layer 3.1"]
+    assert {"Conv 0", "Dense 3.1"} <= set(Page(layer_map(design.manifest).svg).texts("text"))
+    run = gradchain.train(design, data="digits", device="reference", steps=2, out=tmp_path / "run")
+    shown = History.of(run.metrics(), run.epochs, run.network).tensors.names
+    assert {"input", "Conv 0.output", "Dense 3.1.error", "Dense 3.1.weight.master"} <= set(shown)
 
 
 def test_a_matplotlibrc_changes_nothing(design):
