@@ -15,7 +15,8 @@ from gradchain.hwgen.graph import Dense
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Summary
 from gradchain.hwgen.report.boards import BoardView, working_boards
-from gradchain.hwgen.report.drawing import BACKWARD, FAINT, FORWARD, INK, Canvas, svg
+from gradchain.hwgen.report.colours import BACKWARD, FAINT, FORWARD, INK
+from gradchain.hwgen.report.drawing import Canvas, svg
 
 PICTURE = Path(__file__).parent.parent / "docs" / "chain.svg"
 WIDTH, HEIGHT = 1000, 400

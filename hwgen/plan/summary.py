@@ -25,6 +25,7 @@ def summarise(plan: Plan) -> Summary:
         layer = request.network.by_name[piece.layer].layer
         slices[piece.board].append(f"{layer.title} {piece.work} {piece.part}".rstrip())
     advice, shorter = _shorter_chain(plan)
+    title = partial(_title, request.network)
     return Summary(
         model=request.network.name,
         board=request.board.name,
@@ -32,7 +33,7 @@ def summarise(plan: Plan) -> Summary:
         images_per_second=plan.images_per_second,
         gops_per_board=plan.gops_per_board,
         gops_per_watt=plan.gops_per_board / request.board.watts,
-        stores={name: _stores(stores) for name, stores in plan.storage.items() if stores != Storage()},
+        stores={title(name): _stores(stores) for name, stores in plan.storage.items() if stores != Storage()},
         notes=shorter + _notes(request.network) + replica_notes(request, plan.netlist),
         limit=describe_limit(plan) + advice,
         period=plan.period,
@@ -44,6 +45,10 @@ def summarise(plan: Plan) -> Summary:
         wires=wire_loads(plan),
         replicas=request.replicas,
     )
+
+
+def _title(network: Network, layer: str) -> str:
+    return network.by_name[layer].layer.title
 
 
 def _notes(network: Network) -> tuple[str, ...]:
@@ -104,6 +109,8 @@ def describe_limit(plan: Plan) -> str:
         return f"link: {link} is full at {request.board.link_gbps:g} Gb/s. A faster link would lift it"
     if "host" in (kind, plan.scarce):
         return f"host: samples arrive at {request.board.host_gbps:g} Gb/s. A faster host port would lift it"
+    if kind in ("stash", "lag", "update"):
+        where = _title(request.network, where)
     if kind == "stash":
         return f"RAM blocks: the stash of {where} is shorter than its round trip. More boards would lift it"
     if kind == "lag" and waiting > _NOTABLE_WAIT:

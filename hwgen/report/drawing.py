@@ -17,12 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from gradchain.hwgen.report import labels
-from gradchain.hwgen.report.colours import BACKWARD as BACKWARD
-from gradchain.hwgen.report.colours import FAINT as FAINT
-from gradchain.hwgen.report.colours import FORWARD as FORWARD
-from gradchain.hwgen.report.colours import INK as INK
-from gradchain.hwgen.report.colours import RULE
-from gradchain.hwgen.report.colours import SIMULATED as SIMULATED
+from gradchain.hwgen.report.colours import FAINT, INK, RULE
 from gradchain.hwgen.report.page import Chart, visible
 
 NARROW, WIDE = 440, 1000

@@ -6,7 +6,8 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.report.drawing import BACKWARD, FORWARD, INK, ROW, SIMULATED, Canvas, chart
+from gradchain.hwgen.report.colours import BACKWARD, FORWARD, INK, SIMULATED
+from gradchain.hwgen.report.drawing import ROW, Canvas, chart
 from gradchain.hwgen.report.page import Chart
 from gradchain.sim.timed.timeline import Timeline
 
@@ -21,7 +22,7 @@ _TALLEST_PANEL, _GAP, _TOP, _BOTTOM = 16 * ROW, 30, 56, 14
 
 
 def timeline_chart(manifest: Manifest, timeline: Timeline) -> Chart:
-    order = [node.name for node in manifest.network.nodes]
+    titles = {node.name: node.layer.title for node in manifest.network.nodes}
     work = {role: layers for role in _PANELS if (layers := timeline.work(role))}
     # From just before the first sample, so that loading the weights takes no room.
     started = np.flatnonzero(sum(next(iter(work.values())).values()))[0]
@@ -34,20 +35,20 @@ def timeline_chart(manifest: Manifest, timeline: Timeline) -> Chart:
     heights = {role: min(len(layers) * ROW, _TALLEST_PANEL) for role, layers in work.items()}
 
     def draw(canvas: Canvas) -> None:
-        top, left = _TOP, canvas.margin(name for layers in work.values() for name in layers)
+        top, left = _TOP, canvas.margin(titles[name] for layers in work.values() for name in layers)
         for role, layers in work.items():
             title, colour = _PANELS[role]
-            names = [name for name in (order if role == "forward" else reversed(order)) if name in layers]
+            names = [name for name in (titles if role == "forward" else reversed(titles)) if name in layers]
             worked = np.array([np.interp(edges, timeline.cycles, layers[name]) for name in names])
             busy = np.diff(worked) / np.diff(edges)
-            axes = canvas.rows(names, top, heights[role], left)
+            axes = canvas.rows([titles[name] for name in names], top, heights[role], left)
             extent = (0, end, len(names) - 0.5, -0.5)
             axes.imshow(busy, _shades(colour), vmin=0, vmax=1, aspect="auto", extent=extent)
             axes.set_title(title, pad=5, y=1)
             axes.vlines(results, -0.5, len(names) - 0.5, INK, "--", lw=1, clip_on=False)
             axes.xaxis.set_major_locator(MaxNLocator(canvas.width // 90, steps=[1, 2, 5, 10]))
             axes.tick_params(labelbottom=False)
-            tips = (f"{name}: {row.mean():.0%} busy" for name, row in zip(names, busy, strict=True))
+            tips = (f"{titles[name]}: {row.mean():.0%} busy" for name, row in zip(names, busy, strict=True))
             canvas.name_rows(axes, list(tips))
             top += heights[role] + _GAP
         axes.tick_params(labelbottom=True)
