@@ -36,10 +36,8 @@ def chance_hint(run: Run, data: Dataset) -> str | None:
             f"The run ended after step {run.steps}, which may be too soon. Give more --epochs or --steps."
         )
     else:
-        unscaled = not (data.options.standardise or data.options.mean) and run.network.input_shape[1:] == (
-            1,
-            1,
-        )
+        takes_vectors = run.network.input_shape[1:] == (1, 1)
+        unscaled = takes_vectors and not (data.options.standardise or data.options.mean)
         advice = (
             f"Try {'--standardise, or ' if unscaled else ''}an --lr ten times above or below "
             f"{run.settings.lr:g}, and check the labels. "
@@ -57,7 +55,7 @@ def _as_guessing(loss: float, accuracy: float | None, labels: NDArray[Any]) -> s
         return f"loss, {loss:.3g}, is no better than always giving the targets' mean ({variance:.3g})"
     share = _commonest_share(labels)
     luck = _STANDARD_ERRORS * math.sqrt(share * (1 - share) / max(len(labels), _FEWEST_SAMPLES))
-    if share == 1 or accuracy > share + luck:
+    if share == 1 or accuracy > share + min(luck, (1 - share) / 2):
         return None
     return f"accuracy, {accuracy:.1%}, is no better than always naming the commonest class ({share:.1%})"
 

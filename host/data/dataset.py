@@ -108,8 +108,8 @@ def load_data(
     said += notes.on_class_names(classes.names or ())
     splits = _with_holdout(splits, options.holdout, said)
     surveys = [survey(split, shape.size, read) for split in splits]
-    # A vector's values mean the same in any type, and a table is bytes only if its values happen to be.
-    if shape.pixels > 1:
+    # Measurements in two tables share a scale, whether or not one has only small whole numbers.
+    if shape.pixels > 1 or not all(isinstance(part, Labelled) and part.written_as_text for part in found):
         _check_same_type(splits, surveys)
 
     normalisation = _normalisation(splits[0], surveys[0], options, shape, columns, said)

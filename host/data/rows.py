@@ -45,6 +45,7 @@ class Labelled:
     notes: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()  # the headings of a table's values
     target_columns: tuple[str, ...] = ()  # and of its targets, in regression
+    written_as_text: bool = False  # so its values have no type, and are bytes only if they happen to be
 
 
 class FileRows:

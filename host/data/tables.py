@@ -30,7 +30,8 @@ def read_table(path: Path, network: Network, options: DataOptions) -> Labelled:
         kept = _Targets(sheet, labels) if network.regresses else _Labels(sheet, labels[0])
         images = _inputs(sheet, map(kept.keep, sheet.lines), values, network, options)
     headings = sheet.headings_of(values) if sheet.files is None else ()
-    found = Labelled(images, kept.rows(), f"{path}: rows", f"{path}: {kept.title}", columns=headings)
+    names = f"{path}: rows", f"{path}: {kept.title}"
+    found = Labelled(images, kept.rows(), *names, columns=headings, written_as_text=sheet.files is None)
     guessed = columns.are_guessed(labels)
     if isinstance(kept, _Targets):
         note = f"{path}: the last {len(labels)} column(s) are taken as the targets."

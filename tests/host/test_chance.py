@@ -36,3 +36,11 @@ def test_the_hint_fits_the_run(network, arrays, steps, hint):
     run = train(ReferenceDevice(network, "int8"), network, "int8", data, Settings(steps=steps, lr=0.05))
     found = chance_hint(run, data)
     assert hint in found if hint else found is None
+
+
+def test_a_perfect_score_on_a_rare_class_is_not_chance():
+    sides = np.arange(400) == 0
+    rare = (np.where(sides[:, None], 1.0, -1.0) * np.ones(2), sides)
+    data = load((X[:, :1].repeat(2, 1), SIDES, *rare), CLASSIFIER, holdout=0)
+    run = train(ReferenceDevice(CLASSIFIER, "int8"), CLASSIFIER, "int8", data, Settings(steps=50, lr=0.05))
+    assert (run.test_accuracy, chance_hint(run, data)) == (1, None)

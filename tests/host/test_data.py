@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from data_checks import taking, whole
+from data_checks import load, taking, whole
 
 from gradchain.host.data import DataOptions, load_data
 from gradchain.hwgen.errors import InputError
@@ -216,3 +216,9 @@ def test_bytes_are_normalised_by_the_training_set():
     expected = (given["x_test"] - given["x_train"].mean()) / given["x_train"].std()
     np.testing.assert_array_equal(test.quantised(-10, 16)[..., 0], np.round(expected * 1024))
     assert test.peak() == pytest.approx(np.abs(expected).max())
+
+
+def test_flat_bytes_beside_scaled_floats_are_refused():
+    pixels, labels = np.arange(120, dtype=np.uint8).reshape(6, 20), np.arange(6) % 3
+    with pytest.raises(InputError, match="holds bytes and the other floats"):
+        load((pixels, labels, pixels / 255, labels), taking(20, 1, 1))
