@@ -36,7 +36,8 @@ def import_python(path: Path, attribute: str, shape: tuple[int, ...], task: Task
             raise InputError(
                 f"{path}:{attribute} returned {type(module).__name__}. Return a torch.nn.Module."
             )
-        return import_module(module, shape, task)
+        # The class of a Sequential says nothing of the model.
+        return import_module(module, shape, task, attribute if type(module) is nn.Sequential else "")
 
 
 @contextmanager

@@ -22,8 +22,8 @@ from gradchain.hwgen.wording import layer_title
 _BATCH = 2  # with one, squeezing away the batch would go unseen
 
 
-def import_module(module: nn.Module, shape: tuple[int, ...], task: Task) -> Imported:
-    name, samples = type(module).__name__, comparison.random_samples(_BATCH, shape)
+def import_module(module: nn.Module, shape: tuple[int, ...], task: Task, name: str = "") -> Imported:
+    name, samples = name or type(module).__name__, comparison.random_samples(_BATCH, shape)
     kinds = {path: type(inner).__name__ for path, inner in module.named_modules()}
     refuse(name, _opaque_parts(module), kinds)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
