@@ -34,8 +34,7 @@ class Orders:
         self.reporting: list[int] = []  # their addresses
         # By address: the state that a kernel holds part of, which part, and in how many lanes.
         self.owners: dict[int, tuple[str, Content, int]] = {}
-        commanded = [kernel for kernel in manifest.kernels if kernel.endpoint]
-        for address, kernel in enumerate(commanded):
+        for address, kernel in enumerate(manifest.commanded()):
             assert kernel.endpoint
             parameter = ""
             if kernel.endpoint.role in ("update", "preload"):

@@ -253,7 +253,7 @@ class Manifest(Record):
     summary: Summary
     surroundings: Surroundings
     boards: tuple[TopLevel, ...]  # those that have work
-    kernels: tuple[Kernel, ...]  # those with an endpoint are addressed, and report, in this order
+    kernels: tuple[Kernel, ...]
     streams: tuple[Stream, ...]
     wires: tuple[Wire, ...]
     from_host: tuple[str, ...]  # ports of the first board
@@ -265,6 +265,10 @@ class Manifest(Record):
 
     def streams_by_name(self) -> dict[str, Stream]:
         return {stream.name: stream for stream in self.streams}
+
+    def commanded(self) -> list[Kernel]:
+        """The kernels that take commands. Each one's place is its address, and they report in this order."""
+        return [kernel for kernel in self.kernels if kernel.endpoint]
 
 
 def read_manifest(design: Path) -> Manifest:

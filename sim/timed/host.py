@@ -40,8 +40,7 @@ class Host:
         self._count, self._batch = header.count, orders.batch(header)
         self._sent = np.concatenate(self._start + [self._batch] * self._batches)
         self._reporters = len(orders.reporting)
-        commanded = [kernel for kernel in manifest.kernels if kernel.endpoint]
-        self._addresses = {kernel.name: address for address, kernel in enumerate(commanded)}
+        self._addresses = {kernel.name: address for address, kernel in enumerate(manifest.commanded())}
         self._loaded = {
             address: beat_count(content, lanes) * lanes
             for address, (_, content, lanes) in orders.owners.items()

@@ -18,7 +18,7 @@ _ROUTING_CYCLES = 2
 
 def add_dispatchers(model: Model, addresses: NDArray[np.uint16], loaded: Mapping[int, int]) -> None:
     """`addresses` are those of all the commands sent. `loaded` counts the values that go to an address."""
-    commanded = (kernel for kernel in model.manifest.kernels if kernel.endpoint)
+    commanded = model.manifest.commanded()
     address_of = {kernel.inputs["command"]: address for address, kernel in enumerate(commanded)}
     for kernel in (kernel for kernel in model.manifest.kernels if kernel.template == DISPATCH):
         process = model.process(kernel.name)

@@ -44,7 +44,7 @@ class _Oracle:
     def __init__(self, topology: Topology, scenario: Scenario) -> None:
         self._topology = topology
         manifest = topology.manifest
-        self._commanded = [kernel for kernel in manifest.kernels if kernel.endpoint]
+        self._commanded = manifest.commanded()
         self._addresses = {kernel.name: address for address, kernel in enumerate(self._commanded)}
         self.owners = Orders(manifest).owners
         self._shifts = Shifts(manifest.network, manifest.precision)

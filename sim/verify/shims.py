@@ -12,13 +12,13 @@ from gradchain.hwgen.plan.links.protocol import (
     FAULT_LANES,
     REPORT_LANES,
     REPORT_PORT,
+    TAG_BITS,
     WORD,
 )
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology
 
 _WORDS = 4000  # each way through a link
-_TAGS = 1 << 14  # the values of a word's last lane
 _LEAST_PAYLOAD = 0.9  # of a clean wire's cycles
 _PATIENCE = 5  # time-outs, after which a monitor's link is dead
 _EVENTS = 40  # faults, and retries, that a monitor counts
@@ -112,5 +112,5 @@ def _opening(run_number: int) -> Words:
 def _payload(random: np.random.Generator) -> Words:
     beats = random.integers(2**32, size=(_WORDS, WORD + 1))
     beats[::7], beats[::11] = 0, 2**32 - 1  # all zeros and all ones, which chance would never give
-    beats[:, WORD] %= _TAGS
+    beats[:, WORD] %= 1 << TAG_BITS
     return Words(beats)

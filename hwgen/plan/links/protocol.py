@@ -30,6 +30,7 @@ ALARM_DEAD = 1
 ALARM_STRANGER = 2  # plus the number of the wire that was heard
 
 # Flits. Each has one more lane, its tag. Those of a fast channel are words.
+TAG_BITS = 14  # its channel, and its count of beats
 NARROW = 4  # lanes in a slow channel's
 NARROW_PER_WORD = WORD // (NARROW + 1)
 PAUSE = 16  # cycles that a partly filled one waits for another beat
