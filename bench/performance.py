@@ -93,8 +93,8 @@ def print_plans_errors(found: Found) -> None:
     errors = defaultdict(list)
     for result in found.values():
         errors[result.limit].append(result.predicted / result.simulated - 1)
-    rows = [[limit, len(each), f"{min(each):+.0%} to {max(each):+.0%}"] for limit, each in errors.items()]
-    print_table("The plan beside the simulation", ["Limit", "Chains", "Predicted over simulated"], rows)
+    rows = [[limit, len(each), f"{min(each):+.1%}", f"{max(each):+.1%}"] for limit, each in errors.items()]
+    print_table("The plan beside the simulation", ["Limit", "Chains", "Lowest error", "Highest error"], rows)
 
 
 def print_beside_a_gpu(found: Found) -> None:
