@@ -6,12 +6,19 @@ from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.refusal import check_dram, refusal
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.search.candidates import dealt_loads, first_balancer, ideal_period, widest_stream
+from gradchain.hwgen.plan.search.candidates import (
+    dealt_loads,
+    first_balancer,
+    ideal_period,
+    useful_boards,
+    widest_stream,
+)
 from gradchain.hwgen.plan.search.choosing import WORTH_A_CHANGE, best_plan
 from gradchain.hwgen.plan.search.period import Plan, Search
 from gradchain.hwgen.plan.search.relief import relieve
 from gradchain.hwgen.plan.storage import StorageByLayer
 
+_LONG_CHAIN = 128  # boards
 _DRAM_SLOWDOWNS = tuple(2**power for power in range(1, 13))
 
 
@@ -47,6 +54,12 @@ def _logic_fits(request: Request) -> bool:
 
 def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | None:
     plan = None
+    # Searching so long a chain takes minutes, and where links bind half of it, they bind it too.
+    too_long = request.boards > max(2 * useful_boards(request), _LONG_CHAIN)
+    if too_long and not storage and not _one_board_keeps_up(request):
+        half = _on_half(request, None)
+        if half and "link" in (half.scarce, half.bound.kind):
+            return _held_by_links(half, request)
     # A design that one die can hold at its best rate needs no crossings.
     for dies in sorted({1, request.board.dies}):
         if dies == request.board.dies or _is_small(request):
@@ -56,15 +69,23 @@ def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | 
                 break
     if plan and plan.scarce == "link" and request.boards > 1:
         # A longer chain has more to send across each link, so half of it may be faster.
-        half = _preferred_plan(replace(request, boards=request.boards // 2), storage)
+        half = _on_half(request, storage)
         if half and half.images_per_second > plan.images_per_second:
-            return replace(half, request=request, scarce="link", fewest_boards=len(half.resources))
+            return _held_by_links(half, request)
     if plan and not storage and len(plan.resources) < request.boards and _one_board_keeps_up(request):
         # Round trips are priced over the whole chain, but no sample visits a board that is left idle.
         short = _preferred_plan(replace(request, boards=len(plan.resources)), None)
         if short and short.images_per_second > WORTH_A_CHANGE * plan.images_per_second:
             return replace(short, request=request)
     return plan
+
+
+def _on_half(request: Request, storage: StorageByLayer | None) -> Plan | None:
+    return _preferred_plan(replace(request, boards=request.boards // 2), storage)
+
+
+def _held_by_links(shorter: Plan, request: Request) -> Plan:
+    return replace(shorter, request=request, scarce="link", fewest_boards=len(shorter.resources))
 
 
 def _paced_by_dram(request: Request) -> Plan | None:

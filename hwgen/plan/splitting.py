@@ -6,11 +6,11 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Record
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, replicated
+from gradchain.hwgen.plan.search.candidates import useful_boards
 from gradchain.hwgen.plan.summary import describe_limit
 from gradchain.hwgen.progress import CountProgress
 
 _COUNTS = sorted({factor << power for factor in (1, 3) for power in range(11)})
-_IDLE_DSPS = 0.8  # of their time: beyond that, a longer chain cannot even keep its stream fed
 _PATIENCE = 2  # splits in a row that are slower than the best
 
 
@@ -24,21 +24,11 @@ class Split(Record):
     limit: str
 
 
-def _useful_boards(request: Request) -> int:
-    """A stream moves one pixel a cycle, or for a first layer with a stride, a few."""
-    first, *rest = request.network.nodes
-    widest = max(
-        first.input.pixels // first.window.columns.stride, *(n.output.pixels for n in (first, *rest))
-    )
-    dsps = request.network.operations / 2 / request.products_per_dsp / widest
-    return int(dsps / _IDLE_DSPS / request.budget.dsp) + 1
-
-
 def split_boards(alone: Request, network_gbps: float, progress: CountProgress | None = None) -> list[Split]:
     """Shares out the request's boards. Ever more replicas are tried, until the rate falls."""
     if alone.whole:
         raise InputError("A split chooses the number of replicas itself. Leave that option out.")
-    offered, useful = alone.boards, _useful_boards(alone)
+    offered, useful = alone.boards, useful_boards(alone)
     counts = [count for count in _COUNTS if count <= min(offered, alone.batch_size)]
     # Of the splits that leave boards idle, one chain is worth seeing, and the one that leaves fewest.
     idling = [count for count in counts if offered // count > useful]

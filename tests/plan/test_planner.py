@@ -12,6 +12,7 @@ from gradchain.hwgen.boards import board_names, load_board
 from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, Norm, ReLU
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Content
+from gradchain.hwgen.plan import planner
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.kernels.regrouping import regroup
@@ -300,3 +301,12 @@ def test_a_sum_is_sized_by_the_products_that_it_can_hold():
     wide = Network("wide", (3000, 7, 7), (Flatten("flatten"), Dense("fc", 2)))
     with pytest.raises(gradchain.InputError, match="147,000 products needs more than 47 bits"):
         make_request(wide, precision="int16")
+
+
+def test_a_chain_far_longer_than_its_links_can_feed_is_not_searched_whole(monkeypatch):
+    searched, search = [], planner.best_plan
+    monkeypatch.setattr(planner, "best_plan", lambda r, *rest: searched.append(r.boards) or search(r, *rest))
+    long = gradchain.plan("lenet5", boards=1024, link_gbps=0.05, max_dsp=60)
+    assert max(searched) == 128 and len(long.boards) == 1024 and long.limit.startswith("link")
+    short = gradchain.plan("lenet5", boards=128, link_gbps=0.05, max_dsp=60)
+    assert long.images_per_second == short.images_per_second

@@ -17,6 +17,7 @@ _RAM_TARGETS = (0.65, 0.75, 0.55, 0.4)
 _MAY_FIT, _HOPELESS = 0.9, 1.2  # the same, as the estimate is generous
 _SLOWDOWNS, _COVERS = (1, 1.3, 1.8, 2.4, 3, 4), (1, 0.7, 0.55, 0.4)
 _USUAL_EFFICIENCY = 0.88  # the share of its cycles in which a DSP works
+_IDLE_DSPS = 0.8  # of their time: beyond that, a longer chain cannot even keep its stream fed
 _DEALT_LINK_SHARE = 0.25
 _DEALT_DENSITY = 0.9  # shares of the memory for each share of the DSPs
 # Memory beyond that density, in sites: of work that is worth dealing out, and of all such work.
@@ -25,6 +26,16 @@ _HEAVY, _WORTH_DEALING = 0.1, 0.7
 
 def widest_stream(request: Request) -> int:
     return max(node.output.pixels for node in request.network.nodes)
+
+
+def useful_boards(request: Request) -> int:
+    """As far as DSPs go. A stream moves one pixel a cycle, or for a first layer with a stride, a few."""
+    first, *rest = request.network.nodes
+    widest = max(
+        first.input.pixels // first.window.columns.stride, *(n.output.pixels for n in (first, *rest))
+    )
+    dsps = request.network.operations / 2 / request.products_per_dsp / widest
+    return int(dsps / _IDLE_DSPS / request.budget.dsp) + 1
 
 
 def ideal_period(request: Request, dies: int) -> float:
