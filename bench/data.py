@@ -24,8 +24,10 @@ SAMPLES = {"idx": 60_000, "idx.gz": 60_000, "npz": 60_000, "csv": 2_000, "png": 
 
 
 def write(kind: str, count: int, folder: Path) -> None:
-    """Random 28x28 images. `count` is a multiple of 1,000."""
+    """Random 28x28 images, with a black band that tells the class. `count` is a multiple of 1,000."""
     images = np.random.default_rng(0).integers(256, size=(1000, 28, 28), dtype=np.uint8)
+    for label in range(10):
+        images[label::10, 2 * label : 2 * label + 8] = 0
     images, labels = np.tile(images, (count // 1000, 1, 1)), (np.arange(count) % 10).astype(np.uint8)
     if kind == "npz":
         np.savez(folder / "set.npz", x_train=images, y_train=labels)
