@@ -1,6 +1,7 @@
 """Makes the plan: on one die or all, on the whole chain or part of it, whichever is fastest."""
 
 from dataclasses import replace
+from functools import cache
 
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.plan.netlist import Resources
@@ -54,10 +55,11 @@ def _logic_fits(request: Request) -> bool:
 
 def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | None:
     plan = None
+    on_half = cache(lambda: _preferred_plan(replace(request, boards=request.boards // 2), storage))
     # Searching so long a chain takes minutes, and where links bind half of it, they bind it too.
     too_long = request.boards > max(2 * useful_boards(request), _LONG_CHAIN)
     if too_long and not storage and not _one_board_keeps_up(request):
-        half = _on_half(request, None)
+        half = on_half()
         if half and "link" in (half.scarce, half.bound.kind):
             return _held_by_links(half, request)
     # A design that one die can hold at its best rate needs no crossings.
@@ -69,7 +71,7 @@ def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | 
                 break
     if plan and plan.scarce == "link" and request.boards > 1:
         # A longer chain has more to send across each link, so half of it may be faster.
-        half = _on_half(request, storage)
+        half = on_half()
         if half and half.images_per_second > plan.images_per_second:
             return _held_by_links(half, request)
     if plan and not storage and len(plan.resources) < request.boards and _one_board_keeps_up(request):
@@ -78,10 +80,6 @@ def _preferred_plan(request: Request, storage: StorageByLayer | None) -> Plan | 
         if short and short.images_per_second > WORTH_A_CHANGE * plan.images_per_second:
             return replace(short, request=request)
     return plan
-
-
-def _on_half(request: Request, storage: StorageByLayer | None) -> Plan | None:
-    return _preferred_plan(replace(request, boards=request.boards // 2), storage)
 
 
 def _held_by_links(shorter: Plan, request: Request) -> Plan:

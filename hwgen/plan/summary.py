@@ -21,11 +21,10 @@ def summarise(plan: Plan) -> Summary:
     idle = (Resources(),) * (request.boards - len(plan.resources))
     slices: list[list[str]] = [[] for _ in range(request.boards)]
     placed = placed_slices(plan)
-    for piece in placed:
-        layer = request.network.by_name[piece.layer].layer
-        slices[piece.board].append(f"{layer.title} {piece.work} {piece.part}".rstrip())
-    advice, shorter = _shorter_chain(plan)
     title = partial(_title, request.network)
+    for piece in placed:
+        slices[piece.board].append(f"{title(piece.layer)} {piece.work} {piece.part}".rstrip())
+    advice, shorter = _shorter_chain(plan)
     return Summary(
         model=request.network.name,
         board=request.board.name,
