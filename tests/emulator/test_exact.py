@@ -4,14 +4,16 @@ import re
 
 import numpy as np
 import pytest
+from compilers import second_compiler
 from emulator.designs import UNIT, exchange
 
 from gradchain.hwgen.errors import RunError
 
 
-@pytest.fixture(params=["g++", "clang++"])
+@pytest.fixture(params=["first", pytest.param("second", marks=pytest.mark.slow)])
 def compiler(request, monkeypatch):
-    monkeypatch.setenv("CXX", request.param)
+    if request.param == "second":
+        monkeypatch.setenv("CXX", second_compiler())
 
 
 # Lane 0 picks a line and lane 1 is its operand. The first line of a step is line 7.

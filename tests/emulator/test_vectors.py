@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from compilers import second_compiler
 
 import gradchain
 from gradchain.hwgen.render import render
@@ -62,11 +63,12 @@ extern "C" uint32_t crc(uint32_t before, const uint32_t *word) { return gradchai
 """
 
 
-@pytest.fixture(scope="module", params=[("g++", True), ("g++", False), ("clang++", True)], ids=str)
+@pytest.fixture(scope="module", params=["native", "portable", pytest.param("second", marks=pytest.mark.slow)])
 def library(request, tmp_path_factory):
-    (program, native), folder = request.param, tmp_path_factory.mktemp("vectors")
+    native, folder = request.param != "portable", tmp_path_factory.mktemp("vectors")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CXX", program)
+        if request.param == "second":
+            patch.setenv("CXX", second_compiler())
         compiler = find_compiler()
     parts = ["#include <vector_forms.h>", render("include/arithmetic.h.j2"), OTHERS]
     for index, (kind, m, n, k, bits) in enumerate(TILES):

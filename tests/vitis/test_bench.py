@@ -9,6 +9,7 @@ from vitis.projects import STORAGE, make, small_design
 
 from gradchain.host.cards.self_test import judge_link
 from gradchain.hwgen.vitis import memory
+from gradchain.sim.compiler import find_compiler
 
 
 def assert_passes(done):
@@ -41,7 +42,7 @@ def test_the_self_tests_probes(tmp_path):
     units = [f"selftest/units/{name}.cpp" for name in ("probe_link0", "probe_HBM31", "selftest_control")]
     flags = ["-Iinclude", "-Ivitis", "-Ibench/stand_in", f"-DIDENTITY={'1e' * 32}", "-o", "probes"]
     sources = [Path(__file__).with_name("probes.cpp"), "bench/stand_in/tasks.cpp", *units]
-    subprocess.run(["g++", *flags, *sources], cwd=tmp_path, check=True)
+    subprocess.run([*find_compiler().command, "-std=c++17", *flags, *sources], cwd=tmp_path, check=True)
     lines = subprocess.check_output([tmp_path / "probes"], text=True).splitlines()
     clean, faulty, silent = ([int(word) for word in line.split()] for line in lines[:3])
 
