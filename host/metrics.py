@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +34,11 @@ class Epoch:
     accuracy: float | None  # None in regression
     test_loss: float | None  # None if there is no test set
     test_accuracy: float | None
+
+    def tested(self, tally: "Tally") -> "Epoch":
+        """With the figures of an evaluation, which is empty if there is no test set."""
+        loss, accuracy = tally.means() if tally.count else (None, None)
+        return replace(self, test_loss=loss, test_accuracy=accuracy)
 
 
 class Score(NamedTuple):

@@ -10,6 +10,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
+from gradchain.host.calibration import with_peaks
 from gradchain.host.data import Normalisation, Samples
 from gradchain.host.data.inputs import Inputs
 from gradchain.host.data.options import Resize
@@ -82,7 +83,9 @@ class Trained:
     @classmethod
     def of(cls, run: Run) -> "Trained":
         """With the weights and exponents that evaluated its test set."""
-        policy = ScalePolicy(run.network, run.precision, run.settings, state=run.checkpoint.record.policy)
+        record = run.checkpoint.record
+        state = with_peaks(record.policy, record.calibrated)
+        policy = ScalePolicy(run.network, run.precision, run.settings, state=state)
         try:
             header = policy.evaluation_header(0)
         except OutOfRange as cause:

@@ -3,16 +3,19 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from gradchain.host.calibration import calibrated_peaks, calibration_samples, with_peaks
 from gradchain.host.data import Dataset, DataSource, Samples, load_data
 from gradchain.host.data.samples import Reals
+from gradchain.host.data.split import Batches
 from gradchain.host.device import Device
 from gradchain.host.divergence import Watch, diverged
 from gradchain.host.equalising import equalised
@@ -25,7 +28,7 @@ from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, Recor
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.resuming import check_same_frozen, check_same_run, with_rate, with_saved_length
 from gradchain.host.saving.stopping import Stopped, StopRequest
-from gradchain.host.scales import SEED_SAMPLES, ScalePolicy
+from gradchain.host.scales import SEED_SAMPLES, Peaks, ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.weights import frozen_weights, starting_weights
 from gradchain.hwgen.batch import BatchResult, Header
@@ -105,7 +108,7 @@ class Trainer:
             self._recipe = _recipe(network, precision, data, settings)
         for note in data.notes:
             _log.warning("%s", note)
-        if saved and _is_over(saved.record.position, settings):
+        if saved and _is_over(saved.record.position, settings, data.count):
             _log.warning("The run has made all its steps already. For more, raise --epochs or --steps.")
         self._data, self._settings, self._folder = data, settings, folder
         self._layout = saved.layout if saved else layout or StateLayout()
@@ -115,6 +118,7 @@ class Trainer:
         self._at = saved.record.position if saved else Position(0, 0, 0.0, [], Tally(), 0)
         self._start = saved.states if saved else self._policy.initial_state
         self._unwritten = saved.record.metrics if saved else MetricsState()
+        self._calibrated = saved.record.calibrated if saved else None
         if saved:
             self._policy.restore(saved.record.policy)
             self._watch.restore(saved.record.watch)
@@ -143,17 +147,24 @@ class Trainer:
     def _run(self) -> Run:
         at, settings = self._at, self._settings
         while len(at.epochs) != settings.most_epochs and self._train_epoch():
-            at.epochs.append(self._end_epoch())
+            if _is_over(at, settings, at.tally.count):
+                break
+            at.epochs.append(self._end_epoch(self._evaluate(self._policy)))
             at.tally = Tally()
-            if self._folder and not _is_over(at, settings):
+            if self._folder:
                 self._pause()
         self._watch.finish(at.step)
+        self._calibrated = self._calibrate()
         # The checkpoint leaves out what follows, so that a longer run can take the epoch up where it is.
         checkpoint = self._checkpoint()
-        ending = [self._end_epoch()] if at.tally.count else []
+        tested = self._evaluate(self._policy_for(self._calibrated))
+        if at.tally.count:
+            epochs = (*at.epochs, self._end_epoch(tested))
+        else:  # it was resumed only to end where an epoch had
+            epochs = (*at.epochs[:-1], at.epochs[-1].tested(tested))
         if self._metrics:
             self._metrics.flush(at.step, at.seconds)
-        return Run(checkpoint, settings, (*at.epochs, *ending), self._folder.path if self._folder else None)
+        return Run(checkpoint, settings, epochs, self._folder.path if self._folder else None)
 
     def _train_epoch(self) -> bool:
         """Whether the epoch's data ran out before the run's steps did."""
@@ -191,17 +202,24 @@ class Trainer:
                     return
 
         origin = time.perf_counter() - at.seconds
-        for step, result in self._stream(steps()):
+        for step, result in self._stream(self._policy, steps()):
             count, score = step.header.count, self._score(step.header, result)
             at.step, at.images, at.seconds = at.step + 1, at.images + count, time.perf_counter() - origin
             at.rates = with_rate(at.rates, step.rate)
             at.tally.add(score)
             self._policy.observe(result)
+            self._calibrated = None
             if self._metrics:
                 self._metrics.step(at.step, at.seconds, step, result, score)
             self._watch.observe(at.step, result, score)
             self._report(at.epochs[-1] if at.epochs else None)
         return ran_out
+
+    def _until_paused(self, batches: Batches) -> Batches:
+        """Whoever takes them calls `_pause_if_asked` afterwards, with no batch under way."""
+        with closing(batches):
+            while not self._stop.signal_number and (batch := self._next(batches)) is not None:
+                yield batch
 
     def _next(self, batches: Iterator[Samples]) -> Samples | None:
         """A failure waits until the batches under way have been saved."""
@@ -211,34 +229,64 @@ class Trainer:
             self._data_failure = failure
             return None
 
-    def _end_epoch(self) -> Epoch:
-        at, tally = self._at, Tally()
+    def _calibrate(self) -> Peaks:
+        recipe, data = self._recipe, self._data
+        targets = data.seen_labels(data.survey.labels) if recipe.network.regresses else 0
+        with closing(
+            self._until_paused(calibration_samples(data, self._settings, self._at.images))
+        ) as groups:
+            peaks = calibrated_peaks(
+                self._device,
+                recipe.network,
+                recipe.precision,
+                self._policy_for,
+                groups,
+                float(np.abs(targets).max()),
+            )
+        self._pause_if_asked()
+        return peaks
 
-        def evaluations(batches: Iterator[Samples]) -> Iterator[tuple[Header, Samples, Header]]:
-            while not self._stop.signal_number and (batch := self._next(batches)) is not None:
-                header = self._policy.evaluation_header(len(batch), batch.target_peak())
-                yield header, batch, header
+    def _policy_for(self, peaks: Peaks) -> ScalePolicy:
+        """One that evaluates, and leaves training's own as it is."""
+        policy = copy(self._policy)
+        policy.restore(with_peaks(self._policy.save(), peaks))
+        return policy
 
-        with closing(self._data.test_batches(self._settings.batch_size)) as batches:
-            for header, result in self._stream(evaluations(batches)):
-                tally.add(self._score(header, result))
-        if self._stop.signal_number or self._data_failure:
-            self._pause()
-        epoch = Epoch(at.step, *at.tally.means(), *(tally.means() if tally.count else (None, None)))
+    def _evaluate(self, policy: ScalePolicy) -> Tally:
+        tally = Tally()
+        with closing(self._until_paused(self._data.test_batches(self._settings.batch_size))) as batches:
+            for _, score in self._scores(policy, batches):
+                tally.add(score)
+        self._pause_if_asked()
+        return tally
+
+    def _scores(self, policy: ScalePolicy, batches: Iterable[Samples]) -> Iterator[tuple[Samples, Score]]:
+        headed = ((policy.evaluation_header(len(batch), batch.target_peak()), batch) for batch in batches)
+        for (header, batch), result in self._stream(policy, ((*pair, pair) for pair in headed)):
+            yield batch, self._score(header, result)
+
+    def _end_epoch(self, tested: Tally) -> Epoch:
+        at = self._at
+        epoch = Epoch(at.step, *at.tally.means(), None, None).tested(tested)
         if self._metrics:
             self._metrics.epoch(len(at.epochs) + 1, epoch)
         self._report(epoch)
         return epoch
 
-    def _stream(self, batches: Iterator[tuple[Header, Samples, _Tag]]) -> Iterator[tuple[_Tag, BatchResult]]:
-        operands = self._policy.operands
+    def _stream(
+        self, policy: ScalePolicy, batches: Iterator[tuple[Header, Samples, _Tag]]
+    ) -> Iterator[tuple[_Tag, BatchResult]]:
         return in_flight(
-            self._device, ((header, *operands(header, batch), tag) for header, batch, tag in batches)
+            self._device, ((header, *policy.operands(header, batch), tag) for header, batch, tag in batches)
         )
 
     def _score(self, header: Header, result: BatchResult) -> Score:
         correct = None if self._recipe.network.regresses else result.correct
         return Score(header.count, self._shifts.real_loss(header, result.loss), correct)
+
+    def _pause_if_asked(self) -> None:
+        if self._stop.signal_number or self._data_failure:
+            self._pause()
 
     def _pause(self) -> None:
         """Save a checkpoint, and then end the run if a signal or the data asked for that."""
@@ -255,7 +303,14 @@ class Trainer:
 
     def _checkpoint(self) -> Checkpoint:
         unwritten = self._metrics.save() if self._metrics else self._unwritten
-        record = Record(self._recipe, deepcopy(self._at), self._policy.save(), self._watch.save(), unwritten)
+        record = Record(
+            self._recipe,
+            deepcopy(self._at),
+            self._policy.save(),
+            self._watch.save(),
+            unwritten,
+            self._calibrated,
+        )
         checkpoint = Checkpoint(record, self._device.export(), self._layout, self._frozen)
         if self._folder:
             self._folder.write_checkpoint(checkpoint)
@@ -291,8 +346,9 @@ def check_trainable(network: Network) -> None:
         )
 
 
-def _is_over(at: Position, settings: Settings) -> bool:
-    return len(at.epochs) == settings.most_epochs or at.step == settings.steps
+def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> bool:
+    epochs = len(at.epochs) + (at.tally.count == epoch_samples)
+    return epochs == settings.most_epochs or at.step == settings.steps
 
 
 def as_in_training(data: Dataset, recipe: Recipe) -> Dataset:

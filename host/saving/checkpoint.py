@@ -15,14 +15,16 @@ from pydantic import TypeAdapter
 from gradchain.host.data import DataOptions, Normalisation
 from gradchain.host.divergence import WatchState
 from gradchain.host.metrics import Epoch, MetricsState, Tally
-from gradchain.host.scales import PolicyState
+from gradchain.host.scales import Peaks, PolicyState
 from gradchain.hwgen.batch import Integers, ParameterState
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 lacks only fields that have defaults.
+READABLE_FORMATS = (1, FORMAT)
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
@@ -65,6 +67,7 @@ class Record:
     policy: PolicyState
     watch: WatchState
     metrics: MetricsState
+    calibrated: Peaks | None = None  # over the training data, where the run ended at this step
 
 
 _RECORD = TypeAdapter(Record)
@@ -99,9 +102,9 @@ class Checkpoint:
         try:
             with safetensors.safe_open(path, "np") as file:
                 metadata = file.metadata() or {}
-                if (found := metadata["gradchain_format"]) != str(FORMAT):
+                if (found := metadata["gradchain_format"]) not in map(str, READABLE_FORMATS):
                     raise InputError(
-                        f"{path} has format {found}, but this gradchain reads format {FORMAT}. "
+                        f"{path} has format {found}, but this gradchain reads formats up to {FORMAT}. "
                         "Use the version that wrote it."
                     )
                 tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118  (not a dict)

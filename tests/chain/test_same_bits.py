@@ -22,7 +22,7 @@ def test_tiny_on_any_number_of_boards(boards, max_dsp, tmp_path):
     weights = []
     for lags in ({"lag": 0, "dense_lag": 0}, {}):
         run, headers = train_shadowed(design, data, exact=True, epochs=2, lr=0.02, weight_decay=0.01, **lags)
-        assert {(header.training, header.count) for header in headers} == {(True, 8), (True, 3), (False, 5)}
+        assert {(header.training, header.count) for header in headers} >= {(True, 8), (True, 3), (False, 5)}
         assert len({tuple(header.exponents.values()) for header in headers}) > 2
         weights.append(run.states["conv1.weight"].master)
     assert not np.array_equal(*weights)

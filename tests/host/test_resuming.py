@@ -63,6 +63,7 @@ def outcome(folder):
         "weights": (folder / "weights.safetensors").read_bytes(),
         "states": {name: [a.tolist() for a in vars(state).values()] for name, state in run.states.items()},
         "policy": run.checkpoint.record.policy,
+        "calibrated": run.checkpoint.record.calibrated,
         "watch": run.checkpoint.record.watch,
         "epochs": run.epochs,
         "metrics": [line | {"images_per_second": None} for line in run.metrics()],
@@ -201,7 +202,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(train, unbroken, tmp_path):
         (content[:-1] + bytes([content[-1] ^ 1]), "checksum is wrong"),
         (content.replace(rb"\"step\":18", rb"\"step\":17"), "checksum is wrong"),
         (content.replace(rb'"order":"[\"c', rb'"order":"[\"d'), "checksum is wrong"),
-        (content.replace(b'"gradchain_format":"1"', b'"gradchain_format":"2"'), "has format 2"),
+        (content.replace(b'"gradchain_format":"2"', b'"gradchain_format":"3"'), "has format 3"),
         (safetensors.numpy.save({"x": np.zeros(1)}), "is not a checkpoint"),
     ]:
         (tmp_path / CHECKPOINT_FILE).write_bytes(damaged)

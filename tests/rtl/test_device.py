@@ -123,7 +123,8 @@ def test_the_command_line_reports_errors_and_cycles(design, tmp_path):
     counts = ", ".join(f"{name} {count}" for name, count in saved["links"]["link0to1"].items() if count)
     assert counts.startswith("damaged")
     assert f"link0to1 had errors, and recovered: {counts}.\n" in done.stderr
-    assert [arrival["training"] for arrival in saved["arrivals"]] == [True, True, False, False]
+    training = [arrival["training"] for arrival in saved["arrivals"]]
+    assert training[:4] == [True, True, False, False] and not any(training[4:])
 
 
 @pytest.mark.parametrize(
