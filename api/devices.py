@@ -1,6 +1,7 @@
 """Which device trains, and opening it."""
 
 import socket
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from gradchain.host.replicas.layout import Layout
 from gradchain.host.replicas.places import replica_clusters
 from gradchain.host.replicas.replica import ChainReplica, Replica
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.folder import check_current
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.accelerators import check_accelerator, replica_accelerator
@@ -83,6 +85,14 @@ class DeviceChoice:
         return CheckedDevice(device, reference, self.check_steps)
 
     def open(self, design: Design, progress: CountProgress | None) -> Device:
+        with ExitStack() as unless_sound:
+            device = unless_sound.enter_context(closing(self._open(design, progress)))
+            if self.name != "reference":  # the others read the files long after the manifest
+                check_current(design.path, design.manifest)
+            unless_sound.pop_all()
+        return device
+
+    def _open(self, design: Design, progress: CountProgress | None) -> Device:
         manifest = design.manifest
         if manifest.replication:
             return self._open_replicas(design, manifest.replication.replicas, progress)

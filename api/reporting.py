@@ -10,6 +10,7 @@ from gradchain.host.report import run_html
 from gradchain.host.run import Run
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.folder import check_current
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.recorded import recorded_request
@@ -60,6 +61,7 @@ def report(
         raise InputError("This run has no folder to hold its report. Give `out`.")
     if isinstance(found, Design):
         text = _design_page(found, simulate, sweep, progress or no_progress)
+        check_current(found.path, found.manifest)
     else:
         text = _run_page(found if isinstance(found, Run) else None, folder)
     write_report(text, path)

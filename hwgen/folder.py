@@ -1,11 +1,13 @@
 """Writes a design's folder without ever losing someone's work."""
 
-import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from gradchain.hwgen.bitstreams import is_product
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.files import SCRATCH, move_files, staged
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
 from gradchain.hwgen.report.files import REPORT_FILE, is_report
 from gradchain.hwgen.seal import digest, is_edited
@@ -14,7 +16,30 @@ from gradchain.hwgen.seal import digest, is_edited
 RESULTS_FOLDER = "verification"
 JUNIT_FILE = "junit.xml"
 WAVEFORM_FOLDER = "waveforms"
-_STAGING_FOLDER = ".gradchain-partial"  # left behind only if a write was killed
+# Holds the manifest while files come and go. The folder is then no design, and its files are still known.
+_ASIDE = f"{SCRATCH}manifest"
+
+
+class DesignFolder:
+    """Where a design is to go. Making one refuses what can be refused, and notes what is there."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._found = path, _earlier_design(path)
+        replaceable_files(path)
+
+    def check_unchanged(self) -> None:
+        """The design that was there at the start is the only one that the user meant to replace."""
+        if _earlier_design(self.path) != self._found:
+            raise InputError(
+                f"Another command has written a design to {self.path} meanwhile. "
+                "Name another folder, or run this again to replace it."
+            )
+
+
+def check_current(design: Path, manifest: Manifest) -> None:
+    """Keeps what was made from one design out of the folder of the next."""
+    if read_manifest(design) != manifest:
+        raise InputError(f"Another command has changed the design in {design} meanwhile. Run this again.")
 
 
 def replaceable_files(out: Path) -> list[Path]:
@@ -26,7 +51,7 @@ def replaceable_files(out: Path) -> list[Path]:
         # Each is checked as it is found, because `out` may be somebody's whole home folder.
         for path in out.rglob("*"):
             within = path.relative_to(out)
-            if within.parts[0] == _STAGING_FOLDER or (earlier and is_product(within.as_posix())):
+            if f"/{SCRATCH}" in f"/{within}" or (earlier and is_product(within.as_posix())):
                 continue
             if is_report(path):
                 # The design's own is about to be stale. Any other stays.
@@ -66,32 +91,40 @@ def _is_result(name: str) -> bool:
 
 
 def _earlier_design(folder: Path) -> Manifest | None:
-    try:
-        return read_manifest(folder)
-    except InputError:
-        return None
+    for place in (folder, folder / _ASIDE):
+        with suppress(InputError):
+            return read_manifest(place)
+    return None
 
 
-def write_design(files: Mapping[str, str | bytes], out: Path) -> None:
+def write_design(files: Mapping[str, str | bytes], out: Path | DesignFolder) -> None:
     """An earlier design stays whole until all of the new one is on the disk."""
-    stale, staging = replaceable_files(out), out / _STAGING_FOLDER
-    shutil.rmtree(staging, ignore_errors=True)
+    folder = out if isinstance(out, DesignFolder) else DesignFolder(out)
     try:
-        for name, content in files.items():
-            (staging / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        # The manifest is the last to go and the first to come, so an interrupted move can be replaced.
-        for path in sorted(stale, key=lambda path: path.name == FILE_NAME):
-            path.unlink()
-            for folder in path.relative_to(out).parents[:-1]:
-                if not any((out / folder).iterdir()):
-                    (out / folder).rmdir()
-        for name in sorted(files, key=lambda name: name != FILE_NAME):
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).replace(out / name)
+        with claim(folder.path, "generate"):
+            folder.check_unchanged()
+            stale = replaceable_files(folder.path)
+            with staged(folder.path, files) as staging:
+                _exchange(stale, files.keys(), staging, folder.path)
     except OSError as error:
         raise InputError(
-            f"Cannot write to {out}: {error.strerror}. Name a folder that you can write to and that has room."
+            f"Cannot write to {folder.path}: {error.strerror}. "
+            "Name a folder that you can write to and that has room."
         ) from None
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _exchange(stale: list[Path], names: Collection[str], staging: Path, out: Path) -> None:
+    """Wherever this stops, the folder holds a whole design or no manifest, and can be generated again."""
+    aside = out / _ASIDE
+    if out / FILE_NAME in stale:
+        move_files([FILE_NAME], out, aside)
+    for path in stale:
+        path.unlink(missing_ok=True)
+    # In reverse order, a folder comes after those within it.
+    for folder in sorted({it for path in stale for it in path.relative_to(out).parents[:-1]}, reverse=True):
+        if not any((out / folder).iterdir()):
+            (out / folder).rmdir()
+    move_files([FILE_NAME], staging, aside)
+    move_files((name for name in names if name != FILE_NAME), staging, out)
+    move_files([FILE_NAME], aside, out)
+    aside.rmdir()

@@ -1,14 +1,17 @@
 """The reference's vectors for a design's C test benches: one for the chain, and one for each kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from gradchain.host.streams import Beats
 from gradchain.hwgen.bitstreams import BUILD_FOLDER
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.commands import OUTPUTS, REPORTS, SUMS, TOTALS
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.files import move_files, staged
+from gradchain.hwgen.folder import check_current
 from gradchain.hwgen.manifest import Kernel, Manifest, Stream
 from gradchain.hwgen.plan.links.protocol import COMMAND_PORT
 from gradchain.hwgen.render import render
@@ -32,33 +35,37 @@ def write_vectors(design: Path, manifest: Manifest, seed: int) -> Path:
         ports[TOTALS] = words[TOTALS].beats
     if manifest.wires:
         ports[COMMAND_PORT] = status_words(topology, 1)[COMMAND_PORT].beats
+    files: dict[str, str | bytes] = {
+        f"{name}.bin": _bytes(ports.get(name, np.zeros(0, np.uint8)), streams[name])
+        for name in (*manifest.from_host, *answers)
+    }
+    for kernel in manifest.kernels:
+        if all(name in words for name in (kernel.inputs | kernel.outputs).values()):
+            files |= {f"{kernel.name}/{name}": content for name, content in _bench(kernel, words, streams)}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in (*manifest.from_host, *answers):
-            _write(folder / f"{name}.bin", ports.get(name, np.zeros(0, np.uint8)), streams[name])
-        for kernel in manifest.kernels:
-            if all(name in words for name in (kernel.inputs | kernel.outputs).values()):
-                _write_bench(folder / kernel.name, kernel, words, streams)
+        # Under `make -j`, each board asks for the vectors.
+        with claim(folder, "vectors", wait=True), staged(folder, files) as staging:
+            check_current(design, manifest)
+            move_files(files, staging, folder)
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename or folder}: {error.strerror}. Make room, or copy the design."
+            f"Cannot write to {folder}: {error.strerror}. Make room, or copy the design."
         ) from None
     return folder
 
 
-def _write_bench(
-    folder: Path, kernel: Kernel, words: Mapping[str, Words], streams: Mapping[str, Stream]
-) -> None:
-    folder.mkdir(exist_ok=True)
+def _bench(
+    kernel: Kernel, words: Mapping[str, Words], streams: Mapping[str, Stream]
+) -> Iterator[tuple[str, str | bytes]]:
     ports = {port: streams[name] for port, name in (kernel.inputs | kernel.outputs).items()}
     for port, stream in ports.items():
         beats, care = words[stream.name].beats, words[stream.name].care
-        _write(folder / f"{port}.bin", beats, stream)
+        yield f"{port}.bin", _bytes(beats, stream)
         if port in kernel.outputs:
-            (np.ones(beats.shape, bool) if care is None else care).tofile(folder / f"{port}.care")
+            yield f"{port}.care", (np.ones(beats.shape, bool) if care is None else care).tobytes()
     for file in ("top.cpp", "bench.cpp"):
-        (folder / file).write_text(render(f"vitis/cosim/{file}.j2", kernel=kernel, ports=ports), "utf-8")
+        yield file, render(f"vitis/cosim/{file}.j2", kernel=kernel, ports=ports)
 
 
-def _write(path: Path, beats: Beats, stream: Stream) -> None:
-    beats.astype(stream.dtype).tofile(path)
+def _bytes(beats: Beats, stream: Stream) -> bytes:
+    return beats.astype(stream.dtype).tobytes()

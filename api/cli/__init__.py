@@ -9,6 +9,7 @@ from gradchain.cli import building, checks, compare, plan, predict, report, simu
 from gradchain.cli.commands import app
 from gradchain.cli.display import say
 from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.files import NO_ROOM
 
 
 def main() -> None:
@@ -20,3 +21,9 @@ def main() -> None:
     except (InputError, RunError) as error:
         say(f"gradchain: {error}", stderr=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        # The temporary folder can fill up under any command.
+        if error.errno not in NO_ROOM:
+            raise
+        say(f"gradchain: {error}. Make room, or set TMPDIR to a folder that has some.", stderr=True)
+        sys.exit(1)

@@ -1,31 +1,33 @@
 """A run's folder. Whenever the run is killed, what the folder holds can be resumed."""
 
-import fcntl
 import json
 import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 from gradchain.host.metrics import METRICS_FILE, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
 from gradchain.host.saving.events import EVENTS_FOLDER, Events
 from gradchain.hwgen import defaults
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.extras import require_extra
-from gradchain.hwgen.files import PARTIAL, write_whole
+from gradchain.hwgen.files import SCRATCH, write_all, write_whole
 from gradchain.hwgen.paths import nearest_existing
 from gradchain.hwgen.report.files import is_report
 
+_OLD_PARTIAL = ".partial"  # what a killed write left in a run of the first release
 # All that a run leaves if it is killed before its first checkpoint.
-_EARLY_FILES = {METRICS_FILE, EVENTS_FOLDER, PARTIAL}
+_EARLY_FILES = {METRICS_FILE, EVENTS_FOLDER, _OLD_PARTIAL}
 
 
 class RunFolder:
-    """Making one refuses what can be refused. Nothing is written before `begin`."""
+    """Making one refuses what can be refused, and claims a folder that exists. `begin` makes a new one."""
 
     def __init__(
         self,
@@ -41,17 +43,21 @@ class RunFolder:
             require_extra("tensorboard", "Writing events")
         self.path, self.checkpoint_seconds, self._tensorboard = path, 60 * checkpoint_minutes, tensorboard
         self._open = ExitStack()
-        self._metrics: BinaryIO | None = None
+        self._metrics: FileIO | None = None
         self._events: Events | None = None
         self._resume = resume
-        resumable = resume and os.path.exists(path / CHECKPOINT_FILE)
-        check_run_folder(path, allowed=None if resumable else _EARLY_FILES if resume else set())
-        with ExitStack() as unless_sound:
-            unless_sound.callback(self._open.close)
-            if os.path.exists(path / METRICS_FILE):
-                self._lock()
+        self._allowed = _EARLY_FILES if resume else set()
+        self._saved: Checkpoint | None = None
+        # A new folder is made later, since it may lie among the data's, where it would look like a class.
+        self._claimed = os.path.isdir(path)
+        if not self._claimed:
+            check_run_folder(path, self._allowed)
+            return
+        with ExitStack() as stack:
+            resumable = resume and os.path.exists(path / CHECKPOINT_FILE)
+            stack.enter_context(claim_run_folder(path, None if resumable else self._allowed))
             self._saved = Checkpoint.read(path / CHECKPOINT_FILE) if resumable else None
-            unless_sound.pop_all()
+            self._open = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -71,8 +77,10 @@ class RunFolder:
                 "%s has no checkpoint, so the run starts afresh.", self.path
             )
         with writing_to(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            file = self._metrics or self._lock()
+            if not self._claimed:
+                self._open.enter_context(claim_run_folder(self.path, self._allowed))
+            (self.path / _OLD_PARTIAL).unlink(missing_ok=True)
+            self._metrics = file = self._open.enter_context(FileIO(self.path / METRICS_FILE, "a+"))
             file.seek(0)
             kept = file.read(metrics_bytes).rfind(b"\n") + 1
             file.truncate(kept)
@@ -86,10 +94,15 @@ class RunFolder:
 
     def write_line(self, line: Line) -> int:
         assert self._metrics
-        content = rest = json.dumps(line, separators=(",", ":")).encode() + b"\n"
+        content = json.dumps(line, separators=(",", ":")).encode() + b"\n"
         with writing_to(self.path):
-            while rest:  # a disk that is filling up takes part of a write
-                rest = rest[self._metrics.write(rest) :]
+            length = self._metrics.tell()
+            try:
+                write_all(self._metrics, content)
+            except OSError:
+                with suppress(OSError):
+                    self._metrics.truncate(length)  # other programs cannot read half a line
+                raise
             if self._events:
                 self._events.write(line)
         return len(content)
@@ -100,20 +113,17 @@ class RunFolder:
             os.fsync(self._metrics.fileno())
             write_whole(self.path / CHECKPOINT_FILE, checkpoint.to_bytes())
 
-    def _lock(self) -> BinaryIO:
-        with writing_to(self.path):
-            self._metrics = file = self._open.enter_context(
-                (self.path / METRICS_FILE).open("a+b", buffering=0)
-            )
+
+@contextmanager
+def claim_run_folder(folder: Path, allowed: set[str] | None) -> Iterator[None]:
+    """Refuses one that another command is using, or that holds more than `allowed`."""
+    with ExitStack() as stack:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is using {self.path}. Stop it, or name another folder.") from None
-        except OSError:  # some network file systems have no locks
-            return file
-        # Closing would not be enough: a DataLoader's workers may have inherited the file.
-        self._open.callback(fcntl.flock, file, fcntl.LOCK_UN)
-        return file
+            stack.enter_context(claim(folder, "run"))
+        except OSError as error:
+            raise _unwritable(folder, error) from None
+        check_run_folder(folder, allowed)
+        yield
 
 
 def check_run_folder(folder: Path, allowed: set[str] | None) -> None:
@@ -132,17 +142,19 @@ def check_run_folder(folder: Path, allowed: set[str] | None) -> None:
         if nearest == folder:
             tempfile.TemporaryFile(dir=folder).close()  # has no name, so a kill leaves nothing
             return
-        with tempfile.TemporaryDirectory(dir=nearest) as trial:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=nearest) as trial:
             Path(trial, folder.name).mkdir(exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder} ({error.strerror}). Name a folder that you can write to."
-        ) from None
+        raise _unwritable(folder, error) from None
+
+
+def _unwritable(folder: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write to {folder} ({error.strerror}). Name a folder that you can write to.")
 
 
 def _held(folder: Path) -> set[str]:
     """Reports are in nobody's way."""
-    return {path.name for path in folder.iterdir() if not is_report(path)}
+    return {path.name for path in folder.iterdir() if not (is_report(path) or path.name.startswith(SCRATCH))}
 
 
 @contextmanager

@@ -41,8 +41,7 @@ def write_report(page: str, path: Path) -> None:
     target = Path(os.path.realpath(report_file(path)))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Named so that what a kill leaves behind counts as a report, and is in nobody's way.
-        write_whole(target, page.encode(), f".report-{os.getpid()}.html")
+        write_whole(target, page.encode())
     except OSError as error:
         raise InputError(
             f"Cannot write {path} ({error.strerror}). Name another file for the report with --out."

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.files import move_files, staged
+from gradchain.hwgen.folder import check_current, write_design
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
 from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.design import DesignRtl
@@ -42,24 +44,30 @@ def with_verilog(files: Mapping[str, str]) -> dict[str, str]:
 
 def rewrite_verilog(design: Path, manifest: Manifest) -> None:
     """Write the Verilog of the C++ as it now is. Verilog that someone has edited is not overwritten."""
-    files, earlier = _verilog_and_manifest(design, manifest), _listed(manifest)
     try:
-        for name in sorted({*files, *earlier} - {FILE_NAME}):
-            path = design / name
-            known = (earlier.get(name), digest(files.get(name, "")))
-            if path.exists() and digest(path.read_bytes()) not in known:
-                raise InputError(
-                    f"{path} is not as gradchain wrote it. Move the edits into the C++, and delete that file."
-                )
-        for name in earlier.keys() - files.keys():
-            (design / name).unlink(missing_ok=True)
-        (design / VERILOG_FOLDER).mkdir(exist_ok=True)
-        for name, text in files.items():
-            (design / name).write_bytes(text.encode())
+        with claim(design, "lower"):
+            check_current(design, manifest)
+            files, earlier = _verilog_and_manifest(design, manifest), _listed(manifest)
+            _check_unedited(design, files, earlier)
+            with staged(design, files) as staging:
+                for name in earlier.keys() - files.keys():
+                    (design / name).unlink(missing_ok=True)
+                move_files(files, staging, design)  # the manifest is the last
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename}: {error.strerror}. Copy the design to a folder of your own."
+            f"Cannot write to {design}: {error.strerror}. "
+            "Make room, or copy the design to a folder of your own."
         ) from None
+
+
+def _check_unedited(design: Path, files: Mapping[str, str], earlier: Mapping[str, str]) -> None:
+    for name in sorted({*files, *earlier} - {FILE_NAME}):
+        path = design / name
+        known = (earlier.get(name), digest(files.get(name, "")))
+        if path.exists() and digest(path.read_bytes()) not in known:
+            raise InputError(
+                f"{path} is not as gradchain wrote it. Move the edits into the C++, and delete that file."
+            )
 
 
 def _listed(manifest: Manifest) -> dict[str, str]:

@@ -15,6 +15,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge, Timer
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource  # type: ignore[import-untyped]
 
+from gradchain.hwgen.files import write_whole
 from gradchain.sim.verify.benches import Bench, Run, Words
 from gradchain.sim.verify.dram import attach_ram
 from gradchain.sim.verify.job import JOB_FILE, RESULTS_FILE, Job
@@ -52,7 +53,7 @@ async def benches(dut: Any) -> None:
     await session.start()
     await session.finish()
     results = [session.judge(bench) for bench in job.run.benches]
-    Path(RESULTS_FILE).write_bytes(pickle.dumps(results))
+    write_whole(Path(RESULTS_FILE), pickle.dumps(results))
     assert not any(result.problems for result in results)
 
 

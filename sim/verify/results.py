@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 
 from junitparser import Failure, JUnitXml, TestCase, TestSuite
+
+from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.files import write_whole
 
 
 @dataclass(frozen=True)
@@ -75,4 +79,10 @@ class Verification:
             suite.add_testcase(case)
         document = JUnitXml()
         document.add_testsuite(suite)
-        document.write(str(self.junit), pretty=True)
+        document.write(content := BytesIO(), pretty=True)
+        try:
+            write_whole(self.junit, content.getvalue())
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {self.junit} ({error.strerror}). Make room, or give --out another folder."
+            ) from None

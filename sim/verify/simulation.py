@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +12,7 @@ from cocotb_tools import config
 from find_libpython import find_libpython
 
 from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.files import whole_file
 from gradchain.sim.verify.job import JOB_FILE, RESULTS_FILE, Job
 from gradchain.sim.verify.results import Result
 from gradchain.sim.verify.simulator import TOP
@@ -21,9 +23,10 @@ _MOST_LINES = 30
 def simulate(job: Job, *, trace: bool) -> list[Result]:
     # Every register and RAM word starts random. Verilator takes a seed of 0 to mean any.
     command = [str(job.harness.program), "+verilator+rand+reset+2", f"+verilator+seed+{job.seed + 1}"]
-    if trace:
-        command += ["--trace", "--trace-file", str(job.waveforms / f"{job.run.name}.vcd")]
-    with TemporaryDirectory(prefix="gradchain-") as scratch:
+    with TemporaryDirectory(prefix="gradchain-") as scratch, ExitStack() as stack:
+        if trace:
+            waveform = stack.enter_context(whole_file(job.waveforms / f"{job.run.name}.vcd"))
+            command += ["--trace", "--trace-file", str(waveform.name)]
         folder = Path(scratch)
         (folder / JOB_FILE).write_bytes(pickle.dumps(job))
         done = subprocess.run(
@@ -36,7 +39,7 @@ def simulate(job: Job, *, trace: bool) -> list[Result]:
             text=True,
             errors="replace",
         )
-        if not (folder / RESULTS_FILE).exists():
+        if done.returncode or not (folder / RESULTS_FILE).exists():
             words = "\n".join(done.stdout.splitlines()[-_MOST_LINES:])
             raise RunError(
                 f"The simulator ended with status {done.returncode} and no verdict, in the run "

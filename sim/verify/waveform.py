@@ -1,12 +1,14 @@
 """A failing bench's ports as a VCD file, from the logs of the very run that failed."""
 
 from collections.abc import Mapping, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from vcd.writer import Variable, VCDWriter
 
+from gradchain.hwgen.files import write_whole
 from gradchain.sim.verify.blame import Problem
 from gradchain.sim.verify.logs import NEVER, Log
 from gradchain.sim.verify.topology import Topology
@@ -21,7 +23,8 @@ def write_waveform(
     """The blamed kernels around the first problem. A nanosecond is a cycle."""
     first, last = max(problems[0].cycle - _CYCLES_BEFORE, 0), problems[0].cycle + _CYCLES_AFTER
     kernels = {kernel.name: kernel for problem in problems for kernel in problem.kernels}
-    with path.open("w") as file, VCDWriter(file, timescale="1 ns", init_timestamp=first) as writer:
+    text = StringIO()
+    with VCDWriter(text, timescale="1 ns", init_timestamp=first) as writer:
         changes: dict[tuple[int, Variable[Any]], int | str] = {}
         for kernel in kernels.values():
             for port, name in kernel.ports.items():
@@ -45,3 +48,4 @@ def write_waveform(
                         changes |= {(taken, ready): 1, (taken + 1, valid): 0, (taken + 1, ready): "x"}
         for (cycle, variable), value in sorted(changes.items(), key=lambda change: change[0][0]):
             writer.change(variable, cycle, value)
+    write_whole(path, text.getvalue().encode())
