@@ -1,6 +1,8 @@
-"""Where gradchain keeps what it can build or fetch again."""
+"""Where gradchain keeps what it can build or fetch again, and how it tells that a file there is damaged."""
 
 import os
+import stat
+import zlib
 from pathlib import Path
 
 import platformdirs
@@ -13,3 +15,13 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("GRADCHAIN_CACHE"):
         return user_path(chosen).absolute()
     return platformdirs.user_cache_path("gradchain")
+
+
+def checksum(path: Path) -> str:
+    """Of the content, and of whether it may run. It is for damage and not for forgery, so it can be quick."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        crc = status.st_mode & stat.S_IXUSR
+        while part := file.read(1 << 20):
+            crc = zlib.crc32(part, crc)
+    return f"{status.st_size:x}-{crc:08x}"

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gradchain.hwgen.errors import InputError
-from gradchain.sim.cache import cache_folder
+from gradchain.hwgen.files import NO_ROOM
+from gradchain.sim.cache import cache_folder, checksum
 
 MOST_BYTES = 512 << 20
 # Another process may be about to link or load whatever it has used this recently.
@@ -22,21 +23,38 @@ def content_key(*parts: str) -> str:
 
 
 class Store:
-    """Needs no lock: a file appears whole, by renaming, and two builds of one name are interchangeable."""
+    """Needs no lock: a file appears whole, by renaming, and two builds of one name are interchangeable.
+
+    Beside each file lies an empty one that is named by its checksum. Without that it counts as missing, and
+    so is built again.
+    """
 
     def __init__(self, part: str = "emulator") -> None:
         self.folder = cache_folder() / part
+        self._checked: set[str] = set()  # many kernels share one file
 
     def has(self, name: str) -> bool:
-        """Whether the file is there. Asking counts as a use."""
+        """Whether the file is there, as it was added. Asking counts as a use."""
+        if name in self._checked:
+            return True
         try:
-            os.utime(self.folder / name)
+            stamp = self._stamp(self.folder / name)
         except OSError:
-            return os.access(self.folder / name, os.R_OK)  # a cache may be read-only
+            return False
+        if not stamp.exists():
+            return False
+        with suppress(OSError):  # a cache may be read-only
+            os.utime(self.folder / name)
+            os.utime(stamp)
+        self._checked.add(name)
         return True
 
     def add(self, built: Path) -> None:
+        self._stamp(built).touch()
         built.replace(self.folder / built.name)
+
+    def _stamp(self, path: Path) -> Path:
+        return self.folder / f"{path.name}.{checksum(path)}"
 
     def point(self, alias: str, name: str, workspace: Path) -> None:
         """Record that the file called `name` holds `alias`."""
@@ -45,11 +63,10 @@ class Store:
 
     def follow(self, alias: str) -> str | None:
         """The name of the file that holds `alias`, if it is there."""
-        try:
-            name = (self.folder / alias).read_text("ascii")
-        except (OSError, UnicodeDecodeError):
+        if not self.has(alias):
             return None
-        return name if name and self.has(alias) and self.has(name) else None
+        name = (self.folder / alias).read_text("ascii")
+        return name if self.has(name) else None
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
@@ -58,13 +75,21 @@ class Store:
             self.folder.mkdir(parents=True, exist_ok=True)
             workspace = tempfile.TemporaryDirectory(prefix="building-", dir=self.folder)
         except OSError as error:
-            raise InputError(
-                f"Cannot write to the cache at {self.folder} ({error.strerror}). "
-                "Set GRADCHAIN_CACHE to a folder that you can write."
-            ) from None
-        with workspace as folder:
-            yield Path(folder)
+            raise self._unwritable(error) from None
+        try:
+            with workspace as folder:
+                yield Path(folder)
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                raise self._unwritable(error) from None
+            raise
         self.trim()
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(
+            f"Cannot write to the cache at {self.folder} ({error.strerror}). "
+            "Set GRADCHAIN_CACHE to a folder that you can write and that has room."
+        )
 
     def trim(self) -> None:
         """Remove the files used longest ago until the rest fit, and the workspaces of killed builds."""

@@ -6,14 +6,15 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from filelock import FileLock
-
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import RunError
 from gradchain.sim.cache import cache_folder
+from gradchain.sim.inventory import is_intact, take_inventory
 
 _RECEIPT = "installed"
 _MOST_CHARACTERS = 4000  # of a tool's own words, in an error
@@ -55,15 +56,18 @@ class Tool:
 
 def find_tool(requirement: Requirement) -> Tool | None:
     """A suitable one on PATH, or else one fetched earlier. Installs nothing."""
-    folders = os.get_exec_path()
-    if _is_installed(prefix := _prefix(requirement)):
-        folders.append(str(prefix / "bin"))
-    for folder in folders:
+    for folder in _folders(requirement):
         if path := shutil.which(requirement.name, path=folder):
             version = _version(Path(path), requirement.version_flag)
             if version and _numbers(version) >= _numbers(requirement.oldest):
                 return Tool(Path(path).absolute(), version)
     return None
+
+
+def _folders(requirement: Requirement) -> Iterator[str]:
+    yield from os.get_exec_path()
+    if _is_installed(prefix := _prefix(requirement)):
+        yield str(prefix / "bin")
 
 
 def ensure_tool(requirement: Requirement) -> Tool:
@@ -72,12 +76,12 @@ def ensure_tool(requirement: Requirement) -> Tool:
         return tool
     prefix = _prefix(requirement)
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(prefix.with_name(f"{prefix.name}.lock")):
+        with claim(prefix.parent, "fetch", wait=True):
             if tool := find_tool(requirement):  # another process fetched it meanwhile
                 return tool
             shutil.rmtree(prefix, ignore_errors=True)
             _install(requirement, prefix)
+            take_inventory(prefix)
             (prefix / _RECEIPT).write_bytes(bytes(prefix))
     except OSError as error:
         raise RunError(
@@ -96,7 +100,9 @@ def _install(requirement: Requirement, prefix: Path) -> None:
             f"There is no suitable {requirement.name}. Install gradchain[verify], which fetches it. "
             f"{_remedy(requirement)}"
         ) from None
+    # No download is used twice: installed files are links to these, so damage to one is damage to both.
     downloads = prefix.parent / "downloads"
+    shutil.rmtree(downloads, ignore_errors=True)
 
     async def fetch() -> None:
         records = await rattler.solve(
@@ -117,6 +123,8 @@ def _install(requirement: Requirement, prefix: Path) -> None:
         raise RunError(
             f"Cannot fetch {requirement.name} from conda-forge: {str(error).strip()}. {_remedy(requirement)}"
         ) from error
+    finally:
+        shutil.rmtree(downloads, ignore_errors=True)
 
 
 def _remedy(requirement: Requirement) -> str:
@@ -130,7 +138,7 @@ def _prefix(requirement: Requirement) -> Path:
 def _is_installed(prefix: Path) -> bool:
     """The receipt is written last and names the folder, since conda's packages have their path built in."""
     receipt = prefix / _RECEIPT
-    return receipt.is_file() and receipt.read_bytes() == bytes(prefix)
+    return receipt.is_file() and receipt.read_bytes() == bytes(prefix) and is_intact(prefix)
 
 
 def _environment_for(program: Path) -> dict[str, str]:

@@ -94,7 +94,7 @@ class Yosys:
             with self._store.workspace() as folder:
                 self._run(job.top, files, folder)
                 self._store.add((folder / "cells.json").rename(folder / name))
-        cells = json.loads((self._store.folder / name).read_bytes())["design"]["num_cells_by_type"]
+        cells = _cells(self._store.folder / name)
         usage = Usage.total(_cost(job.top, cell).times(count) for cell, count in cells.items())
         return usage.model_copy(update={"dsp": ceil_div(usage.dsp, self._family.multipliers)})
 
@@ -118,6 +118,16 @@ class Yosys:
             )
         if done.returncode:
             raise RunError(f"Yosys cannot synthesise {name}: {done.stderr.strip()[-_MOST_CHARACTERS:]}")
+        try:
+            _cells(folder / "cells.json")
+        except ValueError:  # Yosys does not notice that a write failed
+            raise RunError(
+                f"Yosys's count of {name} is cut short. Make room in the cache at {self._store.folder}."
+            ) from None
+
+
+def _cells(path: Path) -> dict[str, int]:
+    return dict(json.loads(path.read_bytes())["design"]["num_cells_by_type"])
 
 
 def _cost(module: str, cell: str) -> Usage:

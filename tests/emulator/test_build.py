@@ -81,17 +81,23 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADCHAIN_CACHE", str(tmp_path))
     monkeypatch.setattr(store, "MOST_BYTES", 350_000)
     cache = store.Store()
-    (cache.folder / "building-killed").mkdir(parents=True)
+
+    def add(name):
+        with cache.workspace() as folder:
+            (folder / name).write_bytes(bytes(100_000))
+            cache.add(folder / name)
+
     names = ["building-killed", "reused", "old", "recent"]
+    for name in names[1:]:
+        add(name)
+    (cache.folder / "building-killed").mkdir()
     for day, name in enumerate(names):
-        if day:
-            (cache.folder / name).write_bytes(bytes(100_000))
-        os.utime(cache.folder / name, (day * 86400, day * 86400))
+        for path in cache.folder.glob(f"{name}*"):
+            os.utime(path, (day * 86400, day * 86400))
     assert cache.has("reused")
-    with cache.workspace() as folder:
-        (folder / "new").write_bytes(bytes(100_000))
-        cache.add(folder / "new")
-    assert sorted(path.name for path in cache.folder.iterdir()) == ["new", "recent", "reused"]
+    add("new")
+    assert [name for name in (*names, "new") if (cache.folder / name).exists()] == ["reused", "recent", "new"]
+    assert all(map(store.Store().has, ("reused", "recent", "new")))
 
 
 def test_a_compile_error_shows_the_compilers_words(start):
