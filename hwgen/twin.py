@@ -42,12 +42,14 @@ def run(
     masks: Mapping[str, Tensor] | None = None,
     drifts: MutableMapping[str, Tensor] | None = None,
     hook: Hook | None = None,
+    batch_norm: bool = False,
 ) -> Tensor:
     """The logits, from `network.parameters` and `network.buffers`.
 
     In training, dropout keeps what `masks[node.mask_tensor]` says, or draws a mask, and each normalisation
     moves its buffers in place. Its backward pass moves `drifts[node.drift]`, the rows u and v, which start
-    at 0. They have the errors' scale, so sum the loss over batches of different sizes.
+    at 0. They have the errors' scale, so sum the loss over batches of different sizes. With `batch_norm`,
+    training uses PyTorch's BatchNorm in the place of Online Normalization, and moves nothing.
     """
     outputs = {graph.SAMPLE: images}
     drifts = {} if drifts is None else drifts
@@ -58,6 +60,8 @@ def run(
             kept = (masks or {}).get(node.mask_tensor)
             kept = torch.rand_like(inputs[0]) >= node.layer.p if kept is None else kept
             output = inputs[0] * kept / (1 - node.layer.p)
+        elif training and node.tracks and batch_norm:
+            output = _batch_norm(node, inputs[0], weights)
         elif training and node.tracks:
             drift = drifts.setdefault(node.drift, images.new_zeros(2, node.output.channels))
             output = _normalise(node, inputs[0], weights, drift)
@@ -126,6 +130,12 @@ def _pool(node: Node, function: Callable[..., Tensor], x: Tensor, fill: float = 
     kernel, stride = (rows.kernel, columns.kernel), (rows.stride, columns.stride)
     pooled = function(_pad(node, x, fill), kernel, stride, ceil_mode=rows.ceil_mode)
     return pooled[:, :, : node.output.height, : node.output.width]
+
+
+def _batch_norm(node: Node, x: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
+    assert isinstance(node.layer, graph.Norm)
+    gamma, beta = (weights[node.weight], weights[node.bias]) if node.bias else (None, None)
+    return functional.batch_norm(x, None, None, gamma, beta, training=True, eps=node.layer.eps)
 
 
 def _normalise(node: Node, x: Tensor, weights: Mapping[str, Tensor], drift: Tensor | None) -> Tensor:

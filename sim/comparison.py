@@ -1,7 +1,8 @@
 """One batch through the integer reference and through fp32 PyTorch, tensor by tensor.
 
-PyTorch runs twice. Left to itself, it shows how far the integers have strayed in all. Handed the integers'
-values before every layer, both ways, it shows what each layer adds.
+Left to itself, PyTorch shows how far the integers have strayed in all. Handed the integers' values before
+every layer, both ways, it shows what each layer adds. With real BatchNorm, it shows how far they are from the
+model as its author would train it.
 """
 
 import math
@@ -29,23 +30,32 @@ from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
 
-FORMAT = 1
+FORMAT = 2
 _UNBOUNDED_BITS = 62  # too many for any value to saturate
 
 Kind = Literal["activation", "weight", "error", "gradient"]
 
 
 class Difference(BaseModel, frozen=True):
-    """Both errors are L2 norms, relative to that of PyTorch's tensor."""
+    """The errors are L2 norms, relative to that of PyTorch's tensor."""
 
     tensor: str
     layer: str | None  # the input and the loss's error have none
     kind: Kind
     total_error: float
     own_error: float  # with PyTorch given the same operands. A layer's includes its weights' rounding.
+    batch_norm_error: float | None  # the total error, with PyTorch using real BatchNorm
     saturated: float  # a share of all the values
     zeroed: float  # the share of PyTorch's other values, from the same operands, that became 0
     bits: int  # that the largest value fills, with the sign
+
+
+class FromBatchNorm(BaseModel, frozen=True):
+    """The distance from PyTorch with real BatchNorm in training mode, which includes all rounding."""
+
+    output_error: float
+    gradient_error: float  # of all the gradients as one vector
+    loss: float  # PyTorch's
 
 
 class Comparison(BaseModel, frozen=True):
@@ -56,7 +66,12 @@ class Comparison(BaseModel, frozen=True):
     loss: float
     fp32_loss: float
     tolerance: float
-    begins: str | None  # the first tensor whose own error passes the tolerance
+    output_error: float  # the total error of the logits or the predicted values
+    gradient_error: float  # of all the gradients as one vector
+    faithful: bool  # The outputs' error is within the tolerance.
+    # The first tensor whose own error passes the tolerance. If the outputs are off, a total error counts too.
+    begins: str | None
+    batch_norm: FromBatchNorm | None  # if a normalisation trains, and the batch is large enough for BatchNorm
     tensors: tuple[Difference, ...]  # every one that is rounded, in the order of their making
 
     def __getitem__(self, tensor: str) -> Difference:
@@ -75,6 +90,8 @@ def compare_batch(
     """`weights` are the states' masters and statistics as floats. Lag and look-ahead are left out."""
     integers = _Integers(network, precision, header, states, batch)
     free, forced = (_Pass(integers, weights, batch, forced=forced) for forced in (False, True))
+    values = [len(batch) * node.output.pixels for node in network.nodes if node.tracks]
+    real = _Pass(integers, weights, batch, batch_norm=True) if min(values, default=0) > 1 else None
     tensors = tuple(
         Difference(
             tensor=tensor,
@@ -82,12 +99,15 @@ def compare_batch(
             kind=kind,
             total_error=free.errors[tensor],
             own_error=forced.errors[tensor],
+            batch_norm_error=real.errors[tensor] if real else None,
             saturated=integers.saturated.get(tensor, 0),
             zeroed=forced.zeroed[tensor],
             bits=int(np.abs(integers[tensor]).max()).bit_length() + 1,
         )
         for tensor, node, kind in _rounded_tensors(network)
     )
+    output_error = free.output_error(forced)
+    faithful = output_error <= tolerance
     return Comparison(
         model=network.name,
         precision=precision,
@@ -95,9 +115,28 @@ def compare_batch(
         loss=integers.loss / len(batch),
         fp32_loss=free.loss / len(batch),
         tolerance=tolerance,
-        begins=next((each.tensor for each in tensors if each.own_error > tolerance), None),
+        output_error=output_error,
+        gradient_error=free.gradient_error,
+        faithful=faithful,
+        begins=_beginning(tensors, tolerance, faithful=faithful),
+        batch_norm=FromBatchNorm(
+            output_error=real.output_error(forced),
+            gradient_error=real.gradient_error,
+            loss=real.loss / len(batch),
+        )
+        if real
+        else None,
         tensors=tensors,
     )
+
+
+def _beginning(tensors: Sequence[Difference], tolerance: float, *, faithful: bool) -> str | None:
+    """Many small errors add up, and a network may amplify them, so no one layer need be to blame."""
+    for each in tensors:
+        gathered = not faithful and each.kind == "activation" and each.total_error > tolerance
+        if gathered or each.own_error > tolerance:
+            return each.tensor
+    return None
 
 
 def _rounded_tensors(network: Network) -> list[tuple[str, Node | None, Kind]]:
@@ -130,6 +169,14 @@ def _channels_first(maps: NDArray[Any]) -> Tensor:
     """A real copy: on a channels-last view, PyTorch's strided 1x1 convolution may corrupt the heap."""
     view = torch.tensor(maps, dtype=torch.float32).permute(0, 3, 1, 2)
     return view.clone(memory_format=torch.contiguous_format)
+
+
+def _norm(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values, dtype=torch.float64))
+
+
+def _relative(distance: float, size: float) -> float:
+    return float(distance / size if size else distance > 0)
 
 
 class _Integers(dict[str, NDArray[Any]]):
@@ -188,11 +235,18 @@ class _Pass:
     """PyTorch's way forward and back. If `forced`, each tensor is replaced by the integers' once compared."""
 
     def __init__(
-        self, integers: _Integers, weights: Mapping[str, NDArray[Any]], batch: Samples, *, forced: bool
+        self,
+        integers: _Integers,
+        weights: Mapping[str, NDArray[Any]],
+        batch: Samples,
+        *,
+        forced: bool = False,
+        batch_norm: bool = False,
     ) -> None:
         self._integers, self._forced, network = integers, forced, integers.network
         self.errors: dict[str, float] = {}
         self.zeroed: dict[str, float] = {}
+        self._norms: dict[str, tuple[float, float]] = {}  # of each difference, and of PyTorch's tensor
         parameters = twin.tensors(network, weights, torch.float32)
         drifts = {
             node.drift: torch.from_numpy(np.stack(unpacked(integers.states[node.drift])))
@@ -208,6 +262,7 @@ class _Pass:
                 masks=integers.dropout_masks(),
                 drifts=drifts,
                 hook=self._after_layer,
+                batch_norm=batch_norm,
             )
             logits.register_hook(lambda error: self._compare(LOSS_ERROR, error[..., None, None]).flatten(1))  # type: ignore[no-untyped-call]
             loss = twin.summed_loss(network, logits, batch.labels)
@@ -217,6 +272,13 @@ class _Pass:
             self._compare(name, parameters[name].detach())
             if (gradient := parameters[name].grad) is not None:
                 self._compare(f"{name}.gradient", gradient)
+        self.outputs = logits.detach()
+        gradients = np.array([self._norms[f"{name}.gradient"] for name in network.trained])
+        self.gradient_error = _relative(*np.linalg.norm(gradients, axis=0))
+
+    def output_error(self, forced: "_Pass") -> float:
+        """A forced pass ends with the integers' own outputs."""
+        return _relative(_norm(forced.outputs - self.outputs), _norm(self.outputs))
 
     def _after_layer(self, node: Node, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
         if node.rounds_error:
@@ -237,9 +299,7 @@ class _Pass:
         """What to go on with. Only values within `bounds` outlive the next layer."""
         actual = self._integers.real(tensor)
         ours, theirs = (each.clamp(*bounds) if bounds else each for each in (actual, expected))
-        size, distance = (
-            torch.linalg.vector_norm(each, dtype=torch.float64).item() for each in (theirs, ours - theirs)
-        )
-        self.errors[tensor] = distance / size if size else float(distance > 0)
+        size, distance = _norm(theirs), _norm(ours - theirs)
+        self._norms[tensor], self.errors[tensor] = (distance, size), _relative(distance, size)
         self.zeroed[tensor] = int(((ours == 0) & (theirs != 0)).sum()) / max(int(theirs.count_nonzero()), 1)
         return actual if self._forced else expected

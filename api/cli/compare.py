@@ -13,7 +13,7 @@ from gradchain.hwgen import defaults
 
 if TYPE_CHECKING:
     from gradchain.hwgen.graph import Network
-    from gradchain.sim.comparison import Comparison
+    from gradchain.sim.comparison import Comparison, Difference
 
 _NOISE = " Errors round stochastically, so most of that averages out over steps."
 
@@ -25,7 +25,7 @@ def compare(
     batch_size: Annotated[int | None, Option(help="The design's or the run's by default.")] = None,
     seed: Annotated[int | None, Option(help="Draws the batch, and a built-in network's weights.")] = None,
     tolerance: Annotated[
-        float, Option(help="The relative error that one tensor may add.")
+        float, Option(help="The relative error that the outputs may have, and a tensor may add.")
     ] = defaults.TOLERANCE,
     resize: Annotated[str | None, Option(help="For a design, as in `train`.")] = None,
     mean: Annotated[str | None, Option(help="For a design, as in `train`.")] = None,
@@ -52,23 +52,45 @@ def _show(result: "Comparison", network: "Network") -> None:
 
     table = display.table(narrow=True)
     table.add_column("Tensor", overflow="fold")
-    display.add_figure_columns(table, "Total\nerror", "Own\nerror", "Saturated", "Zeroed", "Bits")
+    beside = ["From\nBatchNorm"] if result.batch_norm else []
+    display.add_figure_columns(table, "Total\nerror", "Own\nerror", *beside, "Saturated", "Zeroed", "Bits")
     for each in result.tensors:
-        shares = (each.total_error, each.own_error, each.saturated, each.zeroed)
-        table.add_row(
-            titled(network, each.tensor),
-            *(f"{share:.2%}" if share else "0" for share in shares),
-            str(each.bits),
-        )
+        shares = (each.total_error, each.own_error, each.batch_norm_error, each.saturated, each.zeroed)
+        cells = (_percent(share) for share in shares if share is not None)
+        table.add_row(titled(network, each.tensor), *cells, str(each.bits))
     print(f"{result.model} at {result.precision} beside fp32 PyTorch, on {result.samples} samples\n")
     display.console().print(table)
     print(f"\nLoss: {result.loss:#.5g}, and {result.fp32_loss:#.5g} in fp32.")
-    if result.begins is None:
-        print(f"No tensor adds an error above {100 * result.tolerance:.3g}%.")
-        return
-    first = result[result.begins]
-    display.say(
-        f"The loss of precision begins at {titled(network, first.tensor)}, which adds an error of "
+    if real := result.batch_norm:
+        display.say(
+            f"Real BatchNorm gives a loss of {real.loss:#.5g}. The outputs are {real.output_error:.1%} "
+            f"from its outputs, and the gradients {real.gradient_error:.1%} from its gradients."
+        )
+    if result.begins:
+        display.say(_beginning(result, titled(network, result.begins), result[result.begins]))
+    display.say(_verdict(result))
+
+
+def _percent(share: float) -> str:
+    """BatchNorm leaves the bias before it no gradient, so any is far off."""
+    return "0" if not share else f"{share:.2%}" if share < 10 else ">999%"
+
+
+def _beginning(result: "Comparison", title: str, first: "Difference") -> str:
+    if first.own_error <= result.tolerance:
+        return f"Small errors add up along the network, and reach {first.total_error:.1%} at {title}."
+    return (
+        f"The loss of precision begins at {title}, which adds an error of "
         f"{first.own_error:.1%}: {first.saturated:.1%} of its values saturate, and {first.zeroed:.1%} "
         f"round to zero.{_NOISE if first.kind == 'error' and not first.saturated else ''}"
     )
+
+
+def _verdict(result: "Comparison") -> str:
+    limit, off = f"{100 * result.tolerance:.3g}%", f"The outputs are {result.output_error:.1%} off"
+    if result.faithful:
+        return f"{off}, which is within {limit}." + " No tensor adds an error above that." * (
+            not result.begins
+        )
+    remedy = " Generate the design with --precision int16." * (result.precision == "int8")
+    return f"{off}, which is more than {limit}: this is not what the model computes in fp32.{remedy}"

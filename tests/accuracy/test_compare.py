@@ -24,7 +24,7 @@ DATA = (IMAGES, LABELS) * 2
 
 
 def generate(net, folder):
-    return gradchain.generate(net, input_shape=(2, 4, 4), out=folder)
+    return gradchain.generate(net, input_shape=(2, 4, 4), precision="int8", out=folder)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -103,3 +103,64 @@ def test_frozen_channels_of_unlike_sizes_keep_their_precision(tmp_path):
     run = gradchain.train(design, data=DATA, device="reference", steps=1)
     assert (np.abs(run.states["0.weight"].newer[:3]).max(axis=(1, 2, 3)) > 63).all()
     np.testing.assert_array_equal(run.weights()["0.weight"], net[0].weight)
+
+
+def test_small_errors_that_the_network_amplifies_are_not_excused(tmp_path, monkeypatch, capsys):
+    """The first layer only adds a large constant, which the second takes away again."""
+    net = nn.Sequential(nn.Flatten(), nn.Linear(32, 32), nn.Linear(32, 3))
+    torch.manual_seed(0)
+    net[1].weight.data, net[1].bias.data = torch.eye(32), torch.full((32,), 100.0)
+    net[2].weight.data = torch.randint(-8, 9, (3, 32)) / 8
+    net[2].weight.data[:, 16:] = -net[2].weight.data[:, :16]
+    nn.init.zeros_(net[2].bias)
+    np.savez(tmp_path / "data.npz", x_train=IMAGES, y_train=LABELS)
+    design = generate(net, tmp_path / "design")
+    result = gradchain.compare(design, data=DATA)
+    forward = [each for each in result.tensors if each.kind in ("activation", "weight")]
+    assert max(each.own_error for each in forward) < 0.02
+    # Values near 100 are rounded to whole numbers, and that adds a variance of 1/12 to each input's 1.
+    assert result.output_error == pytest.approx(12**-0.5, rel=0.25)
+    assert (result.faithful, result.begins, result.batch_norm) == (False, "2.output", None)
+
+    monkeypatch.setattr(
+        sys, "argv", ["gradchain", "compare", str(design.path), "--data", str(tmp_path / "data.npz")]
+    )
+    with pytest.raises(SystemExit, match="0"):
+        cli.main()
+    assert "off, which is more than 10%" in capsys.readouterr().out.splitlines()[-1]
+
+    wide = gradchain.generate(net, input_shape=(2, 4, 4), out=tmp_path / "wide")
+    assert gradchain.compare(wide, data=DATA).faithful
+
+
+def test_the_distance_from_batch_norm_is_that_from_the_module_itself(tmp_path):
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 3))
+    net.insert(5, nn.BatchNorm1d(3, affine=False)).append(nn.Linear(3, 3))
+    network = gradchain.generate(net, input_shape=(2, 4, 4), out=tmp_path).manifest.network
+    weights = gradchain.Design.open(tmp_path).weights()
+    batch = random_samples(np.random.default_rng(0), network, 16)
+    run = Rehearsal(network, "int16", Settings(batch_size=16), weights, batch)
+    header, states = run.policy.training_header(len(batch), 0, batch.peak()), run.device.export()
+    weights = run.weights() | running_buffers(network, states)
+    result = compare_batch(network, "int16", header, states, weights, batch, tolerance=0.02)
+
+    def outputs_and_gradients(forward, parameters):
+        outputs = forward(torch.tensor(batch.real(), dtype=torch.float32).permute(0, 3, 1, 2).contiguous())
+        gradients = torch.autograd.grad(twin.summed_loss(network, outputs, batch.labels), parameters)
+        return outputs.detach(), torch.cat([each.flatten() for each in gradients])
+
+    # At int16 the twin stands for the integers.
+    own = twin.tensors(network, weights, torch.float32)
+    online = outputs_and_gradients(
+        lambda x: twin.run(network, own, x, training=True), [own[name] for name, _ in net.named_parameters()]
+    )
+    real = outputs_and_gradients(net.train(), list(net.parameters()))
+    distances = [
+        float((ours - theirs).norm() / theirs.norm()) for ours, theirs in zip(online, real, strict=True)
+    ]
+    assert [result.batch_norm.output_error, result.batch_norm.gradient_error] == pytest.approx(
+        distances, rel=0.02
+    )
+    assert result.faithful and result.output_error < 0.01 < result.batch_norm.output_error
+    assert gradchain.compare(tmp_path, data=DATA, batch_size=1).batch_norm is None
