@@ -1,7 +1,9 @@
 """`plan`, `sweep`, `split`, `generate` and `lower`."""
 
+import logging
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -16,15 +18,18 @@ from gradchain.hwgen.graph.task import Loss
 from gradchain.hwgen.importers import Imported, InputShape, Model, import_model
 from gradchain.hwgen.importers.model import Weights
 from gradchain.hwgen.importers.stored import read_imported, with_weights
-from gradchain.hwgen.manifest import FILE_NAME, Manifest, Summary, read_manifest
+from gradchain.hwgen.manifest import FILE_NAME, Manifest, OldDesign, Summary, read_manifest
+from gradchain.hwgen.migration import check_templates, left_behind, migrate, stored_weights
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.origin import Origin, read_origin
 from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.plan.planner import make_plan
+from gradchain.hwgen.plan.planner import before_relief, make_plan
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
 from gradchain.hwgen.plan.splitting import Split, split_boards
 from gradchain.hwgen.plan.summary import summarise
+from gradchain.hwgen.precision import PrecisionChoice, choose_precision
 from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.seal import with_files
 
@@ -34,7 +39,7 @@ if TYPE_CHECKING:
     from gradchain.hwgen.render import Templates
 
 AnyPath = str | PathLike[str]
-# A run, or its folder, stands for its trained network, forward only.
+# A run, or its folder, stands for its trained network, forward only. A design stands for what it was made of.
 ModelOrRun = Union[Model, "Run"]
 
 
@@ -47,7 +52,12 @@ class Design:
 
     @classmethod
     def open(cls, design: "Design | AnyPath") -> "Design":
+        """A design of an earlier release is first generated again in its place, where that loses nothing."""
         path = user_path(design)
+        try:
+            return cls(path, read_manifest(path))
+        except OldDesign:
+            migrate(path, lambda origin: _files(_from_design(path, origin, {}), None))
         return cls(path, read_manifest(path))
 
     @property
@@ -78,6 +88,16 @@ class Design:
         return str(self.path)
 
 
+@dataclass(frozen=True)
+class _Job:
+    """A request, and where its design's weights come from."""
+
+    request: Request
+    imported: Imported | None = None
+    run: "Run | None" = None
+    earlier: tuple[Path, Origin] | None = None
+
+
 def plan(
     model: ModelOrRun,
     *,
@@ -89,7 +109,7 @@ def plan(
 ) -> Summary:
     """Map a network to a chain of boards, and predict its rate. It takes `generate`'s options."""
     _templates(templates)
-    return summarise(make_plan(_request(model, input_shape, loss, forward_only, options)[0]))
+    return summarise(make_plan(_job(model, input_shape, loss, forward_only, options).request))
 
 
 def sweep(
@@ -104,7 +124,7 @@ def sweep(
 ) -> list[SweepPoint]:
     """The predicted rate on shorter and longer chains than `plan`'s, and on slower and faster links."""
     _templates(templates)
-    return sweep_around(_request(model, input_shape, loss, forward_only, options)[0], progress)
+    return sweep_around(_job(model, input_shape, loss, forward_only, options).request, progress)
 
 
 def split(
@@ -120,7 +140,7 @@ def split(
     """The predicted rate of `boards` boards as one chain, and as ever more replicas of a shorter one."""
     _templates(templates)
     return split_boards(
-        _request(model, input_shape, loss, forward_only, options)[0],
+        _job(model, input_shape, loss, forward_only, options).request,
         options.get("network_gbps", defaults.NETWORK_GBPS),
         progress,
     )
@@ -141,17 +161,19 @@ def generate(
     `out` may be new, empty, or an earlier design that nobody has edited. The target "verilog" adds
     each board's SystemVerilog. Files in the folder `templates` replace the templates of the same name.
     `loss` is "cross-entropy" or "mse". A `forward_only` design, as one from a run is, serves `predict`.
+    A design as the model is generated again, with its own weights and any options that are not given.
     """
     folder = user_path(out)
     replaceable_files(folder)
     chosen = _templates(templates)
-    request, imported, run = _request(model, input_shape, loss, forward_only, options)
-    files = with_weights(_sources(request, chosen), imported)
-    if run:
-        from gradchain.host.trained import TRAINED_FILE, Trained
-
-        files = with_files(files, {TRAINED_FILE: Trained.of(run).to_bytes()})
+    job = _job(model, input_shape, loss, forward_only, options)
+    if job.earlier:
+        check_templates(*job.earlier, folder, given=chosen is not None)
+    files = _files(job, chosen)
+    left = left_behind(*job.earlier, files, templates_given=chosen is not None) if job.earlier else []
     write_design(files, folder)
+    for line in left:
+        logging.getLogger("gradchain").warning("%s", line)
     return Design.open(folder)
 
 
@@ -194,14 +216,18 @@ def design_or_run(subject: "Design | Run | AnyPath") -> "Design | Run":
 
 
 def names_a_run(subject: object) -> bool:
-    """A folder that merely shares a built-in network's name does not."""
-    if not isinstance(subject, str | PathLike) or subject in list(BUILTINS):
-        return False
-    if not user_path(subject).is_dir():  # which spares `plan` the import
+    if not _holds(subject, os.curdir):  # which spares `plan` the import
         return False
     from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 
-    return (user_path(subject) / CHECKPOINT_FILE).exists()
+    return _holds(subject, CHECKPOINT_FILE)
+
+
+def _holds(subject: object, name: str) -> bool:
+    """A folder that merely shares a built-in network's name holds nothing."""
+    if not isinstance(subject, str | PathLike) or subject in list(BUILTINS):
+        return False
+    return os.path.exists(os.path.join(user_path(subject), name))
 
 
 def _as_run(model: Any) -> "Run | None":
@@ -215,20 +241,63 @@ def _as_run(model: Any) -> "Run | None":
     return Run.load(model) if names_a_run(model) else None
 
 
-def _request(
+def _job(
     model: Any, input_shape: InputShape | None, loss: Loss | None, forward_only: bool, options: PlanOptions
-) -> tuple[Request, Imported, "Run | None"]:
-    precision = options.get("precision")
+) -> _Job:
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    asked = given.pop("precision", defaults.PRECISION)
     if run := _as_run(model):
-        for name, given, own in (("loss", loss, run.network.loss), ("precision", precision, run.precision)):
-            if given not in (None, own):
-                raise InputError(f"The run's {name} is {own}, and cannot become {given}. Leave it out.")
+        _check_kept("run", run, loss, asked)
         network = import_model(run.network, input_shape, forward_only=True).network
-        imported, precision = Imported(network, run.weights(), run.checkpoint.layout), run.precision
-    else:
-        imported = import_model(model, input_shape, loss, forward_only)
-    options = {**options, "precision": defaults.PRECISION if precision is None else precision}
-    return make_request(imported.network, **options), imported, run
+        request = make_request(
+            network, precision=PrecisionChoice(run.precision, "the run trained at it"), **given
+        )
+        return _Job(request, Imported(network, run.weights(), run.checkpoint.layout), run)
+    if _holds(model, FILE_NAME):
+        origin = read_origin(design := user_path(model))
+        _check_kept("design", origin, loss, asked)
+        if import_model(origin.network, input_shape, forward_only=forward_only).network != origin.network:
+            raise InputError(f"{design} is a design for training. Make a forward-only one from its run.")
+        return _from_design(design, origin, given)
+    imported = import_model(model, input_shape, loss, forward_only)
+    choice = choose_precision(asked, imported.network, imported.weights)
+    return _Job(make_request(imported.network, precision=choice, **given), imported)
+
+
+def _check_kept(kind: str, source: "Run | Origin", loss: Loss | None, precision: str) -> None:
+    for name, given, own in (
+        ("loss", loss, source.network.loss),
+        ("precision", None if precision == "auto" else precision, source.precision),
+    ):
+        if given not in (None, own):
+            raise InputError(f"The {kind}'s {name} is {own}, and cannot become {given}. Leave it out.")
+
+
+def _from_design(design: Path, origin: Origin, changes: dict[str, Any]) -> _Job:
+    choice = PrecisionChoice(origin.precision, origin.precision_reason)
+    request = make_request(origin.network, precision=choice, **origin.options(changes))
+    if "board_dsp" not in changes:
+        request = before_relief(request)
+    return _Job(request, earlier=(design, origin))
+
+
+def _files(job: _Job, templates: "Templates | None") -> Mapping[str, str | bytes]:
+    from gradchain.hwgen.rtl import VERILOG_FOLDER, with_verilog
+
+    sources = _sources(job.request, templates)
+    if job.earlier:
+        design, origin = job.earlier
+        lowered = any(name.startswith(f"{VERILOG_FOLDER}/") for name in origin.files)
+        if lowered and "verilog" not in (origin.board.target, job.request.board.target):
+            sources = with_verilog(sources)
+        return with_files(sources, stored_weights(design, origin))
+    assert job.imported
+    files = with_weights(sources, job.imported)
+    if job.run:
+        from gradchain.host.trained import TRAINED_FILE, Trained
+
+        files = with_files(files, {TRAINED_FILE: Trained.of(job.run).to_bytes()})
+    return files
 
 
 def _sources(request: Request, templates: "Templates | None") -> dict[str, str]:

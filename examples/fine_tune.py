@@ -3,7 +3,8 @@
 pip install 'gradchain[torch]' huggingface_hub
 python examples/fine_tune.py photos --out tuned
 
-The frozen layers get forward hardware only, and their BatchNorms become fixed affine maps.
+The frozen layers get forward hardware only, and their BatchNorms become fixed affine maps. The weights are
+trained already, so the design gets int16.
 """
 
 import argparse
@@ -84,7 +85,9 @@ def main() -> None:
         batch_size=options.batch_size,
         out=options.out / "design",
     )
-    print(*design.summary.notes, f"Predicted: {design.summary.images_per_second:,.0f} samples/s.", sep="\n")
+    summary = design.summary
+    print(f"The precision is {summary.precision}, because {summary.precision_reason}.")
+    print(*summary.notes, f"Predicted: {summary.images_per_second:,.0f} samples/s.", sep="\n")
     run = gradchain.train(
         design,
         data=options.images,

@@ -3,7 +3,7 @@
 from typing import Final
 
 BOARD: Final = "vc709"
-PRECISION: Final = "int8"
+PRECISION: Final = "auto"
 BATCH_SIZE: Final = 32
 NETWORK_GBPS: Final = 100  # between the hosts of replicas
 

@@ -44,12 +44,16 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
         )
     if request.board.target == "vitis":
         files |= vitis_files(plan, templates, files)
-    described = _manifest(plan, tops, streams.values(), files)
+    described = _manifest(plan, tops, streams.values(), files, templates)
     return files | {manifest.FILE_NAME: manifest_text(sealed(described))}
 
 
 def _manifest(
-    plan: Plan, tops: Iterable[manifest.TopLevel], streams: Iterable[Stream], files: Mapping[str, str]
+    plan: Plan,
+    tops: Iterable[manifest.TopLevel],
+    streams: Iterable[Stream],
+    files: Mapping[str, str],
+    templates: Templates,
 ) -> manifest.Manifest:
     request, netlist = plan.request, plan.netlist
     whole = request.whole or request
@@ -83,6 +87,7 @@ def _manifest(
         from_host=tuple(stream.name for stream in netlist.from_host),
         to_host=tuple(stream.name for stream in netlist.to_host),
         files={path: digest(text) for path, text in sorted(files.items())},
+        templates=templates.replaced,
     )
 
 

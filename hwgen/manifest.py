@@ -10,7 +10,8 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 
-FORMAT: Final = 1
+# Raise it whenever the manifest changes, or the host can no longer drive the kernels of earlier designs.
+FORMAT: Final = 2
 FILE_NAME = "manifest.json"
 
 LaneType = Literal["bool", "int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t"]
@@ -218,6 +219,8 @@ class Summary(Record):
     model: str
     board: str
     clock_mhz: float
+    precision: Precision
+    precision_reason: str  # It follows "because".
     images_per_second: float
     gops_per_board: float
     gops_per_watt: float  # which is GOP/J, at the board's stated power
@@ -240,7 +243,7 @@ class Summary(Record):
 
 
 class Manifest(Record):
-    format: Literal[1]
+    format: Literal[2]
     network: Network
     precision: Precision
     dsp_type: DspType
@@ -259,6 +262,7 @@ class Manifest(Record):
     from_host: tuple[str, ...]  # ports of the first board
     to_host: tuple[str, ...]
     files: dict[str, str]  # SHA-256 of each file as generated, by its path in the design
+    templates: tuple[str, ...] = ()  # those that the user's own replaced
     replication: Replication | None = None
     exchanged_words: int = 0  # that leave a replica after each batch, and come back
     seal: str | None = None  # SHA-256 of the other fields as generated
@@ -271,19 +275,45 @@ class Manifest(Record):
         return [kernel for kernel in self.kernels if kernel.endpoint]
 
 
+class OldDesign(InputError):
+    """An earlier release wrote it, so it has to be generated again."""
+
+
+class _AnyFormat(BaseModel, extra="allow"):
+    format: int
+
+
 def read_manifest(design: Path) -> Manifest:
-    path = design / FILE_NAME
     try:
-        return Manifest.model_validate_json(path.read_bytes())
+        return Manifest.model_validate_json(_content(design))
+    except ValidationError as error:
+        if (found := manifest_fields(design)["format"]) in range(1, FORMAT):
+            raise OldDesign(f"{design} is a design of format {found}. Generate it again.") from None
+        raise unreadable(design, error) from None
+
+
+def manifest_fields(design: Path) -> dict[str, Any]:
+    """Of a manifest of any format, in the file's order."""
+    try:
+        return _AnyFormat.model_validate_json(_content(design)).model_dump()
+    except ValidationError as error:
+        raise unreadable(design, error) from None
+
+
+def unreadable(design: Path, error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"])) or "the file"
+    return InputError(
+        f"{design / FILE_NAME} is not a manifest of format {FORMAT} ({where}: {first['msg']}). "
+        "Generate the design again, or upgrade gradchain if a newer release wrote it."
+    )
+
+
+def _content(design: Path) -> bytes:
+    try:
+        return (design / FILE_NAME).read_bytes()
     except OSError as error:
         raise InputError(
             f"{design} is not a design: cannot read {FILE_NAME} ({error.strerror}). "
             "Name a folder that `gradchain generate` wrote."
-        ) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(
-            f"{path} is not a manifest of format {FORMAT} ({where}: {first['msg']}). "
-            "Generate the design again, or upgrade gradchain if a newer release wrote it."
         ) from None

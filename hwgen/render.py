@@ -68,6 +68,10 @@ class Templates:
         self._environment.filters.update(signature=_signature, declaration=_declaration, table=_table)
         self._environment.globals.update(numbers=numbers, memory=memory)
 
+    @property
+    def replaced(self) -> tuple[str, ...]:
+        return tuple(sorted(self._replacements))
+
     def render(self, template: str, **values: object) -> str:
         try:
             return _tidy(self._environment.get_template(template).render(values))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gradchain.hwgen import defaults
 
@@ -13,8 +13,8 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on standard 
 Model = Annotated[
     str,
     Argument(
-        help="file.onnx; file.py:callable, which returns a torch.nn.Module; a run; or a built-in network: "
-        "tiny, lenet5, alexnet, vgg16, vgg19, resnet18 or mobilenet_v2.",
+        help="file.onnx; file.py:callable, which returns a torch.nn.Module; a run; a design; "
+        "or a built-in network: tiny, lenet5, alexnet, vgg16, vgg19, resnet18 or mobilenet_v2.",
         show_default=False,
     ),
 ]
@@ -50,7 +50,7 @@ def _plan_options(
         float, Option(help="The rate between the replicas' hosts.")
     ] = defaults.NETWORK_GBPS,
     precision: Annotated[
-        str | None, Option(help=f"int8 or int16. {defaults.PRECISION} by default, or a run's own.")
+        str | None, Option(help="auto, int8 or int16. auto, the default, is int8 only where that is safe.")
     ] = None,
     batch_size: Annotated[
         int | None, Option(help=f"The largest batch: {defaults.BATCH_SIZE}, or more if forward-only.")
@@ -81,6 +81,12 @@ def with_plan_options(command: Callable[..., None]) -> Callable[..., None]:
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
+
+
+def typed(context: Context, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the user gave. A design has its own values for the rest."""
+    sources = {name: context.get_parameter_source(name) for name in options}
+    return {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
 
 
 def passed_on(arguments: Mapping[str, Any], *kept: str) -> dict[str, Any]:

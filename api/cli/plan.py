@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.table import Table
-from typer import Option
+from typer import Context, Option
 
 import gradchain
 from gradchain.cli import display
 from gradchain.cli.commands import app
 from gradchain.cli.display import figure, say
-from gradchain.cli.options import DesignFolder, Json, Model, with_plan_options
+from gradchain.cli.options import DesignFolder, Json, Model, typed, with_plan_options
 from gradchain.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _MOST_SLICES, _MOST_LAYERS = 12, 5  # in one list. --json has them all.
 @app.command()
 @with_plan_options
 def plan(
+    context: Context,
     model: Model,
     sweep: Annotated[
         bool, Option("--sweep", help="Show the rate for other board counts and link rates.")
@@ -41,6 +42,7 @@ def plan(
     """Map a network to boards and predict its rate."""
     if split and sweep:
         raise gradchain.InputError("--split and --sweep are two questions. Ask one at a time.")
+    options = typed(context, options)
     if split:
         with progress_bars("Planning") as bars:
             splits = gradchain.split(model, progress=bars.planning, **options)
@@ -58,6 +60,7 @@ def plan(
 @app.command()
 @with_plan_options
 def generate(
+    context: Context,
     model: Model,
     out: Annotated[Path, Option(help="The folder to write.", show_default=False)],
     json: Json = False,
@@ -65,7 +68,7 @@ def generate(
 ) -> None:
     """Plan, then write every board's sources and the manifest."""
     with progress_bars("Generating"):
-        design = gradchain.generate(model, out=out, **options)
+        design = gradchain.generate(model, out=out, **typed(context, options))
     show_plan(design.summary, json, design)
 
 
@@ -88,8 +91,7 @@ def show_plan(summary: "Summary", as_json: bool, design: "Design | None" = None)
         for where in dict.fromkeys(summary.stores.values()):
             layers = [name for name, own in summary.stores.items() if own == where]
             print(f"  {', '.join(_abridged(layers, _MOST_LAYERS))}: {where}")
-    if summary.notes:
-        say("\n".join(["", *summary.notes]))
+    say("\n".join(["", precision_line(summary), *summary.notes]))
     say(
         f"\nPredicted: {summary.images_per_second:,.0f} samples/s, "
         f"{figure(summary.gops_per_board)} GOPS per board, "
@@ -102,6 +104,14 @@ def show_plan(summary: "Summary", as_json: bool, design: "Design | None" = None)
         print(f"Wrote {design.path}. Next: gradchain predict {design.path} INPUTS")
     elif design:
         print(f"Wrote {design.path}. Next: gradchain train {design.path} --data DATA --out RUN")
+
+
+def precision_line(answer: "Summary | SweepPoint | Split") -> str:
+    return f"The precision is {answer.precision}, because {answer.precision_reason}."
+
+
+def _precision_keys(answer: "SweepPoint | Split") -> dict[str, Any]:
+    return answer.model_dump(include={"precision", "precision_reason"})
 
 
 def _boards_table(summary: "Summary") -> Table:
@@ -129,7 +139,8 @@ def _abridged(names: Sequence[str], most: int) -> Sequence[str]:
 def _show_splits(splits: "list[Split]", as_json: bool) -> None:
     best = max(splits, key=lambda split: split.images_per_second)
     if as_json:
-        print(dumps({"best": best.model_dump(), "splits": [split.model_dump() for split in splits]}))
+        answer = {"best": best.model_dump(), "splits": [split.model_dump() for split in splits]}
+        print(dumps(answer | _precision_keys(best)))
         return
     table = display.table()
     display.add_figure_columns(table, "Replicas", "Boards in each", "Samples/s", "GOPS per board")
@@ -139,12 +150,13 @@ def _show_splits(splits: "list[Split]", as_json: bool) -> None:
         limit = split.limit.partition(":")[0] if split.images_per_second else split.limit
         table.add_row(*(f"{value:,.0f}" for value in figures), limit)
     display.console().print(table)
-    print(f"\nPredicted fastest: --boards {best.boards} --replicas {best.replicas}.\nLimit: {best.limit}.")
+    say(f"\n{precision_line(best)}")
+    print(f"Predicted fastest: --boards {best.boards} --replicas {best.replicas}.\nLimit: {best.limit}.")
 
 
 def _show_sweep(points: "list[SweepPoint]", as_json: bool) -> None:
     if as_json:
-        print(dumps({"sweep": [point.model_dump() for point in points]}))
+        print(dumps({"sweep": [point.model_dump() for point in points]} | _precision_keys(points[0])))
         return
     table = display.table(leading=1)
     display.add_figure_columns(
@@ -158,6 +170,7 @@ def _show_sweep(points: "list[SweepPoint]", as_json: bool) -> None:
         table.add_row(str(boards), *cells)
     print("Predicted samples/s, GOPS per board and limit, by link rate in each direction\n")
     display.console().print(table)
+    say(f"\n{precision_line(points[0])}")
 
 
 def _resources(board: "BoardSummary") -> list[str]:

@@ -1,9 +1,11 @@
 """Makes the plan: on one die or all, on the whole chain or part of it, whichever is fastest."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from gradchain.hwgen.collector import collector_paused
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.refusal import check_dram, refusal
 from gradchain.hwgen.plan.request import Request
@@ -31,6 +33,16 @@ def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
     plan = relieve(plan)
     check_dram(plan)
     return plan
+
+
+def before_relief(request: Request) -> Request:
+    """The request that ends with this one's boards. `board_dsp` may have added some, and would again."""
+    for added in range(min(len(request.board_dsp) + 1, request.boards) if request.board_dsp else 0):
+        shorter = replace(request, boards=request.boards - added)
+        with suppress(InputError):
+            if make_plan(shorter).request.boards == request.boards:
+                return shorter
+    return request
 
 
 @collector_paused()

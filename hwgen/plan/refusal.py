@@ -32,7 +32,7 @@ def dram_gib(plan: Plan) -> float:
 def check_dram(plan: Plan) -> None:
     board, need = plan.request.board, dram_gib(plan)
     if need > board.dram_gib:
-        raise InputError(
+        raise plan.request.too_large(
             f"{plan.request.network.name} does not fit on {plan.request.boards} {board.name}: "
             f"a board would need {need:.3g} GiB of DRAM and has {board.dram_gib:g}. "
             "Use more boards or a smaller batch."
@@ -54,7 +54,7 @@ def refusal(request: Request) -> InputError:
         cost = search.slowest.price(roomy.left.stage, roomy.left.kind, 1)
         assert cost
         key = tightest(cost, budget)
-        return InputError(
+        return request.too_large(
             f"{node.name} does not fit on a {board}: its smallest slice needs {getattr(cost, key):,.0f} "
             f"{RESOURCE_NAMES[key]}, beside links and control, and a {'die' if dies > 1 else 'board'} "
             f"may use {getattr(budget, key):,.0f}. Allow more, or use a larger board or a smaller layer."
@@ -67,7 +67,9 @@ def refusal(request: Request) -> InputError:
     if request.on_chip and guess > _SLOW_TO_POOL and not request.is_deep:
         logging.getLogger("gradchain").warning("%s. Finding how many would do can take minutes.", refused)
     remedy = _remedy(request, guess)
-    return InputError(f"{refused}: there are too few {RESOURCE_NAMES[tightest(used, budget)]}. {remedy}.")
+    return request.too_large(
+        f"{refused}: there are too few {RESOURCE_NAMES[tightest(used, budget)]}. {remedy}."
+    )
 
 
 def _remedy(request: Request, guess: float) -> str:

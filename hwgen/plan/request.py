@@ -17,6 +17,7 @@ from gradchain.hwgen.graph import Dense, Network, Node
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
 from gradchain.hwgen.plan.netlist import Resources, ceil_div, signed_bits, signed_type
+from gradchain.hwgen.precision import PrecisionChoice, PrecisionOption, choose_precision
 
 MAX_BOARDS = 1024
 _DEEP_STAGES = 40
@@ -42,6 +43,17 @@ class Request:
     board_dsp: tuple[tuple[int, int], ...] = ()  # boards that must do with fewer DSPs, and how many
     # If this is one of several replicas. The batch and lags above are then its share.
     whole: Replication | None = None
+    precision_reason: str = "it was asked for"
+    automatic_precision: bool = False
+
+    def too_large(self, message: str) -> InputError:
+        """A user who did not choose int16 has to be told that int8 may fit."""
+        if self.automatic_precision and self.precision == "int16":
+            message += (
+                f" The precision is int16 by default, because {self.precision_reason}. "
+                "--precision int8 needs less room, at that risk."
+            )
+        return InputError(message)
 
     @property
     def replicas(self) -> int:
@@ -107,9 +119,9 @@ class PlanOptions(TypedDict, total=False):
 def make_request(
     network: Network,
     *,
-    board: str | Path = defaults.BOARD,
+    board: str | Path | Board = defaults.BOARD,
     boards: int = 1,
-    precision: Precision = defaults.PRECISION,
+    precision: PrecisionOption | PrecisionChoice = "int8",
     batch_size: int | None = None,
     lag: int | None = None,
     dense_lag: int | None = None,
@@ -124,14 +136,14 @@ def make_request(
     replicas: int = 1,
     network_gbps: float = defaults.NETWORK_GBPS,
 ) -> Request:
-    card = load_board(board)
+    card = board if isinstance(board, Board) else load_board(board)
     for key, choices, choice in (("target", get_args(Target), target), ("link", get_args(Link), link)):
         if choice is not None and choice not in choices:
             raise InputError(f"There is no {key} named {choice!r}. Choose one of: {', '.join(choices)}.")
     chosen = {"target": target, "link": link, "platform": platform}
     card = card.model_copy(update={key: choice for key, choice in chosen.items() if choice is not None})
-    if precision not in get_args(Precision):
-        raise InputError(f"The precision is {precision!r}. Choose int8 or int16.")
+    if not isinstance(precision, PrecisionChoice):
+        precision = choose_precision(precision, network)
     boards = _count("The number of boards", boards, 1, MAX_BOARDS)
     if batch_size is None:
         batch_size = forward_batch_size(network) if network.forward_only else defaults.BATCH_SIZE
@@ -158,7 +170,20 @@ def make_request(
         dram,
     )
     limits = _board_limits(board_dsp or {}, card)
-    request = Request(network, card, boards, precision, batch_size, lag, dense_lag, budget, on_chip, limits)
+    request = Request(
+        network,
+        card,
+        boards,
+        precision.precision,
+        batch_size,
+        lag,
+        dense_lag,
+        budget,
+        on_chip,
+        limits,
+        precision_reason=precision.reason,
+        automatic_precision=precision.automatic,
+    )
     for node in network.nodes:
         _check_node(request, node)
     return replicated(request, _count("The number of replicas", replicas, 1, MAX_BOARDS), network_gbps)
@@ -230,12 +255,12 @@ def _check_node(request: Request, node: Node) -> None:
         return
     terms = max(node.window.taps * node.group_inputs, node.window.overlap * node.group_outputs)
     if request.sum_bits(terms) > MAX_SUM_BITS:
-        raise InputError(
+        raise request.too_large(
             f"{node.layer.title}: a sum of {terms:,} products needs more than {MAX_SUM_BITS} bits. "
             "Use int8 or a smaller layer."
         )
     if request.sum_bits(node.output.pixels * request.batch_size) > _MAX_GRADIENT_BITS:
-        raise InputError(
+        raise request.too_large(
             f"{node.layer.title}: its gradient over {request.batch_size:,} samples needs more than "
             f"{_MAX_GRADIENT_BITS} bits. Use int8 or a smaller batch."
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.plan.planner import find_plan
 from gradchain.hwgen.plan.refusal import dram_gib
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
@@ -22,6 +23,8 @@ class SweepPoint(Record):
     images_per_second: float
     gops_per_board: float
     limit: str
+    precision: Precision
+    precision_reason: str
 
 
 def _held_back(plan: Plan) -> bool:
@@ -56,6 +59,8 @@ def sweep_around(
                     images_per_second=fitting.images_per_second if fitting else 0,
                     gops_per_board=fitting.gops_per_board if fitting else 0,
                     limit=describe_limit(fitting) if fitting else "does not fit",
+                    precision=request.precision,
+                    precision_reason=request.precision_reason,
                 )
             )
             if progress:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, replicated
 from gradchain.hwgen.plan.search.candidates import useful_boards
@@ -22,6 +23,8 @@ class Split(Record):
     images_per_second: float
     gops_per_board: float  # of all that were offered
     limit: str
+    precision: Precision
+    precision_reason: str
 
 
 def split_boards(alone: Request, network_gbps: float, progress: CountProgress | None = None) -> list[Split]:
@@ -45,7 +48,15 @@ def split_boards(alone: Request, network_gbps: float, progress: CountProgress | 
             rate, limit = 0, f"refused: {refusal}"
         gops = rate * alone.network.operations / offered / 1e9
         splits.append(
-            Split(replicas=replicas, boards=boards, images_per_second=rate, gops_per_board=gops, limit=limit)
+            Split(
+                replicas=replicas,
+                boards=boards,
+                images_per_second=rate,
+                gops_per_board=gops,
+                limit=limit,
+                precision=alone.precision,
+                precision_reason=alone.precision_reason,
+            )
         )
         if progress:
             progress(len(splits), len(counts))

@@ -29,6 +29,8 @@ def summarise(plan: Plan) -> Summary:
         model=request.network.name,
         board=request.board.name,
         clock_mhz=request.board.clock_mhz,
+        precision=request.precision,
+        precision_reason=request.precision_reason,
         images_per_second=plan.images_per_second,
         gops_per_board=plan.gops_per_board,
         gops_per_watt=plan.gops_per_board / request.board.watts,

@@ -13,7 +13,7 @@ import gradchain
 
 def test_every_layer_under_hostile_names(tmp_path):
     network = with_hostile_names(EVERY_LAYER)
-    design = gradchain.generate(network, max_dsp=130, batch_size=4, out=tmp_path)
+    design = gradchain.generate(network, precision="int8", max_dsp=130, batch_size=4, out=tmp_path)
     data, weights = growing_data(network, 17), random_weights(np.random.default_rng(0), network)
     run, _ = train_shadowed(design, data, weights=weights, exact=True, epochs=2, lr=0.003)
     moved = {name for name, values in run.weights().items() if not np.allclose(values, weights[name])}

@@ -74,7 +74,7 @@ def test_an_update_spread_over_samples_and_pooled_errors_on_a_slow_link(tmp_path
 
 def test_the_planner_puts_a_wide_dense_layer_in_dram_by_itself(tmp_path):
     network = Network("perceptron", (784, 1, 1), (Dense("fc1", 512), ReLU("relu"), Dense("fc2", 10)))
-    design = gradchain.generate(network, out=tmp_path)
+    design = gradchain.generate(network, precision="int8", out=tmp_path)
     assert "DRAM" in design.summary.stores["fc1"]
     train_shadowed(design, growing_data(network, 70))
 

@@ -130,7 +130,7 @@ def test_a_kernel_with_megabytes_of_state(tmp_path):
 
 
 def test_faults_name_their_board(tmp_path):
-    design = gradchain.generate(SMALL, board="520n", out=tmp_path)
+    design = gradchain.generate(SMALL, precision="int8", board="520n", out=tmp_path)
     with closing(open_intel_emulator(design.path, design.manifest)) as streams:
         pending = streams.read("reports", 1)
         streams._boards[0].process.kill()
@@ -159,7 +159,7 @@ os._exit(0)
 
 
 def test_the_cards_host_with_the_emulator_for_a_card(tmp_path):
-    design = gradchain.generate(SMALL, board="520n", batch_size=4, out=tmp_path / "design")
+    design = gradchain.generate(SMALL, precision="int8", board="520n", batch_size=4, out=tmp_path / "design")
     (tmp_path / "aocl").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/programmed\n')
     (tmp_path / "aocl").chmod(0o755)
     variables = environment(len(design.manifest.kernels))

@@ -216,7 +216,7 @@ def perceptron(depth):
 
 def test_a_deep_network_fits_the_boards_that_its_refusal_suggests():
     with pytest.raises(gradchain.InputError, match="too few LUTs") as refusal:
-        gradchain.plan(perceptron(42))
+        gradchain.plan(perceptron(42), precision="int8")
     boards = int(re.search(r"Try (\d+) boards", str(refusal.value))[1])
     check_sound(make_plan(make_request(perceptron(42), boards=boards)))
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_benches_pass_the_loss(tmp_path):
     design = gradchain.generate(
-        Network("line", (2, 1, 1), (Dense("fc", 3),), "mse"), batch_size=4, out=tmp_path
+        Network("line", (2, 1, 1), (Dense("fc", 3),), "mse"), precision="int8", batch_size=4, out=tmp_path
     )
     only = ["loss_squared_error"]
     sound = gradchain.verify(design, only=only)

@@ -14,7 +14,7 @@ def two_boards(out, **options):
 
 
 def one_board(out, **options):
-    return gradchain.generate(SMALLEST, max_dsp=30, batch_size=4, out=out, **options)
+    return gradchain.generate(SMALLEST, precision="int8", max_dsp=30, batch_size=4, out=out, **options)
 
 
 def edit(path, right, wrong):

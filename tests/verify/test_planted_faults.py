@@ -237,7 +237,7 @@ def test_each_fault_in_a_store_is_found_and_named(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_each_fault_in_a_branch_or_a_normalisation_is_found_and_named(tmp_path):
-    design = gradchain.generate(EVERY_LAYER, max_dsp=130, batch_size=4, out=tmp_path)
+    design = gradchain.generate(EVERY_LAYER, precision="int8", max_dsp=130, batch_size=4, out=tmp_path)
     planted = plant(design, GRAPH_FAULTS)
     sound = ["depthwise_forward_?", "depthwise_gradient_?", "response_forward", "add_forward", "*_load"]
     assert_found(planted, problems_in(design, [*planted, *sound]))
@@ -247,7 +247,7 @@ def test_each_fault_in_a_branch_or_a_normalisation_is_found_and_named(tmp_path):
 @pytest.mark.parametrize("fault", EXCHANGE_FAULTS, ids=lambda fault: fault.template)
 def test_each_fault_in_a_replica_or_the_squared_error_is_found_and_named(fault, tmp_path):
     network = Network("line", (2, 1, 1), (Dense("fc", 3),), "mse")
-    design = gradchain.generate(network, replicas=2, batch_size=4, out=tmp_path)
+    design = gradchain.generate(network, precision="int8", replicas=2, batch_size=4, out=tmp_path)
     planted = plant(design, [fault])
     assert_found(planted, problems_in(design, planted))
 
