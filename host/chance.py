@@ -36,8 +36,7 @@ def chance_hint(run: Run, data: Dataset) -> str | None:
             f"The run ended after step {run.steps}, which may be too soon. Give more --epochs or --steps."
         )
     else:
-        takes_vectors = run.network.input_shape[1:] == (1, 1)
-        unscaled = takes_vectors and not (data.options.standardise or data.options.mean)
+        unscaled = run.network.regresses and not data.options.standardise
         advice = (
             f"Try {'--standardise, or ' if unscaled else ''}an --lr ten times above or below "
             f"{run.settings.lr:g}, and check the labels. "

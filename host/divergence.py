@@ -30,9 +30,7 @@ _SQUARED_SPIKE, _SQUARED_BLOW_UP, _SQUARED_LEARNT = 100, 100, 0.9
 
 def diverged(network: Network, settings: Settings, step: int, cause: str) -> RunError:
     lag = ", or a shorter lag" if any(settings.lags) else ""
-    scale = (
-        " Inputs or targets far from -1 to 1 also do this: try --standardise." if network.regresses else ""
-    )
+    scale = " Targets far from -1 to 1 also do this: try --standardise." if network.regresses else ""
     return RunError(
         f"Training diverged by step {step}: {cause}. Use a learning rate lower than {settings.lr:g} "
         f"(try {min(settings.lr / 10, defaults.LR):g}){lag}, and a new folder for the run.{scale}"

@@ -13,6 +13,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
+from gradchain.host.data.samples import Reals
+from gradchain.host.folding import folded, unfolded
 from gradchain.host.links import WireCounters
 from gradchain.host.metrics import Epoch, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -26,7 +28,8 @@ from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.reference.normalisation import running_buffers
 
-FORMAT = 1
+FORMAT = 2
+WEIGHTS_FORMAT = 1
 WEIGHTS_FILE = "weights.safetensors"
 SUMMARY_FILE = "run.json"
 
@@ -61,8 +64,8 @@ class Run:
         at = checkpoint.record.position
         try:
             summary = json.loads((path / SUMMARY_FILE).read_bytes())
-            if summary["format"] != FORMAT:
-                raise ValueError(f"it has format {summary['format']}, and not {FORMAT}")
+            if summary["format"] not in range(1, FORMAT + 1):
+                raise ValueError(f"it has format {summary['format']}, and the newest is {FORMAT}")
             if summary["steps"] == at.step:  # or else it is from before the run was made longer
                 return cls(
                     checkpoint,
@@ -157,12 +160,19 @@ class Run:
 
     def weights(self) -> dict[str, NDArray[np.float32]]:
         """The master weights and running statistics, under PyTorch's names and in its layout."""
+        return {name: values.astype(np.float32, order="C") for name, values in self._saved_weights().items()}
+
+    def device_weights(self) -> dict[str, Reals]:
+        """Those for the inputs as the device gets them, with a table's columns scaled."""
+        return unfolded(self.network, self._saved_weights(), self.checkpoint.record.recipe.folded)
+
+    def _saved_weights(self) -> dict[str, Reals]:
         masters = {
             name: self.states[name].master * math.ldexp(1, self.exponents[name].master)
             for name in self.network.parameters
         }
-        found = {**masters, **running_buffers(self.network, self.states), **self.checkpoint.frozen}
-        return {name: values.astype(np.float32, order="C") for name, values in found.items()}
+        held = {**masters, **running_buffers(self.network, self.states)}
+        return {**folded(self.network, held, self.checkpoint.record.recipe.folded), **self.checkpoint.frozen}
 
     def state_dict(self) -> dict[str, Any]:
         """All that the model's `load_state_dict` wants: tensors, or arrays if PyTorch is not installed."""
@@ -192,6 +202,7 @@ class Run:
             "data_options": asdict(recipe.options),
             "notes": recipe.notes,
             "normalisation": self.normalisation and asdict(self.normalisation),
+            "folded_normalisation": recipe.folded and asdict(recipe.folded),
             "target_normalisation": self.target_normalisation and asdict(self.target_normalisation),
             "class_names": self.class_names,
             "target_names": recipe.target_names,
@@ -212,7 +223,7 @@ class Run:
     def write_results(self, folder: Path) -> None:
         """Beside its checkpoint. run.json comes last."""
         # "format" is taken: Hugging Face's loaders read it as the name of a framework.
-        metadata = {"gradchain_format": str(FORMAT)}
+        metadata = {"gradchain_format": str(WEIGHTS_FORMAT)}
         state = self.checkpoint.layout.state(self.weights())
         with writing_to(folder):
             write_whole(folder / WEIGHTS_FILE, safetensors.numpy.save(state, metadata))

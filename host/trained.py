@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
 from gradchain.host.calibration import with_peaks
+from gradchain.host.column_scales import column_scale, foldable, is_flat
 from gradchain.host.data import Normalisation, Samples
 from gradchain.host.data.inputs import Inputs
 from gradchain.host.data.options import Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
+from gradchain.host.folding import composed, unfolded
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.scales import ScalePolicy
@@ -39,26 +41,32 @@ _CALIBRATION_VALUES, _FEWEST_CALIBRATED = 2**20, 32
 class Preparation:
     """How the training data came, and what was done to it."""
 
-    normalisation: Normalisation | None = None
+    normalisation: Normalisation | None = None  # all that lies between an input and the device
     target_normalisation: Normalisation | None = None
     of_bytes: bool = False
     resize: Resize | None = None
     columns: tuple[str, ...] = ()
     label_column: str | None = None
     output_names: tuple[str, ...] | None = None
+    folded: Normalisation | None = None  # the last part of `normalisation`, which the float weights hold
 
     @classmethod
     def of(cls, run: Run) -> "Preparation":
         recipe = run.checkpoint.record.recipe
         return cls(
-            recipe.normalisation,
+            composed(recipe.normalisation, recipe.folded),
             recipe.target_normalisation,
             recipe.of_bytes,
             recipe.options.resize,
             recipe.columns,
             recipe.options.label_column,
             recipe.class_names or recipe.target_names,
+            recipe.folded,
         )
+
+    def normalised_by(self, normalisation: Normalisation) -> "Preparation":
+        """For inputs that the float weights want normalised in that way."""
+        return replace(self, normalisation=composed(normalisation, self.folded))
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class Scales:
 
 @dataclass(frozen=True)
 class _Description:
-    format: Literal[1]
+    format: Literal[1, 2]  # the first has no `folded`
     scales: Scales
     preparation: Preparation
 
@@ -106,7 +114,13 @@ class Trained:
         count = min(max(_CALIBRATION_VALUES // widest, _FEWEST_CALIBRATED), len(inputs))
         images = inputs.take(np.arange(count) * len(inputs) // count)
         samples = Samples.unlabelled(images, preparation.normalisation)
-        start = equalised(network, checked_weights(network, weights))
+        if not preparation.folded and is_flat(network) and (scale := column_scale(samples)):
+            scale = foldable(network, scale)
+            preparation = replace(
+                preparation, normalisation=composed(preparation.normalisation, scale), folded=scale
+            )
+            samples = Samples.unlabelled(images, preparation.normalisation)
+        start = equalised(network, unfolded(network, checked_weights(network, weights), preparation.folded))
         try:
             policy = ScalePolicy(network, precision, Settings(), start, samples)
             header = policy.evaluation_header(0)
@@ -142,7 +156,7 @@ class Trained:
             else np.stack(list(vars(state).values()))
             for name, state in self.states.items()
         }
-        described = TypeAdapter(_Description).dump_json(_Description(1, self.scales, self.preparation))
+        described = TypeAdapter(_Description).dump_json(_Description(2, self.scales, self.preparation))
         return safetensors.numpy.save(tensors, {"gradchain": described.decode()})
 
     @classmethod
@@ -159,7 +173,7 @@ class Trained:
                     name: file.get_tensor(name).astype(np.int64) for name in manifest.network.state_shapes
                 }
         except ValueError:
-            raise InputError(f"{path} is not of format 1. {remedy}") from None
+            raise InputError(f"{path} is not of format 1 or 2. {remedy}") from None
         states = {
             name: _one_bank(values) if name in described.scales.parameters else ParameterState(*values)
             for name, values in tensors.items()

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradchain.host.calibration import calibrated_peaks, calibration_samples, with_peaks
+from gradchain.host.column_scales import new_start
 from gradchain.host.data import Dataset, DataSource, Samples, load_data
 from gradchain.host.data.samples import Reals
 from gradchain.host.data.split import Batches
@@ -20,6 +21,7 @@ from gradchain.host.device import Device
 from gradchain.host.divergence import Watch, diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.flight import in_flight
+from gradchain.host.folding import composed
 from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
 from gradchain.host.names import printable
 from gradchain.host.peaks import OutOfRange
@@ -98,29 +100,41 @@ class Trainer:
         if saved:
             settings = with_saved_length(settings, saved.record)
         self._recipe = _recipe(network, precision, data, settings)
-        start = starting_weights(network, weights, settings.seed)
-        self._frozen = frozen_weights(network, start)
+        self._frozen = frozen_weights(network, starting_weights(network, weights, settings.seed))
         if folder and saved:
             check_same_run(folder.path, saved.record, self._recipe, settings)
             check_same_frozen(folder.path, saved.frozen, self._frozen)
-            # Data that cannot be repeated measures a little differently each time.
-            data = as_in_training(data, saved.record.recipe)
-            self._recipe = _recipe(network, precision, data, settings)
         for note in data.notes:
             _log.warning("%s", note)
+        if saved:
+            # Data that cannot be repeated measures a little differently each time.
+            then = saved.record.recipe
+            self._recipe = replace(
+                self._recipe,
+                normalisation=then.normalisation,
+                folded=then.folded,
+                target_normalisation=then.target_normalisation,
+            )
+            data = as_in_training(data, self._recipe)
+            self._policy = ScalePolicy(network, precision, settings, state=saved.record.policy)
+        else:
+            start = new_start(network, data, weights, settings.seed)
+            self._recipe = replace(self._recipe, normalisation=start.normalisation, folded=start.folded)
+            data = as_in_training(data, self._recipe)
+            self._policy = seeded_policy(
+                network, precision, data, settings, equalised(network, start.weights)
+            )
         if saved and _is_over(saved.record.position, settings, data.count):
             _log.warning("The run has made all its steps already. For more, raise --epochs or --steps.")
         self._data, self._settings, self._folder = data, settings, folder
         self._layout = saved.layout if saved else layout or StateLayout()
         self._shifts = Shifts(network, precision)
-        self._policy = seeded_policy(network, precision, data, settings, equalised(network, start))
         self._watch = Watch(network, settings, data.seen_labels(data.survey.labels))
         self._at = saved.record.position if saved else Position(0, 0, 0.0, [], Tally(), 0)
         self._start = saved.states if saved else self._policy.initial_state
         self._unwritten = saved.record.metrics if saved else MetricsState()
         self._calibrated = saved.record.calibrated if saved else None
         if saved:
-            self._policy.restore(saved.record.policy)
             self._watch.restore(saved.record.watch)
         self._metrics: Metrics | None = None
         self._stop = StopRequest()
@@ -352,7 +366,9 @@ def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> boo
 
 
 def as_in_training(data: Dataset, recipe: Recipe) -> Dataset:
-    return replace(data, normalisation=recipe.normalisation, target_normalisation=recipe.target_normalisation)
+    """As the device gets it."""
+    inputs = composed(recipe.normalisation, recipe.folded)
+    return replace(data, normalisation=inputs, target_normalisation=recipe.target_normalisation)
 
 
 def _recipe(network: Network, precision: Precision, data: Dataset, settings: Settings) -> Recipe:

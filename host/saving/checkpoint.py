@@ -46,6 +46,8 @@ class Recipe:
     target_names: tuple[str, ...] | None = None
     of_bytes: bool = False  # the inputs were bytes, and not floats
     columns: tuple[str, ...] = ()  # the headings of a table's inputs
+    # The device's inputs get this after `normalisation`. The saved weights do that part themselves.
+    folded: Normalisation | None = None
 
 
 @dataclass

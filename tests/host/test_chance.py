@@ -26,9 +26,10 @@ UNRELATED = (NOISE[:, 0] > 0).astype(int)
         (CLASSIFIER, (X, SIDES, X, 1 - SIDES), 50, "does well on the training set"),
         (CLASSIFIER, (X, UNRELATED, X, UNRELATED), 25, "after step 25, which may be too soon"),
         (CLASSIFIER, (X, UNRELATED), 100, "The training accuracy"),
-        (CLASSIFIER, (X, NOISE[:, 0] > -1.3) * 2, 100, "Try --standardise, or an --lr"),
+        (CLASSIFIER, (X, NOISE[:, 0] > -1.3) * 2, 100, "Try an --lr"),
         (REGRESSOR, (X, X, X, X), 50, None),
         (REGRESSOR, (X, NOISE, X, NOISE), 100, "no better than always giving the targets' mean"),
+        (REGRESSOR, (X, NOISE, X, NOISE), 100, "Try --standardise, or an --lr"),
     ],
 )
 def test_the_hint_fits_the_run(network, arrays, steps, hint):

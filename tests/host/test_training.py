@@ -45,7 +45,7 @@ def test_tiny_learns_digits_and_its_saved_weights_do_as_well_in_pytorch(digits, 
         "weights.safetensors",
     ]
     summary = json.loads((out / "run.json").read_text())
-    assert (summary["format"], summary["test_accuracy"], len(summary["epochs"])) == (1, run.test_accuracy, 8)
+    assert (summary["format"], summary["test_accuracy"], len(summary["epochs"])) == (2, run.test_accuracy, 8)
     with safetensors.safe_open(out / "weights.safetensors", "pt") as file:
         assert file.metadata() == {"gradchain_format": "1"}
         saved = {name: file.get_tensor(name) for name in TINY.parameters}
