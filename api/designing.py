@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Union, Unpack
 
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.folder import replaceable_files, write_design
+from gradchain.hwgen.folder import DesignFolder, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
 from gradchain.hwgen.graph.task import Loss
@@ -163,18 +163,17 @@ def generate(
     `loss` is "cross-entropy" or "mse". A `forward_only` design, as one from a run is, serves `predict`.
     A design as the model is generated again, with its own weights and any options that are not given.
     """
-    folder = user_path(out)
-    replaceable_files(folder)
+    folder = DesignFolder(user_path(out))
     chosen = _templates(templates)
     job = _job(model, input_shape, loss, forward_only, options)
     if job.earlier:
-        check_templates(*job.earlier, folder, given=chosen is not None)
+        check_templates(*job.earlier, folder.path, given=chosen is not None)
     files = _files(job, chosen)
     left = left_behind(*job.earlier, files, templates_given=chosen is not None) if job.earlier else []
     write_design(files, folder)
     for line in left:
         logging.getLogger("gradchain").warning("%s", line)
-    return Design.open(folder)
+    return Design.open(folder.path)
 
 
 def lower(design: Design | AnyPath) -> Design:

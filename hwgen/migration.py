@@ -1,19 +1,17 @@
 """A design of an earlier format migrates by being generated again, never over anyone's edits or builds."""
 
-import fcntl
 import logging
-import os
 import shlex
-import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from gradchain.hwgen.bitstreams import BUILD_FOLDER, is_product
+from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import write_whole
+from gradchain.hwgen.files import move_files, staged, write_whole
 from gradchain.hwgen.manifest import FILE_NAME, FORMAT
 from gradchain.hwgen.origin import Origin, read_origin
 from gradchain.hwgen.seal import digest, with_files
@@ -21,13 +19,12 @@ from gradchain.hwgen.seal import digest, with_files
 Files = Mapping[str, str | bytes]
 
 _WEIGHTS = ".safetensors"  # These files have formats of their own, and pass on unchanged.
-_STAGING_FOLDER = ".gradchain-migrating"
 
 
 def migrate(design: Path, generated: Callable[[Origin], Files]) -> None:
     """Puts today's files in the place of the old ones, which it keeps in an archive. All else stays."""
     try:
-        with _alone(design):
+        with claim(design, "migration", wait=True):
             origin = read_origin(design)
             if origin.format < FORMAT:  # or another command has just done it
                 _migrate(design, origin, generated)
@@ -50,6 +47,7 @@ def _migrate(design: Path, origin: Origin, generated: Callable[[Origin], Files])
     sources = [name for name in present if name in origin.files and not name.endswith(_WEIGHTS)]
     archive = f"format{origin.format}.zip"
     added: Files = {archive: _archive(design, archive, sources)}
+    # The archive is the first to arrive.
     _replace(design, {**added, **with_files(files, added)}, sources)
     notice = (
         f"An earlier release wrote {design}, so it has been generated again. {archive} has its old sources."
@@ -124,32 +122,15 @@ def _archive(design: Path, name: str, sources: list[str]) -> bytes:
 
 def _replace(design: Path, files: Files, old: list[str]) -> None:
     """The weights never move and the manifest comes last, so an interrupted migration can start again."""
-    staging = design / _STAGING_FOLDER
-    content = {name: text.encode() if isinstance(text, str) else text for name, text in files.items()}
-    names = [name for name in files if name != FILE_NAME and not name.endswith(_WEIGHTS)]
-    try:
-        staging.mkdir(exist_ok=True)
-        for number, name in enumerate(names):
-            (staging / str(number)).write_bytes(content[name])
-        for number, name in enumerate(names):
-            (design / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / str(number)).replace(design / name)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    sources = {
+        name: text for name, text in files.items() if name != FILE_NAME and not name.endswith(_WEIGHTS)
+    }
+    with staged(design, sources) as staging:
+        move_files(sources, staging, design)
     for name in set(old) - files.keys():
         (design / name).unlink()
-    write_whole(design / FILE_NAME, content[FILE_NAME])
-
-
-@contextmanager
-def _alone(design: Path) -> Iterator[None]:
-    """Runs that start together on one design wait for the first of them."""
-    folder = os.open(design, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
+    manifest = files[FILE_NAME]
+    write_whole(design / FILE_NAME, manifest.encode() if isinstance(manifest, str) else manifest)
 
 
 def _refusal(design: Path, cause: str) -> InputError:

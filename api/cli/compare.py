@@ -52,7 +52,7 @@ def _show(result: "Comparison", network: "Network") -> None:
 
     table = display.table(narrow=True)
     table.add_column("Tensor", overflow="fold")
-    beside = ["From\nBatchNorm"] if result.batch_norm else []
+    beside = ["Batch\nNorm"] if result.batch_norm else []
     display.add_figure_columns(table, "Total\nerror", "Own\nerror", *beside, "Saturated", "Zeroed", "Bits")
     for each in result.tensors:
         shares = (each.total_error, each.own_error, each.batch_norm_error, each.saturated, each.zeroed)
