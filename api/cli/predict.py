@@ -2,10 +2,13 @@
 
 import csv
 import io
+import re
 import sys
 from json import dumps
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated
+from unicodedata import normalize
 
 from typer import Argument, Option
 
@@ -16,12 +19,15 @@ from gradchain.cli.progress import first_ranks_bars
 from gradchain.host.names import printable
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.files import write_whole
 from gradchain.hwgen.paths import user_path
 
 if TYPE_CHECKING:
     from gradchain.host.predicting import Prediction
 
 _INPUTS = "Image files or a folder of them, an .npz, an .npy, a .csv, or digits."
+# What starts as a formula does, and is not simply a number with a sign.
+_FORMULA = re.compile(r"(?![-+]\d*\.?\d+([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 
 
 @app.command()
@@ -76,23 +82,31 @@ def _new_file(given: Path) -> Path:
 
 def _table(result: "Prediction") -> str:
     headings, columns = zip(*result.columns(), strict=True)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([headings, *zip(*columns, strict=True)])
-    return printable(text.getvalue())
+    lines: list[str] = []
+    # The writer only quotes a cell with a carriage return if its own lines end in one.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
+    writer.writerows(map(_as_text, row) for row in (headings, *zip(*columns, strict=True)))
+    return printable("".join(line.removesuffix("\r\n") + "\n" for line in lines))
+
+
+def _as_text(cell: object) -> object:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(normalize("NFKC", cell)) else cell
 
 
 def _write(result: "Prediction", path: Path) -> None:
     import numpy as np
 
+    content = io.BytesIO()
+    match path.suffix.lower():
+        case ".npy":
+            np.save(content, np.asarray(result))
+        case ".json":
+            content.write(dumps(result.summary()).encode())
+        case _:
+            content.write(_table(result).encode())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            match path.suffix.lower():
-                case ".npy":
-                    np.save(file, np.asarray(result))
-                case ".json":
-                    file.write(dumps(result.summary()).encode())
-                case _:
-                    file.write(_table(result).encode())
+        write_whole(_new_file(path), content.getvalue())
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Name another place.") from None

@@ -1,7 +1,9 @@
 """Forward-only designs, and predictions from inputs as users have them."""
 
 import csv
+import io
 import json
+from resource import RLIMIT_FSIZE, getrlimit, setrlimit
 
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ from typer.testing import CliRunner
 
 import gradchain
 from gradchain.cli import app
+from gradchain.cli.predict import _table, _write
+from gradchain.host.predicting import Prediction
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
 
 SHADES = Network(
@@ -119,6 +123,30 @@ def test_a_tables_columns_are_found_by_the_headings_that_training_had(tmp_path):
     assert np.array_equal(found.values, on_reference(run, X).values) and found.output_names == ("up", "down")
     with pytest.raises(gradchain.InputError, match="no column 'b'"):
         on_reference(run, save("other.csv", "a,d,c", X))
+
+
+def test_names_that_a_spreadsheet_would_run_stay_text():
+    names = ("=1+1", "@SUM(A1)", "-A1", "+1+1", " =1", "\tx", "a\r=1", "-1", "a-b")
+    classes = Prediction(np.eye(9), True, names, ("=a.png",) * 9, {}, 1)
+    rows = list(csv.DictReader(io.StringIO(_table(classes), newline="")))
+    assert [row["name"] for row in rows] == [*(f"'{name}" for name in names[:6]), *names[6:]]
+    assert {row["file"] for row in rows} == {"'=a.png"}
+    assert (
+        _table(Prediction(np.array([[-1.5, -1e-9]]), False, ("=a", "b"), None, {}, 1))
+        == "'=a,b\n-1.5,-1e-09\n"
+    )
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.npy", "p.json"])
+def test_a_full_disk_leaves_no_part_of_the_results(tmp_path, name):
+    result, limits = Prediction(np.ones((999, 2)), False, None, None, {}, 1), getrlimit(RLIMIT_FSIZE)
+    setrlimit(RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(gradchain.InputError, match="Cannot write"):
+            _write(result, tmp_path / name)
+    finally:
+        setrlimit(RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_command_line_goes_from_a_run_to_a_table(pictures, tmp_path):
