@@ -3,20 +3,19 @@
 import os
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.data import notes, standardising
 from gradchain.host.data.augment import augmented
-from gradchain.host.data.columns import check_column_order
-from gradchain.host.data.labels import Classes
+from gradchain.host.data.labels import Classes, number_in
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pytorch import TorchSplit
-from gradchain.host.data.rows import Labelled
+from gradchain.host.data.rows import Labelled, Layout
 from gradchain.host.data.samples import Normalisation, Samples
-from gradchain.host.data.sources import DataSource, Found, find_sets
+from gradchain.host.data.sources import DataSource, Found, find_sets, layout_of
 from gradchain.host.data.split import Batches, Pass, Split
 from gradchain.host.data.stored import StoredSplit, classes_of, stored
 from gradchain.host.data.survey import MOST_SAMPLES, Survey, survey
@@ -24,6 +23,19 @@ from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 from gradchain.hwgen.progress import CountProgress, no_progress
+
+
+class Earlier(Protocol):
+    """What a run recorded of its training data."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def target_names(self) -> tuple[str, ...] | None: ...
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None: ...
 
 
 @dataclass(frozen=True)
@@ -93,17 +105,19 @@ def load_data(
     options: DataOptions | None = None,
     test: DataSource | None = None,
     progress: CountProgress | None = None,
+    like: Earlier | None = None,
 ) -> Dataset:
-    """`test` takes the place of any test set that `source` holds."""
+    """`test` takes the place of any test set that `source` holds. `like` fixes the columns and classes."""
     options, read = options or DataOptions(), progress or no_progress
     shape = Shape(*network.input_shape)
     _check_crop(options.crop, shape)
-    found = find_sets(source, "data", network, options)
+    layout = Layout(like.columns, like.target_names or ()) if like else Layout()
+    found = find_sets(source, "data", network, options, layout)
+    layout = layout_of(found[0])
     if test is not None:
-        found = [found[0], find_sets(test, "test_data", network, options)[-1]]
-    table = found[0] if isinstance(found[0], Labelled) else None
-    columns, target_columns = (table.columns, table.target_columns) if table else ((), ())
-    splits, classes = _splits(found, network, options, read)
+        found = [found[0], find_sets(test, "test_data", network, options, layout)[-1]]
+    classes = _classes(found[0], network, like)
+    splits = [_split(part, classes, options, read) for part in found]
     said = [note for part in found if isinstance(part, Labelled) for note in part.notes]
     said += notes.on_class_names(classes.names or ())
     splits = _with_holdout(splits, options.holdout, said)
@@ -112,7 +126,7 @@ def load_data(
     if shape.pixels > 1 or not all(isinstance(part, Labelled) and part.written_as_text for part in found):
         _check_same_type(splits, surveys)
 
-    normalisation = _normalisation(splits[0], surveys[0], options, shape, columns, said)
+    normalisation = _normalisation(splits[0], surveys[0], options, shape, said)
     targets = None
     if network.regresses and options.standardise:
         targets = standardising.of_columns([surveys[0].labels])
@@ -131,8 +145,8 @@ def load_data(
         normalisation=normalisation,
         target_normalisation=targets,
         class_names=classes.names,
-        columns=columns,
-        target_names=target_columns or None,
+        columns=layout.values,
+        target_names=layout.labels or None if network.regresses else None,
         notes=tuple(said),
     )
 
@@ -154,45 +168,33 @@ def _check_same_type(splits: list[Split], surveys: list[Survey]) -> None:
 
 
 def _normalisation(
-    train: Split, found: Survey, options: DataOptions, shape: Shape, columns: tuple[str, ...], said: list[str]
+    train: Split, found: Survey, options: DataOptions, shape: Shape, said: list[str]
 ) -> Normalisation | None:
     """Of the inputs. Where the user chose none, any doubt about their scale is added to `said`."""
     if given := options.normalisation(shape.channels, of_bytes=found.byte_counts is not None):
         return given
     if options.standardise:
         return standardising.of_inputs(train)
-    uneven = list(notes.on_columns(columns, train)) if len(columns) == shape.channels else []
     if found.byte_counts is not None:
-        said += uneven
         return Normalisation.of(found.byte_counts)
-    said += uneven or notes.on_size("inputs", found.extremes.peak())
+    if shape.pixels > 1:  # training gives each of a table's columns a scale of its own
+        said += notes.on_size("inputs", found.extremes.peak())
     return None
 
 
-def _splits(
-    found: list[Found], network: Network, options: DataOptions, read: CountProgress
-) -> tuple[list[Split], Classes]:
-    """The training set's labels name the classes for both."""
-    train = found[0]
-    classes = classes_of(train, network) if isinstance(train, Labelled) else train.found_classes(MOST_SAMPLES)
-    _check_alike(train, found[-1], classes)
-    return [
-        stored(part, classes, options.resize, read)
-        if isinstance(part, Labelled)
-        else replace(part, classes=classes)
-        for part in found
-    ], classes
+def _classes(train: Found, network: Network, like: Earlier | None) -> Classes:
+    """The training set's labels name the classes for both sets."""
+    own = classes_of(train, network) if isinstance(train, Labelled) else train.found_classes(MOST_SAMPLES)
+    return own if like is None or like.class_names == own.names else Classes(network, like.class_names)
 
 
-def _check_alike(train: Found, test: Found, classes: Classes) -> None:
-    if isinstance(test, TorchSplit):
-        if test.own_names and classes.names and test.own_names != classes.names[: len(test.own_names)]:
-            raise InputError(
-                f"{test.name} numbers its classes unlike the training set. Give both the same classes."
-            )
-    elif isinstance(train, Labelled):
-        check_column_order(test.images_name, test.columns, train.columns)
-        check_column_order(test.labels_name, test.target_columns, train.target_columns)
+def _split(found: Found, classes: Classes, options: DataOptions, read: CountProgress) -> Split:
+    if isinstance(found, TorchSplit):
+        return found.taking(classes)
+    # Outside PyTorch, a label 10 means the class that is called 10, wherever that one sorts.
+    if classes.numbered_as and None not in map(number_in, classes.numbered_as):
+        classes = replace(classes, numbered_as=None)
+    return stored(found, classes, options.resize, read)
 
 
 def _with_holdout(splits: list[Split], share: float | None, said: list[str]) -> list[Split]:

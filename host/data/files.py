@@ -10,7 +10,7 @@ from gradchain.host.data.folders import TESTING, TRAINING, names_part, read_clas
 from gradchain.host.data.idx import read_idx_folder
 from gradchain.host.data.npz import is_zip, read_npz
 from gradchain.host.data.options import DataOptions
-from gradchain.host.data.rows import Labelled
+from gradchain.host.data.rows import Labelled, Layout
 from gradchain.host.data.tables import is_table, read_table
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -20,16 +20,16 @@ _CHOICES = "Give `digits`, a folder of class folders of images, a folder of IDX 
 _DIGITS_TEST_EVERY = 5
 
 
-def read_path(source: str | Path, network: Network, options: DataOptions) -> list[Labelled]:
+def read_path(source: str | Path, network: Network, options: DataOptions, like: Layout) -> list[Labelled]:
     """The training set, and then the test set if there is one."""
     if source == "digits":
         return _read_digits()
     path = user_path(source)
     with reading(path, _CHOICES):
         if path.is_dir():
-            return _read_folder(path, network, options)
+            return _read_folder(path, network, options, like)
         if is_table(path.name):
-            return [read_table(path, network, options)]
+            return [read_table(path, network, options, like)]
         if not is_zip(path):
             raise InputError(f"{path} is not an .npz or .csv file, or it was cut short. {_CHOICES}")
         return read_npz(path)
@@ -48,7 +48,7 @@ def reading(path: Path, choices: str) -> Iterator[None]:
         ) from None
 
 
-def _read_folder(folder: Path, network: Network, options: DataOptions) -> list[Labelled]:
+def _read_folder(folder: Path, network: Network, options: DataOptions, like: Layout) -> list[Labelled]:
     if found := read_idx_folder(folder):
         return found
     if found := read_class_folders(folder, Shape(*network.input_shape), options.resize):
@@ -56,7 +56,8 @@ def _read_folder(folder: Path, network: Network, options: DataOptions) -> list[L
     tables = [path for path in folder.iterdir() if is_table(path.name) and not path.name.startswith(".")]
     train, test = ([path for path in tables if names_part(path.name, words)] for words in (TRAINING, TESTING))
     if len(train) == 1 and len(test) <= 1 and train != test:
-        return [read_table(path, network, options) for path in (*train, *test)]
+        first = read_table(train[0], network, options, like)
+        return [first, *(read_table(path, network, options, first.layout) for path in test)]
     raise InputError(
         f"{folder} holds neither IDX files, a train.csv, nor two or more class folders of images, directly "
         f"or in a folder `train`. {_CHOICES}"

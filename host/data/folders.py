@@ -4,6 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,33 +14,58 @@ from gradchain.host.data.labels import Named
 from gradchain.host.data.options import Resize
 from gradchain.host.data.pictures import Pictures, is_picture
 from gradchain.host.data.rows import Labelled
+from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
+from gradchain.hwgen.wording import first_few
 
 # Words in the names of a data set's parts.
-TRAINING, TESTING, _VALIDATION = "train(ing)?", "test(ing)?", "val(id|idation)?"
-_MOST_PARTS = 4  # more folders than this are classes, whatever some of them are called
+TRAINING, TESTING = "train(ing)?|trainval|trn", "test(ing|s)?|tst"
+_VALIDATION = "val(s|id|idate|idation|idating)?|dev|eval(uation)?|hold ?out|held ?out"
+_PARTS = f"{TRAINING}|{TESTING}|{_VALIDATION}|unlabell?ed|pred(ict|iction|ictions)?"
+_FILLERS = "(data)?set|data|split|images?|imgs?"
+_ALSO_CLASSES = ("train", "valid", "dev", "pred")  # beside bus or invalid
 
 
 def names_part(name: str, words: str) -> bool:
-    """As `train` does in `train`, `seg_train` and `Train set.csv`."""
-    return bool(re.search(rf"(?<![a-z])({words})(?![a-z])", name.lower()))
+    """As `train` does in `train`, `seg_train`, `TrainImages`, `train2017` and `Train set.csv`."""
+    return _beside(name, words) is not None
+
+
+def _beside(name: str, words: str) -> str | None:
+    """What a name says besides that part of a data set, if it has the part's word."""
+    spaced = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    rest, count = re.subn(rf"\b({words})({_FILLERS})?\b", "", spaced)
+    return " ".join(re.sub(rf"\b({_FILLERS})\b", "", rest).split()) if count else None
 
 
 def read_class_folders(root: Path, shape: Shape, resize: Resize | None) -> list[Labelled]:
     """Nothing, unless two or more class folders have images in them."""
     inside = sorted((path for path in _shown(root) if path.is_dir()), key=lambda path: len(path.name))
-    training = [path for path in inside if names_part(path.name, TRAINING)]
-    testing = [path for words in (TESTING, _VALIDATION) for path in inside if names_part(path.name, words)]
-    # A class may be called `train` or `train station`, too.
-    split = training and (training[0].name.lower() in ("train", "training") or testing or len(inside) == 1)
-    train = _read(training[0], shape, resize, fewest=2) if split else None
-    if not train:
-        are_parts = training and testing and len(inside) <= _MOST_PARTS
-        whole = None if are_parts else _read(root, shape, resize, fewest=2)
+    # Parts are named alike, as seg_train and seg_test are, and bullet train and test tube are not.
+    rests = {path: rest for path in inside if (rest := _beside(path.name, _PARTS)) is not None}
+    alike = Counter(rests.values())
+    parts = [path for path, rest in rests.items() if not rest or alike[rest] > 1 or len(inside) == 1]
+    training = [path for path in parts if names_part(path.name, TRAINING)]
+    sets = {path: each for path in training if (each := _read(path, shape, resize, fewest=2))}
+    if not sets:
+        if len(inside) > 1 and (len(parts) > 1 or any(p.name.lower() not in _ALSO_CLASSES for p in parts)):
+            raise InputError(
+                f"{root} has {first_few([path.name for path in parts], 4)}, named as parts of a data set and "
+                "not as classes. Put two or more class folders of images in a folder `train`."
+            )
+        whole = _read(root, shape, resize, fewest=2)
         return [whole] if whole else []
+    chosen = next(iter(sets))
+    if len(sets) > 1 and chosen.name.lower() not in ("train", "training"):
+        raise InputError(f"{root} has several training sets, as {chosen.name}. Give one of them as the data.")
     # Contests ship a test folder with no classes in it, beside a validation folder that has them.
-    test = next(filter(None, (_read(path, shape, resize, fewest=1) for path in testing)), None)
-    return [train, test] if test else [train]
+    testing = [path for words in (TESTING, _VALIDATION) for path in inside if names_part(path.name, words)]
+    tests = (_read(path, shape, resize, fewest=1) for path in testing if path not in training)
+    found = [sets[chosen], *islice(filter(None, tests), 1)]
+    if others := [path.name for path in inside if str(path) not in (part.images_name for part in found)]:
+        note = f"{root}: passed over the folder(s) {first_few(others, 4)}."
+        found[0] = replace(found[0], notes=(*found[0].notes, note))
+    return found
 
 
 def _read(folder: Path, shape: Shape, resize: Resize | None, *, fewest: int) -> Labelled | None:

@@ -19,7 +19,7 @@ from gradchain.host.data.npz import input_name, is_zip, read_npz_inputs
 from gradchain.host.data.options import DataOptions, Resize
 from gradchain.host.data.pictures import Pictures, decoded_once, is_picture, pixels
 from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_indexed
-from gradchain.host.data.rows import Indices, Rows, parts_of
+from gradchain.host.data.rows import Indices, Layout, Rows, parts_of
 from gradchain.host.data.tables import is_table, read_table_inputs
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -94,7 +94,7 @@ def _is_one_sample(given: tuple[int, ...], shape: Shape) -> bool:
 
 def _read(source: Any, network: Network, options: DataOptions, columns: Sequence[str]) -> Rows:
     if source == "digits":
-        return read_path(source, network, options)[-1].images
+        return read_path(source, network, options, Layout())[-1].images
     path, shape = user_path(source), Shape(*network.input_shape)
     with reading(path, _CHOICES):
         if path.is_dir():
@@ -106,7 +106,7 @@ def _read(source: Any, network: Network, options: DataOptions, columns: Sequence
         if is_picture(path.name):
             return Pictures("", [str(path)], shape, options.resize)
         if is_table(path.name):
-            return read_table_inputs(path, network, options, columns)
+            return read_table_inputs(path, network, options, Layout(tuple(columns)))
         if path.suffix.lower() == ".npy":
             return _read_npy(path)
         if not is_zip(path):

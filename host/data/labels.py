@@ -2,8 +2,10 @@
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,12 +44,20 @@ def texts(labels: NDArray[Any]) -> list[str]:
     return [unicodedata.normalize("NFC", text) for text in found]
 
 
+def number_in(text: str) -> float | None:
+    try:
+        return value if math.isfinite(value := float(text)) else None
+    except ValueError:
+        return None
+
+
 @dataclass(frozen=True)
 class Classes:
-    """Takes class numbers, one-hot rows, or text from among `names`. In regression it takes real targets."""
+    """Takes labels as numbers, one-hot rows or text, and matches them by name. Or it takes real targets."""
 
     network: Network
-    names: tuple[str, ...] | None = None
+    names: tuple[str, ...] | None = None  # without them, each class's name is its number
+    numbered_as: tuple[str, ...] | None = None  # what a source's numbers stand for, if it says so itself
 
     @classmethod
     def named(cls, network: Network, what: str, found: Iterable[str]) -> "Classes":
@@ -82,6 +92,8 @@ class Classes:
                 raise InputError(f"{where(int(valid.argmin()))} is not one-hot. Give it one 1 among zeros.")
             labels = labels.argmax(axis=1)
         labels = labels.ravel()
+        if self.names and not self.numbered_as:
+            return self._look_up(texts(labels), where)
         valid = (labels >= 0) & (labels < classes) & (labels == np.floor(labels))
         if not valid.all():
             sample = int(valid.argmin())
@@ -90,6 +102,9 @@ class Classes:
                 f"{where(sample)} is {labels[sample]}, but {self.network.name} has {classes} classes. "
                 f"Make each label {allowed}." + " For real values, use --loss mse." * is_real
             )
+        if (own := self.numbered_as) and own != self.names:
+            numbers = labels.astype(int).tolist()
+            return self._look_up([own[at] if at < len(own) else f"number {at}" for at in numbers], where)
         return labels.astype(self.dtype)
 
     def _targets(self, labels: NDArray[Any], where: Where) -> NDArray[np.float64]:
@@ -105,16 +120,29 @@ class Classes:
             raise InputError(f"{where(int(finite.argmin()))} holds NaN or infinity. Remove that sample.")
         return targets
 
+    @cached_property
+    def _numbers(self) -> dict[str | float | None, int]:
+        """By each class's name, and by the number that only its name spells, as 007 and 7.0 spell 7."""
+        names = self.names or tuple(map(str, range(self.network.classes)))
+        spellings = Counter(map(number_in, names))
+        found: dict[str | float | None, int] = {}
+        for number, name in enumerate(names):
+            found[unicodedata.normalize("NFC", name)] = number
+            if (value := number_in(name)) is not None and spellings[value] == 1:
+                found[value] = number
+        return found
+
     def _look_up(self, labels: list[str], where: Where) -> NDArray[Any]:
-        numbers = {name: number for number, name in enumerate(self.names or ())}
-        for sample, label in enumerate(labels):
-            if label not in numbers:
-                known = _some(self.names) if self.names else "which are numbers"
-                raise InputError(
-                    f"{where(sample)} has the class {label!r}, which is not among the training set's "
-                    f"({known}). Use the same classes throughout."
-                )
-        return np.array([numbers[label] for label in labels], self.dtype)
+        numbers = self._numbers
+        found = [numbers[label] if label in numbers else numbers.get(number_in(label)) for label in labels]
+        if None in found:
+            sample = found.index(None)
+            known = _some(self.names) if self.names else f"0 to {self.network.classes - 1}"
+            raise InputError(
+                f"{where(sample)} has the class {labels[sample]!r}, which is not among the training set's "
+                f"({known}). Give each label as the training set names it."
+            )
+        return np.array(found, self.dtype)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from gradchain.host.data import standardising
 from gradchain.host.data.split import Split
 from gradchain.host.data.survey import Survey
 
@@ -15,16 +12,6 @@ _ADVICE = "If training goes badly, add --standardise."
 def on_class_names(names: Sequence[str]) -> Iterator[str]:
     if len({name.strip().casefold() for name in names}) < len(names):
         yield "Some class names differ only in case or spaces. Each is a class of its own."
-
-
-def on_columns(headings: Sequence[str], split: Split) -> Iterator[str]:
-    """One exponent serves all the columns, so the narrow ones round to little."""
-    deviations = np.asarray(standardising.of_inputs(split).deviation)
-    if (ratio := deviations.max() / np.median(deviations)) >= _FAR_FROM_ONE:
-        yield (
-            f"The column {headings[int(deviations.argmax())]!r} varies {ratio:,.0f} times as much as most, "
-            f"and may drown the rest. {_ADVICE}"
-        )
 
 
 def on_size(part: str, peak: float) -> Iterator[str]:

@@ -6,7 +6,7 @@ The device has earlier batches to work on meanwhile.
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gradchain.host.data.images import as_input
-from gradchain.host.data.labels import Classes, is_text, texts
+from gradchain.host.data.labels import Classes, is_text, number_in, texts
 from gradchain.host.data.options import Resize
 from gradchain.host.data.pictures import pixels
 from gradchain.host.data.randomness import Randomness
@@ -106,13 +106,20 @@ class TorchSplit:
         if network.regresses:
             return Classes(network)
         if self.own_names:
-            return Classes(network, self.own_names)
+            return Classes(network, self.own_names, self.own_names)
         found: set[str] = set()
         for [(where, _, label)] in islice(self._groups(Pass(1, shuffle=True)), most):
             if not is_text((label := as_array(label, where)).dtype):
                 return Classes(network)
             found.update(texts(label))
         return Classes.named(network, self.name, found)
+
+    def taking(self, classes: Classes) -> "TorchSplit":
+        """With the training set's classes. Its own names say which are meant, if they can be matched."""
+        own = self.own_names
+        if own and (classes.names or None not in map(number_in, own)):
+            classes = replace(classes, numbered_as=tuple(texts(np.array(own))))
+        return replace(self, classes=classes)
 
     def batches(self, way: Pass) -> Batches:
         return (self._batch(group) for group in self._groups(way))

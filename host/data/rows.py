@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, Protocol, TypeVar
 
 import numpy as np
@@ -35,6 +35,15 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Where a table had its values and its labels, so that a later table is read in the same way."""
+
+    values: tuple[str, ...] = ()  # headings
+    labels: tuple[str, ...] = ()
+    end: str = ""  # first or last: where the labels are if a table has no headings
+
+
+@dataclass(frozen=True)
 class Labelled:
     """Images and labels as they were found, with what to call each in a message."""
 
@@ -43,8 +52,7 @@ class Labelled:
     images_name: str
     labels_name: str
     notes: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()  # the headings of a table's values
-    target_columns: tuple[str, ...] = ()  # and of its targets, in regression
+    layout: Layout = field(default_factory=Layout)
     written_as_text: bool = False  # so its values have no type, and are bytes only if they happen to be
 
 

@@ -1,147 +1,156 @@
 """The text of a CSV file, as lines of cells of one width under their headings."""
 
 import csv
-import gzip
-import math
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gradchain.host.data.labels import number_in
 from gradchain.host.data.pictures import is_picture
 from gradchain.hwgen.errors import InputError
 
 MISSING = ("", "nan", "n/a", "#n/a", "na", "null")
-_LINES_SAMPLED = 200
-_FEWEST_NUMBERED = 4  # cells 0, 1, 2 and so on, for a line to be taken as headings
-_MOST_COMMENT_CELLS = 7  # a longer line after a # is NumPy's way to write headings
+LINES_SAMPLED = 200
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
-@contextmanager
-def open_sheet(
-    path: Path, values: int, label_headings: Collection[str], *, labelled: bool
-) -> Iterator["Sheet"]:
-    """A sample has that many `values`. One of `label_headings` is enough to make a line the headings."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            start = list(islice(file, _LINES_SAMPLED))
-            delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in start))
-            reader = csv.reader(chain(start, file), delimiter=delimiter, skipinitialspace=True)
-            lines = ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
-            yield Sheet(
-                path, lines, values, label_headings, labelled=labelled, decimal_commas=delimiter == ";"
-            )
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from None
-    except (csv.Error, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is damaged ({error}). Save it again as CSV UTF-8.") from None
+def plain(heading: str) -> str:
+    """As headings are compared. NumPy writes a # before the first."""
+    return unicodedata.normalize("NFC", heading).strip().lstrip("# ").lower()
 
 
 class Sheet:
-    def __init__(
-        self,
-        path: Path,
-        lines: Iterator[Line],
-        values: int,
-        label_headings: Collection[str],
-        *,
-        labelled: bool,
-        decimal_commas: bool,
-    ) -> None:
-        self.path, self._values, self._decimal_commas = path, values, decimal_commas
-        self._first_with: dict[str, str] = {}  # for a point and a comma, where a number first had one
-        start = list(islice(lines, _LINES_SAMPLED))
-        while start and self._is_title(start[0][1]):
-            del start[0]
-        self.headings: list[str] = []  # in lower case
-        if start and self._is_header(start[0][1], label_headings):
-            self.headings = [cell.strip().lower() for cell in start.pop(0)[1]]
-        if not start:
-            raise InputError(
-                f"{path} has no samples. Give each a line with its label and values, "
-                "separated by commas, semicolons or tabs."
-            )
-        self.width = len(self.headings) or len(start[0][1])
-        self._fewest = min(values + labelled, self.width)  # cells in a line: spare ones may be left off
-        start = list(map(self._of_width, start))
-        self.start = [cells for _, cells in start]  # to guess the columns' meaning from
-        self.is_short = len(start) < _LINES_SAMPLED - 1  # so `start` is all of it
-        self.lines = chain(start, map(self._of_width, lines))  # every sample, once
-        # The column that holds images' paths.
-        self.files = next((at for at, cell in enumerate(self.start[0]) if is_picture(cell.strip())), None)
+    """The file is read once, as `lines` are taken. `is_known` tells a heading that is expected."""
 
-    def headings_of(self, columns: list[int]) -> tuple[str, ...]:
-        return tuple(self.headings[column] for column in columns) if self.headings else ()
-
-    def numbers(self, line: Line, columns: list[int]) -> NDArray[np.float64]:
-        number, cells = line
-        try:
-            values = np.array([cells[column] for column in columns], np.float64)
-        except ValueError:
-            values = np.array([self.number(cells[column]) for column in columns], np.float64)
-        if not (finite := np.isfinite(values)).all():
-            column = columns[finite.argmin()]
-            raise InputError(
-                f"{self.path}, line {number}, column {column + 1} holds {cells[column]!r}. "
-                "Give a plain number, or remove the line."
-            )
-        if self._decimal_commas:
-            self._check_one_decimal_mark(line, columns)
-        return values
+    def __init__(self, path: Path, text: Iterator[str], is_known: Callable[[str], object]) -> None:
+        top = list(islice(text, LINES_SAMPLED))
+        delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in top))
+        self.path, self._is_known, self._mark = path, is_known, "," if delimiter == ";" else "."
+        self.gaps: list[Line] = []  # the empty lines that have a filled one after them
+        self._seen: dict[tuple[str, str], str] = {}  # where a point and a comma first had each meaning
+        lines = self._filled(chain(top, text), delimiter)
+        start = list(islice(lines, LINES_SAMPLED))
+        titles = len(list(takewhile(lambda line: self._is_title(line[1]), start)))
+        head = next((at for at in range(len(start[: titles + 1])) if self._is_header(start[at:])), None)
+        self.headings_line, headings = (0, []) if head is None else start[head]
+        # With no headings below it, a lone word among empty cells may as well be a sample.
+        skipped = len(list(takewhile(lambda line: not line[1][1:] or line[1][0][:1] == "#", start[:titles])))
+        if not (start := start[skipped if head is None else head + 1 :]):
+            raise InputError(f"{path} has no samples. Give each a line, with commas, semicolons or tabs.")
+        self.headings, first = list(map(plain, headings)), headings or start[0][1]
+        self.width, self._fewest = len(first), 1 + max(at for at, cell in enumerate(first) if cell.strip())
+        self.start = list(zip(*(self._of_width(line)[1] for line in start), strict=True))  # by column
+        self._digits = [max(len(cell) * cell.isdecimal() for cell in column) for column in self.start]
+        self.lines = map(self._of_width, chain(start, lines))
 
     def number(self, cell: str) -> float | None:
-        try:
-            value = float(cell.replace(",", ".") if self._decimal_commas else cell)
-        except ValueError:
-            return None
-        return value if math.isfinite(value) else None
+        return number_in(cell.replace(self._mark, "."))
 
-    def _check_one_decimal_mark(self, line: Line, columns: list[int]) -> None:
-        """Beside 2,5, the cell 1.065 is more likely over a thousand than under two."""
-        number, cells = line
+    def numbers(self, line: Line, columns: list[int]) -> NDArray[np.float64]:
+        cells = [line[1][column] for column in columns]
+        try:
+            values = np.array(cells, np.float64)
+        except ValueError:
+            values = np.array(list(map(self.number, cells)), np.float64)
+        if not (finite := np.isfinite(values)).all():
+            place = self._place(line, columns[finite.argmin()])
+            raise InputError(f"{self.path}, {place}. Give a plain number, under one line of headings.")
         for mark in ".,":
-            if mark not in self._first_with and (marked := [at for at in columns if mark in cells[at]]):
-                self._first_with[mark] = f"line {number}, column {marked[0] + 1} holds {cells[marked[0]]!r}"
-        if len(self._first_with) > 1:
-            raise InputError(
-                f"{self.path} has numbers with points and with commas: "
-                f"{' and '.join(self._first_with.values())}. "
-                "Save it with one decimal mark and no thousands separators."
-            )
+            if (mark, "decimal") not in self._seen and mark in "".join(cells):
+                for column in (column for column in columns if mark in line[1][column]):
+                    meaning = self._meaning(mark, line[1][column], self._digits[column])
+                    self._seen.setdefault((mark, meaning), self._place(line, column))
+        return values
+
+    def check_marks(self) -> None:
+        """Once every line is read, since one 0.5 anywhere shows what the point in 1.200 is."""
+        if len(places := {mark: place for (mark, _), place in self._seen.items()}) > 1:
+            cause = f"has numbers with points and with commas: {' and '.join(places.values())}"
+        elif (found := {why: at for (_, why), at in self._seen.items()}).keys() - {"usual"} == {"either"}:
+            cause = f"may have thousands separators or decimals: {found['either']}"
+        else:
+            return
+        raise InputError(
+            f"{self.path} {cause}. Save it with no thousands separators and one decimal mark, "
+            "and with more or fewer than three decimals."
+        )
+
+    def _meaning(self, mark: str, cell: str, digits: int) -> str:
+        """`digits` are the most that a bare whole number has in its column: 950 puts 1.200 in doubt."""
+        if not _THOUSANDS.fullmatch(cell):
+            return "decimal"
+        return "either" if mark != self._mark or digits >= (1 if cell.endswith("0") else 3) else "usual"
+
+    def _place(self, line: Line, column: int) -> str:
+        return f"line {line[0]}, column {column + 1} holds {line[1][column]!r}"
+
+    def _filled(self, text: Iterator[str], delimiter: str) -> Iterator[Line]:
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+        empty: list[Line] = []
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                self.gaps += empty
+                empty.clear()
+                yield reader.line_num, cells
+            else:
+                empty.append((reader.line_num, cells))
+
+    def _is_value(self, cell: str) -> bool:
+        return self.number(cell) is not None or is_picture(cell.strip())
+
+    def _is_word(self, cell: str) -> bool:
+        return (
+            any(map(str.isalpha, cell)) and not self._is_value(cell) and cell.strip().lower() not in MISSING
+        )
 
     def _is_title(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell.strip()]
-        lone = len(filled) == 1 and self.number(filled[0]) is None and not is_picture(filled[0])
-        return lone or (
-            cells[0].startswith("#") and len(filled) <= min(self._values - 1, _MOST_COMMENT_CELLS)
+        is_comment = cells[0].startswith("#") and not any(map(self._is_value, cells))
+        return is_comment or (len(filled) == 1 and self._is_word(filled[0]))
+
+    def _is_header(self, lines: list[Line]) -> bool:
+        """Whether the first of these lines holds the headings of the rest."""
+        (number, cells), below = lines[0], lines[:2][-1][1]
+        if any(is_picture(cell.strip()) for cell in cells):
+            return False
+        words = [at for at, cell in enumerate(cells) if self._is_word(cell)]
+        filled = [at for at, cell in enumerate(below) if cell.strip()]
+        if self._is_title(cells):
+            return filled in (words, [0, *words]) and bool(words) and any(map(self._is_value, below))
+        over_values = [at for at in words if at in filled and not self._is_word(below[at])]
+        # A word that comes again in its column is a class, whatever it says.
+        once = [cells[at] for at in words if all(c[at : at + 1] != [cells[at]] for _, c in lines[1:])]
+        if set(filled) <= set(words) or len(over_values) > 1 or any(map(self._is_known, map(plain, once))):
+            return True
+        # pandas heads unnamed columns 0, 1, 2 and so on, and others head them with years or wavelengths.
+        if not (counted := self._counted(cells)) or self._counted(below):
+            return False
+        if counted == list(range(len(counted))) and (len(counted) > 3 or not cells[0]):
+            return True
+        raise InputError(
+            f"{self.path}, line {number} counts up from {counted[0]:g}, so it may hold headings or a sample. "
+            "Give the file headings that are words."
         )
 
-    def _is_header(self, cells: list[str], label_headings: Collection[str]) -> bool:
-        cells = [cell.strip().lower() for cell in cells]
-        if any(map(is_picture, cells)):
-            return False
-        words = [cell for cell in cells if self.number(cell) is None and cell not in MISSING]
-        counted = [cell for cell in cells if cell.isdecimal()]
-        # pandas heads unnamed columns with their numbers.
-        numbered = len(counted) >= _FEWEST_NUMBERED and counted == [
-            str(number) for number in range(len(counted))
-        ]
-        return len(words) > 1 or numbered or any(word in label_headings for word in words)
+    def _counted(self, cells: list[str]) -> list[float]:
+        """Its numbers, if they rise too evenly or too long for chance."""
+        found = [value for value in map(self.number, cells) if value is not None]
+        steps = set(np.diff(found).tolist())
+        is_regular = cells == ["0", "1"] or len(found) >= (3 if len(steps) == 1 else 10)
+        return found if is_regular and min(steps) > 0 else []
 
     def _of_width(self, line: Line) -> Line:
         (number, cells), width = line, self.width
-        if self._fewest <= len(cells) <= width:
-            return number, cells + [""] * (width - len(cells))
-        if len(cells) < width or any(map(str.strip, cells[width:])):
+        if len(cells) < self._fewest or any(map(str.strip, cells[width:])):
             raise InputError(
                 f"{self.path}, line {number} has {len(cells)} columns, but the first line has {width}. "
-                "Complete or remove it."
+                "Give every line the same columns, and leave no remarks above the headings."
             )
-        return number, cells[:width]
+        return number, cells[:width] + [""] * (width - len(cells))

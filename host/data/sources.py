@@ -10,7 +10,7 @@ from gradchain.host.data.labels import Classes
 from gradchain.host.data.npz import ARRAY_NAMES, pick_arrays
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pytorch import TorchSplit, as_array, is_dataset
-from gradchain.host.data.rows import Labelled
+from gradchain.host.data.rows import Labelled, Layout
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 
@@ -26,14 +26,14 @@ DataSource = str | os.PathLike[str] | Iterable[Any] | _Indexable
 Found = Labelled | TorchSplit
 
 
-def find_sets(source: Any, name: str, network: Network, options: DataOptions) -> list[Found]:
-    """The training set, and then the test set if there is one."""
+def find_sets(source: Any, name: str, network: Network, options: DataOptions, like: Layout) -> list[Found]:
+    """The training set, and then the test set if there is one. A table is read `like` an earlier one."""
     if isinstance(source, str | os.PathLike):
-        return [*read_path(source if isinstance(source, str) else Path(source), network, options)]
+        return [*read_path(source if isinstance(source, str) else Path(source), network, options, like)]
     if type(source) in (list, tuple):
         if len(source) == 2 and all(map(_is_a_set, source)):
-            parts = zip(source, (name, "test_data"), strict=True)
-            return [find_sets(part, called, network, options)[0] for part, called in parts]
+            train = find_sets(source[0], name, network, options, like)[0]
+            return [train, find_sets(source[1], "test_data", network, options, layout_of(train))[0]]
         if len(source) in (2, 4) and not is_dataset(source):
             source = dict(zip(ARRAY_NAMES, source, strict=False))
     if isinstance(source, Mapping):
@@ -44,6 +44,10 @@ def find_sets(source: Any, name: str, network: Network, options: DataOptions) ->
             f"or DataLoader, or arrays: {', '.join(ARRAY_NAMES)}, of which the last two may be left out."
         )
     return [TorchSplit(name, source, Classes(network), options.resize)]
+
+
+def layout_of(found: Found) -> Layout:
+    return found.layout if isinstance(found, Labelled) else Layout()
 
 
 def _is_a_set(part: Any) -> bool:

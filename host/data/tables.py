@@ -1,10 +1,12 @@
 """A CSV file with one sample on each line: its values or its image's path, and its label."""
 
-import math
+import csv
+import gzip
+import re
+import zlib
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,8 @@ from gradchain.host.data.columns import LABEL_HEADINGS, Columns
 from gradchain.host.data.labels import Named
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pictures import Pictures
-from gradchain.host.data.rows import FileRows, Labelled, Rows, parts_of, spool
-from gradchain.host.data.sheet import MISSING, Line, Sheet, open_sheet
+from gradchain.host.data.rows import FileRows, Labelled, Layout, Rows, parts_of, spool
+from gradchain.host.data.sheet import MISSING, Line, Sheet, plain
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 
@@ -23,110 +25,89 @@ def is_table(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
-def read_table(path: Path, network: Network, options: DataOptions) -> Labelled:
-    with _opened(path, network, options, labelled=True) as sheet:
-        columns = Columns(sheet, network, options.label_column)
+def read_table(path: Path, network: Network, options: DataOptions, like: Layout) -> Labelled:
+    targets, codes, names = array("d"), array("i"), dict[str, int]()
+
+    def labelled(line: Line) -> Line:
+        """Takes each line's label as it passes, since the file is read only once."""
+        if network.regresses:
+            targets.extend(sheet.numbers(line, labels))
+        elif (name := line[1][labels[0]].strip()).lower() in MISSING:
+            raise InputError(f"{path}, line {line[0]} has no label. Give it one or remove it.")
+        else:
+            codes.append(names.setdefault(name, len(names)))
+        return line
+
+    with _opened(path, network, options, like) as (sheet, columns):
         values, labels = columns.for_training()
-        kept = _Targets(sheet, labels) if network.regresses else _Labels(sheet, labels[0])
-        images = _inputs(sheet, map(kept.keep, sheet.lines), values, network, options)
-    headings = sheet.headings_of(values) if sheet.files is None else ()
-    names = f"{path}: rows", f"{path}: {kept.title}"
-    found = Labelled(images, kept.rows(), *names, columns=headings, written_as_text=sheet.files is None)
-    guessed = columns.are_guessed(labels)
-    if isinstance(kept, _Targets):
-        note = f"{path}: the last {len(labels)} column(s) are taken as the targets."
-        return replace(
-            found, notes=(note,) if guessed and values else (), target_columns=sheet.headings_of(labels)
-        )
-    # A column that was only guessed, and is always 0, is more likely a blank corner of the image.
-    if guessed and sheet.files is None and kept.numbers == [0]:
-        raise columns.no_label()
+        images = _inputs(sheet, map(labelled, sheet.lines), values, columns.files, network, options)
+    numbers, is_guess = list(map(sheet.number, names)), columns.guessed and values and not like.end
+    if is_guess and numbers == [0]:
+        raise columns.no_label("the one that could is always 0, like the corner of an image")
+    if (
+        not sheet.headings
+        and numbers[1:]
+        and None not in numbers[1:]
+        and (numbers[0], codes.count(0)) == (None, 1)
+    ):
+        raise InputError(f"{path} may start with headings that are numbers. Give it ones that are words.")
+    kept: Rows = np.reshape(targets, (-1, len(labels)))
+    if not network.regresses:
+        kept = Named(np.asarray(codes), list(names) if None in numbers else numbers)
+    over_values, over_labels = (
+        tuple(sheet.headings[at] for at in part if sheet.headings) for part in (values, labels)
+    )
+    layout = Layout(
+        over_values, over_labels, ("first" if labels[0] < values[0] else "last") if values else ""
+    )
+    note = f"{path}: the targets are taken from the end: {', '.join(layout.labels) or 'it has no headings'}."
+    said = (note,) if is_guess and network.regresses else ()
+    return Labelled(images, kept, f"{path}: rows", f"{path}: labels", said, layout, bool(values))
+
+
+def read_table_inputs(path: Path, network: Network, options: DataOptions, like: Layout) -> Rows:
+    """Only the values or the images. Results are matched to them by their order, so no row may be empty."""
+    with _opened(path, network, options, like) as (sheet, columns):
+        found = _inputs(sheet, sheet.lines, columns.for_predicting(), columns.files, network, options)
+    for number, cells in sheet.gaps:
+        if number > sheet.headings_line and (len(cells) > 1 or sheet.width == 1):
+            raise InputError(f"{path}, line {number} is empty, so it has no result. Fill it in or remove it.")
     return found
 
 
-def read_table_inputs(path: Path, network: Network, options: DataOptions, headings: Sequence[str]) -> Rows:
-    """Only the values or the images. `headings` are those of the values that the network was trained on."""
-    with _opened(path, network, options, labelled=False) as sheet:
-        columns = Columns(sheet, network, options.label_column)
-        values = columns.for_predicting(headings) if sheet.files is None else []
-        return _inputs(sheet, sheet.lines, values, network, options)
-
-
+@contextmanager
 def _opened(
-    path: Path, network: Network, options: DataOptions, *, labelled: bool
-) -> AbstractContextManager[Sheet]:
-    headings = {*LABEL_HEADINGS} - {"y"}  # which may as well be a sample's label
-    if options.label_column is not None:
-        headings.add(str(options.label_column).lower())
-    return open_sheet(path, math.prod(network.input_shape), headings, labelled=labelled)
-
-
-class _Labels:
-    """Takes each line's label as it passes, since the file is read only once."""
-
-    title = "labels"
-
-    def __init__(self, sheet: Sheet, column: int) -> None:
-        self._sheet, self._column = sheet, column
-        self._codes, self._names = array("i"), dict[str, int]()
-
-    @property
-    def numbers(self) -> list[float | None]:
-        """Of each distinct label."""
-        return list(map(self._sheet.number, self._names))
-
-    def keep(self, line: Line) -> Line:
-        number, cells = line
-        if (name := cells[self._column].strip()).lower() in MISSING:
-            raise InputError(f"{self._sheet.path}, line {number} has no label. Give it one or remove it.")
-        self._codes.append(self._names.setdefault(name, len(self._names)))
-        return line
-
-    def rows(self) -> Rows:
-        numbers = self.numbers
-        return Named(np.asarray(self._codes), list(self._names) if None in numbers else numbers)
-
-
-class _Targets:
-    """The same for real values."""
-
-    title = "targets"
-
-    def __init__(self, sheet: Sheet, columns: list[int]) -> None:
-        self._sheet, self._columns, self._values = sheet, columns, array("d")
-
-    def keep(self, line: Line) -> Line:
-        self._values.extend(self._sheet.numbers(line, self._columns))
-        return line
-
-    def rows(self) -> Rows:
-        return np.reshape(self._values, (-1, len(self._columns)))
+    path: Path, network: Network, options: DataOptions, like: Layout
+) -> Iterator[tuple[Sheet, Columns]]:
+    known = {"class", "category", *map(plain, (*like.values, *like.labels, str(options.label_column or "")))}
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
+            sheet = Sheet(path, text, lambda word: word in known or re.fullmatch(LABEL_HEADINGS, word))
+            yield sheet, Columns(sheet, network, options.label_column, like)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as CSV UTF-8.") from None
+    except (csv.Error, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is damaged ({error}). Save it again as CSV UTF-8.") from None
+    sheet.check_marks()
 
 
 def _inputs(
-    sheet: Sheet, lines: Iterator[Line], columns: list[int], network: Network, options: DataOptions
+    sheet: Sheet,
+    lines: Iterator[Line],
+    at: list[int],
+    files: int | None,
+    network: Network,
+    options: DataOptions,
 ) -> Rows:
+    """Pictures, or bytes if every value is one, or else floats."""
     shape = Shape(*network.input_shape)
-    if sheet.files is None:
-        return _values(sheet, lines, columns, shape)
-    paths = [cells[sheet.files].strip().replace("\\", "/") for _, cells in lines]
-    return Pictures(str(sheet.path.parent), paths, shape, options.resize)
-
-
-def _values(sheet: Sheet, lines: Iterator[Line], columns: list[int], shape: Shape) -> Rows:
-    """Bytes if every value is one, or else floats."""
-    count, only_bytes = 0, True
-
-    def rows() -> Iterator[bytes]:
-        nonlocal count, only_bytes
-        for line in lines:
-            values = sheet.numbers(line, columns)
-            only_bytes = only_bytes and bool((values == values.clip(0, 255).round()).all())
-            count += 1
-            yield values.tobytes()
-
-    floats = FileRows(spool(rows()), 0, (count, *shape), np.dtype(np.float64))
-    if not only_bytes:
+    if files is not None:
+        paths = [cells[files].strip().replace("\\", "/") for _, cells in lines]
+        return Pictures(str(sheet.path.parent), paths, shape, options.resize)
+    file = spool(sheet.numbers(line, at).tobytes() for line in lines)
+    floats = FileRows(file, 0, (file.seek(0, 2) // (8 * shape.size), *shape), np.dtype(np.float64))
+    if any((part != part.clip(0, 255).round()).any() for part in map(floats.__getitem__, parts_of(floats))):
         return floats
     narrowed = (floats[part].astype(np.uint8).tobytes() for part in parts_of(floats))
     return FileRows(spool(narrowed), 0, floats.shape, np.dtype(np.uint8))

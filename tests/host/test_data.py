@@ -176,30 +176,29 @@ def test_floats_are_used_as_given_in_either_order(channels_last):
 
 
 @pytest.mark.parametrize(
-    ("largest", "options", "noted"),
+    ("largest", "shape", "options", "noted"),
     [
-        (1680, {}, True),
-        (0.002, {}, True),
-        (3, {}, False),
-        (1680, {"standardise": True}, False),
-        (1680, {"mean": 800, "std": 500}, False),
+        (1680, (1, 1, 2), {}, True),
+        (0.002, (1, 1, 2), {}, True),
+        (3, (1, 1, 2), {}, False),
+        (1680, (2, 1, 1), {}, False),
+        (1680, (1, 1, 2), {"standardise": True}, False),
+        (1680, (1, 1, 2), {"mean": 800, "std": 500}, False),
     ],
 )
-def test_a_classifier_is_told_of_unscaled_features(largest, options, noted):
+def test_a_classifier_is_told_of_unscaled_images(largest, shape, options, noted):
     features = np.linspace(0, largest, 8).reshape(4, 2)
-    data = load_data((features, [0, 1, 0, 1]), taking(2, 1, 1), DataOptions(holdout=0, **options))
+    data = load_data((features, [0, 1, 0, 1]), taking(*shape), DataOptions(holdout=0, **options))
     assert [f"inputs reach {largest} " in note and "--standardise" in note for note in data.notes] == [
         True
     ] * noted
 
 
 @pytest.mark.parametrize("unit", [1, 0.1])
-def test_a_tables_uneven_columns_are_named_and_can_be_standardised(unit, tmp_path):
+def test_a_tables_uneven_columns_can_be_standardised(unit, tmp_path):
     values = np.random.default_rng(0).integers([250, 2, 2, 2], size=(40, 4)) * [unit, unit, unit, 1]
     path, network = tmp_path / "people.csv", taking(3, 1, 1)
     np.savetxt(path, values, "%g", ",", header="weight,smokes,runs,label", comments="")
-    (note,) = load_data(path, network, DataOptions(holdout=0)).notes
-    assert "'weight' varies" in note and "--standardise" in note
     data = load_data(path, network, DataOptions(holdout=0, standardise=True))
     seen = data.first(40).quantised(-5, 8).reshape(40, 3) / 32
     assert not data.notes

@@ -74,6 +74,20 @@ def test_class_folders_with_strays(tmp_path, either_way):
         ("pets/train/cat pets/train/dog", None),
         ("train test", None),
         ("images", None),
+        ("bullet_train test_tube bus", ("bullet_train", "bus", "test_tube")),
+        ("valid invalid", ("invalid", "valid")),
+        ("trainers valley", ("trainers", "valley")),
+        ("TrainSet/a TrainSet/b TestSet/a more/c", ("a", "b")),
+        ("trainval/a trainval/b holdout/a", ("a", "b")),
+        ("seg_train/a seg_train/b seg_pred", ("a", "b")),
+        ("TRAIN Val", None),
+        ("val/a val/b test/a test/b", None),
+        ("trainset testset", None),
+        ("trainImages devImages", None),
+        ("train2017 val2017", None),
+        ("train unlabeled", None),
+        ("cat dog test", None),
+        ("x_train x_test x_val extra more other", None),
     ],
 )
 def test_parts_of_a_data_set_are_never_taken_for_classes(tmp_path, folders, classes):
@@ -207,13 +221,6 @@ def test_text_labels_floats_and_a_chosen_column(tmp_path):
 def test_bad_tables(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         table(tmp_path, text)
-
-
-def test_a_test_table_must_have_the_same_order_of_columns(tmp_path):
-    (tmp_path / "train.csv").write_text("label,a,b,c,d\n1,2,3,4,5\n")
-    (tmp_path / "test.csv").write_text("label,a,c,b,d\n1,2,4,3,5\n")
-    with pytest.raises(InputError, match=r"test.csv.* another order"):
-        load(tmp_path, FOUR)
 
 
 @pytest.mark.parametrize(("train", "test"), [(200, 300), (300, 200), (0.5, 1)])

@@ -147,7 +147,9 @@ def test_pictures_and_class_names():
     assert run(DataLoader(named, batch_size=4)).summary()["class_names"] == ("z", "y", "x")
     fewer = TensorDataset(IMAGES, LABELS % 2)
     fewer.classes = ["z", "x"]
-    with pytest.raises(InputError, match="numbers its classes unlike"):
+    assert whole(load((named, fewer), NETWORK))[1].labels.tolist() == (LABELS % 2 * 2).tolist()
+    fewer.classes = ["z", "w"]
+    with pytest.raises(InputError, match="has the class 'w', which is not among"):
         load((named, fewer), NETWORK)
 
 
