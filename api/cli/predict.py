@@ -107,6 +107,6 @@ def _write(result: "Prediction", path: Path) -> None:
             content.write(_table(result).encode())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(_new_file(path), content.getvalue())
+        write_whole(path, content.getvalue(), new=True)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Name another place.") from None

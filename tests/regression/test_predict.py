@@ -147,6 +147,9 @@ def test_a_full_disk_leaves_no_part_of_the_results(tmp_path, name):
     finally:
         setrlimit(RLIMIT_FSIZE, limits)
     assert not list(tmp_path.iterdir())
+    _write(result, tmp_path / name)
+    with pytest.raises(gradchain.InputError, match="File exists"):  # as for the slower of two commands
+        _write(result, tmp_path / name)
 
 
 def test_the_command_line_goes_from_a_run_to_a_table(pictures, tmp_path):
