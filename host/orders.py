@@ -13,7 +13,7 @@ from gradchain.hwgen.commands import COMMAND_LANES, Operation, join_fields
 from gradchain.hwgen.graph import Node, ReLU
 from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.manifest import Content, Endpoint, Manifest
-from gradchain.hwgen.numbers import loss_shift, rectifier_cap, salt, softmax_factor
+from gradchain.hwgen.numbers import loss_shift, moment_shift, rectifier_cap, salt, softmax_factor
 from gradchain.hwgen.shifts import ByBank, Shifts
 
 Fields = Mapping[str, int]  # one command; a field that is left out is 0
@@ -138,6 +138,7 @@ class Orders:
                 exponents = (ByBank(bank.older, bank.newer) for bank in banks)
                 yield from runs(
                     training=ByBank(training, training),
+                    moment_shift=ByBank(*[moment_shift(header.first_sample)] * 2),
                     input_exponent=ByBank(*[self._shifts.input_exponent(header, node)] * 2),
                     sum_exponent=self._shifts.output_sum_exponents(header, node),
                     **dict(zip(("gamma_exponent", "beta_exponent"), exponents, strict=False)),

@@ -37,6 +37,8 @@ from gradchain.hwgen.shifts import Shifts
 
 SEED_SAMPLES = 32
 _PEAK_DECAY = 0.9
+# In lags. One would make up for the delay on average, and two also damp the oscillation that it causes.
+_LOOK_AHEAD = 2
 # In a run that diverges, exponents can push each other up while every peak reads 0.
 _MAX_VALUE_EXPONENT = 90
 # Finer weights than this share of their bias would cost the layer's input its resolution.
@@ -180,7 +182,7 @@ class ScalePolicy:
         self, count: int, exponents: Mapping[str, int], updates: Mapping[str, Update], *, training: bool
     ) -> Header:
         """The caller fills in `exponents` and `updates`, since each entry depends on those before it."""
-        seed, (lag, dense_lag) = self._settings.seed, self._settings.lags
+        seed, (lag, dense_lag) = self._settings.seed, self._settings.lags_after(self._next_sample)
         return Header(
             training, count, self._next_sample, seed, lag, dense_lag, exponents, self._parameters, updates
         )
@@ -254,7 +256,8 @@ class ScalePolicy:
         self._parameters[name] = ParameterExponents(master, before.newer, bank)
         self._velocities[name] = velocity
 
-        ahead = settings.lag_of(node) / settings.batch_size * rate * settings.momentum
+        lag = settings.lag_of(node, header.first_sample + header.count)
+        ahead = _LOOK_AHEAD * lag / settings.batch_size * rate * settings.momentum
         return Update(
             gradient_shift=gradient_shift,
             gradient=_factor(1 / header.count, sums + gradient_shift - velocity),
@@ -295,7 +298,10 @@ class ScalePolicy:
         return state
 
     def _seed_tensors(self, samples: Samples, peaks: dict[str, float]) -> None:
-        """Run the reference, giving each tensor the exponent for its own peak. Floats vary by machine."""
+        """Run the reference, giving each tensor the exponent for its own peak. Floats vary by machine.
+
+        Normalisations that track their samples start from these samples' statistics.
+        """
         peaks[INPUT] = samples.peak()
         exponents = {INPUT: self._exponent(INPUT, peaks[INPUT])}
 
@@ -312,6 +318,7 @@ class ScalePolicy:
         batch.propagate(samples.quantised(exponents[INPUT], operand_bits(self._precision)))
         if not training:
             return
+        self.initial_state |= batch.measured
         batch.take_loss(device_labels(self._network, self._shifts, header, samples))
         for name, sums in batch.backward().items():
             exponent = self._shifts.gradient_exponent(header, self._owners[name], name)

@@ -58,10 +58,12 @@ class Settings:
     batch_size: int = defaults.BATCH_SIZE
     lag: int | None = None  # by default, set by the batch size
     dense_lag: int | None = None  # by default `lag`, if that is given
+    lag_warmup: int = 0  # full batches over which both lags grow from 0
 
     def __post_init__(self) -> None:
         self._check_whole("batch_size", 1)
         self._check_whole("seed", 0, 2**32 - 1)
+        self._check_whole("lag_warmup", 0)
         for name in ("epochs", "steps"):
             if getattr(self, name) is not None:
                 self._check_whole(name, 1)
@@ -93,11 +95,18 @@ class Settings:
 
     @property
     def lags(self) -> tuple[int, int]:
-        """For convolutions and for dense layers."""
+        """For convolutions and for dense layers, once they have warmed up."""
         return resolve_lags(self.batch_size, self.lag, self.dense_lag)
 
-    def lag_of(self, node: Node) -> int:
-        return self.lags[isinstance(node.layer, Dense)]
+    def lags_after(self, samples: int) -> tuple[int, int]:
+        """Those of the batch that follows so many samples of the run."""
+        lags, span = self.lags, self.lag_warmup * self.batch_size
+        if samples >= span:
+            return lags
+        return -(-lags[0] * samples // span), -(-lags[1] * samples // span)
+
+    def lag_of(self, node: Node, samples: int) -> int:
+        return self.lags_after(samples)[isinstance(node.layer, Dense)]
 
     def steps_per_epoch(self, samples: int) -> int:
         return -(-samples // self.batch_size)

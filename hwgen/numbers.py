@@ -46,8 +46,9 @@ LEAK_BITS = 14
 # Significant bits of the constants that dropout, averages and local response normalisation multiply by.
 _DROPOUT_GAIN_BITS, _AVERAGE_BITS, _RESPONSE_GAIN_BITS = 13, 12, 12
 
-# Online Normalization's moments move 1 / 2^MOMENT_SHIFT of the way with each sample; its drift, faster.
-MOMENT_SHIFT, DRIFT_SHIFT = 10, 7
+# With each sample, Online Normalization's drift moves 1 / 2^DRIFT_SHIFT of the way to the sample's own.
+DRIFT_SHIFT = 7
+_FIRST_MOMENT_SHIFT, _LAST_MOMENT_SHIFT, _SAMPLES_TO_A_WINDOW = 7, 10, 16
 SCALE_GRADIENT_FRACTION = 8
 MAX_NORMALISED_EXPONENT = 16  # of what a normalising layer reads, so that no float overflows
 SMALLEST_FLOAT_EXPONENT = -100
@@ -101,6 +102,14 @@ class Factor:
 def softmax_factor(logit_exponent: int) -> Factor:
     """Turns a gap between logits into a power of two, with TABLE_BITS of fraction."""
     return Factor.of(math.ldexp(1 / math.log(2), logit_exponent + TABLE_BITS))
+
+
+def moment_shift(seen: int) -> int:
+    """After `seen` samples, the next moves a running mean and variance by 2 to the minus this of the way.
+
+    Early in a run the weights change fast, and stale statistics do the harm. Later it is noisy ones.
+    """
+    return min(max((seen // _SAMPLES_TO_A_WINDOW).bit_length() - 1, _FIRST_MOMENT_SHIFT), _LAST_MOMENT_SHIFT)
 
 
 def loss_shift(logit_exponent: int) -> int:

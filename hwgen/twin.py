@@ -18,8 +18,8 @@ from gradchain.hwgen.graph import Network, Node
 # Takes a node, its inputs and its output. A tensor that it returns takes the output's place.
 Hook = Callable[[Node, Sequence[Tensor], Tensor], Tensor | None]
 
-# Written out, so that the twin checks the reference's MOMENT_SHIFT and DRIFT_SHIFT too.
-_MOMENT_SAMPLES = 1024
+# Written out, so that the twin checks the reference's windows too. Each holds from so many samples on.
+_MOMENT_SAMPLES = {0: 128, 4096: 256, 8192: 512, 16384: 1024}
 _DRIFT_SAMPLES = 128
 
 
@@ -43,6 +43,7 @@ def run(
     drifts: MutableMapping[str, Tensor] | None = None,
     hook: Hook | None = None,
     batch_norm: bool = False,
+    seen: int = 0,
 ) -> Tensor:
     """The logits, from `network.parameters` and `network.buffers`.
 
@@ -50,9 +51,11 @@ def run(
     moves its buffers in place. Its backward pass moves `drifts[node.drift]`, the rows u and v, which start
     at 0. They have the errors' scale, so sum the loss over batches of different sizes. With `batch_norm`,
     training uses PyTorch's BatchNorm in the place of Online Normalization, and moves nothing.
+    `seen` counts the run's samples before these.
     """
     outputs = {graph.SAMPLE: images}
     drifts = {} if drifts is None else drifts
+    window = max(samples for first, samples in _MOMENT_SAMPLES.items() if seen >= first)
     for node in network.nodes:
         # Views, so that a hook can ask for the errors that this one reader sends back.
         inputs = [outputs[source.name][:] for source in node.sources]
@@ -64,7 +67,7 @@ def run(
             output = _batch_norm(node, inputs[0], weights)
         elif training and node.tracks:
             drift = drifts.setdefault(node.drift, images.new_zeros(2, node.output.channels))
-            output = _normalise(node, inputs[0], weights, drift)
+            output = _normalise(node, inputs[0], weights, drift, window)
         else:
             output = evaluate(node, inputs, weights)
         replaced = hook(node, inputs, output) if hook else None
@@ -93,7 +96,7 @@ def evaluate(node: Node, inputs: Sequence[Tensor], weights: Mapping[str, Tensor]
         case graph.Dense():
             return functional.linear(x.flatten(1), weights[node.weight], bias)[:, :, None, None]
         case graph.Norm():
-            return _normalise(node, x, weights, None)
+            return _normalise(node, x, weights)
         case graph.LocalResponseNorm():
             return functional.local_response_norm(x, layer.size, layer.alpha, layer.beta, layer.k)
         case graph.MaxPool():
@@ -138,13 +141,15 @@ def _batch_norm(node: Node, x: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
     return functional.batch_norm(x, None, None, gamma, beta, training=True, eps=node.layer.eps)
 
 
-def _normalise(node: Node, x: Tensor, weights: Mapping[str, Tensor], drift: Tensor | None) -> Tensor:
+def _normalise(
+    node: Node, x: Tensor, weights: Mapping[str, Tensor], drift: Tensor | None = None, window: int = 0
+) -> Tensor:
     assert isinstance(node.layer, graph.Norm)
     mean, variance = (weights[name] for name in node.buffers)
     if drift is None:
         y = (x - mean[:, None, None]) / (variance[:, None, None] + node.layer.eps).sqrt()
     else:
-        y = _OnlineNormalization.apply(x, mean, variance, drift, node.layer.eps)  # type: ignore[no-untyped-call]
+        y = _OnlineNormalization.apply(x, mean, variance, drift, node.layer.eps, window)  # type: ignore[no-untyped-call]
     return y * weights[node.weight][:, None, None] + weights[node.bias][:, None, None] if node.bias else y
 
 
@@ -152,14 +157,16 @@ class _OnlineNormalization(torch.autograd.Function):
     """Chiley et al., 2019. Each sample meets the statistics of those before it, both ways."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, mean: Tensor, variance: Tensor, drift: Tensor, eps: float) -> Tensor:
+    def forward(
+        context: Any, x: Tensor, mean: Tensor, variance: Tensor, drift: Tensor, eps: float, window: int
+    ) -> Tensor:
         y, scales = torch.empty_like(x), x.new_empty(*x.shape[:2], 1, 1)
         for index, sample in enumerate(x):
             scales[index] = (variance + eps).sqrt()[:, None, None]
             centred = sample - mean[:, None, None]
             y[index] = centred / scales[index]
-            variance += (centred.square().mean((1, 2)) - variance) / _MOMENT_SAMPLES
-            mean += centred.mean((1, 2)) / _MOMENT_SAMPLES
+            variance += (centred.square().mean((1, 2)) - variance) / window
+            mean += centred.mean((1, 2)) / window
         context.save_for_backward(y, scales)
         context.drift = drift
         return y
@@ -174,4 +181,4 @@ class _OnlineNormalization(torch.autograd.Function):
             v *= (1 - y.square().mean((1, 2), keepdim=True) / _DRIFT_SAMPLES).clamp(min=0.5)
             v += (error * y).mean((1, 2), keepdim=True)
             u += result[index].mean((1, 2), keepdim=True)
-        return result, None, None, None, None
+        return result, None, None, None, None, None

@@ -25,7 +25,7 @@ from gradchain.hwgen.graph import Dropout, Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
 from gradchain.hwgen.reference import Reference
-from gradchain.hwgen.reference.normalisation import unpacked
+from gradchain.hwgen.reference.normalisation import running_buffers, unpacked
 from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
@@ -87,8 +87,9 @@ def compare_batch(
     batch: Samples,
     tolerance: float,
 ) -> Comparison:
-    """`weights` are the states' masters and statistics as floats. Lag and look-ahead are left out."""
+    """`weights` are the states' masters as floats. Lag and look-ahead are left out."""
     integers = _Integers(network, precision, header, states, batch)
+    weights = {**weights, **running_buffers(network, states)}
     free, forced = (_Pass(integers, weights, batch, forced=forced) for forced in (False, True))
     values = [len(batch) * node.output.pixels for node in network.nodes if node.tracks]
     real = _Pass(integers, weights, batch, batch_norm=True) if min(values, default=0) > 1 else None
@@ -190,7 +191,7 @@ class _Integers(dict[str, NDArray[Any]]):
         states: Mapping[str, ParameterState],
         batch: Samples,
     ) -> None:
-        self.network, self.states = network, dict(states)
+        self.network, self.states, self.seen = network, dict(states), header.first_sample
         self.saturated: dict[str, float] = {}
         self.exponents = dict(header.exponents)
         shifts, bits = Shifts(network, precision), operand_bits(precision)
@@ -263,6 +264,7 @@ class _Pass:
                 drifts=drifts,
                 hook=self._after_layer,
                 batch_norm=batch_norm,
+                seen=integers.seen,
             )
             logits.register_hook(lambda error: self._compare(LOSS_ERROR, error[..., None, None]).flatten(1))  # type: ignore[no-untyped-call]
             loss = twin.summed_loss(network, logits, batch.labels)

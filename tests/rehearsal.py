@@ -8,7 +8,7 @@ from gradchain.host.settings import Settings
 from gradchain.host.weights import he_normal
 from gradchain.hwgen.batch import BatchResult, Header
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.numbers import Precision, operand_bits
+from gradchain.hwgen.numbers import Precision
 from gradchain.sim.reference import ReferenceDevice
 
 
@@ -33,7 +33,7 @@ class Rehearsal:
     def __init__(
         self, network: Network, precision: Precision, settings: Settings, weights: dict, first: Samples
     ) -> None:
-        self._bits, self._rate = operand_bits(precision), settings.lr
+        self._rate = settings.lr
         self.policy = ScalePolicy(network, precision, settings, weights, first)
         self.device = ReferenceDevice(network, precision, trace=True)
         self.device.load(self.policy.initial_state)
@@ -53,5 +53,5 @@ class Rehearsal:
         return {name: np.ldexp(states[name].master, at.master) for name, at in self.policy.parameters.items()}
 
     def _run(self, header: Header, batch: Samples) -> BatchResult:
-        self.device.submit(header, batch.quantised(header.exponents["input"], self._bits), batch.labels)
+        self.device.submit(header, *self.policy.operands(header, batch))
         return self.device.result()

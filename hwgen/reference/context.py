@@ -30,6 +30,7 @@ class Context:
     calibrate: Calibrator | None
     gradients: dict[str, Array] = field(default_factory=dict)
     peaks: dict[str, int] = field(default_factory=dict)
+    measured: dict[str, ParameterState] = field(default_factory=dict)  # the moments that a calibration found
 
     @property
     def top(self) -> int:

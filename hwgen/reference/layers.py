@@ -9,14 +9,22 @@ import numpy as np
 
 from gradchain.hwgen import graph
 from gradchain.hwgen.graph import Network, Node
-from gradchain.hwgen.numbers import JOIN_BITS, LEAK_BITS, MAX_SUM_BITS, dropout_numbers, leak, rectifier_cap
+from gradchain.hwgen.numbers import (
+    JOIN_BITS,
+    LEAK_BITS,
+    MAX_SUM_BITS,
+    dropout_numbers,
+    leak,
+    moment_shift,
+    rectifier_cap,
+)
 from gradchain.hwgen.reference import pooling
 from gradchain.hwgen.reference.arrays import Array, beside, cast, library, on_host, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.convolution import Product, convolution
 from gradchain.hwgen.reference.floats import Floats, to_float
 from gradchain.hwgen.reference.noise import noise
-from gradchain.hwgen.reference.normalisation import Affine, Normalisation
+from gradchain.hwgen.reference.normalisation import Affine, Normalisation, measured_moments
 from gradchain.hwgen.reference.requantising import Sums
 from gradchain.hwgen.reference.response import Response
 from gradchain.hwgen.reference.rounding import shift_down
@@ -206,9 +214,14 @@ class _Norm(Layer):
     def forward(self, *inputs: Array) -> Sums:
         node, batch = self._node, self._batch
         exponent = batch.shifts.input_exponent(batch.header, node)
-        tracking = node.tracks and batch.header.training
-        moments = batch.statistics[node.moments]
-        self._norm = Normalisation(node, batch.precision, inputs[0], exponent, moments, tracking=tracking)
+        moments, shift = batch.statistics[node.moments], None
+        if node.tracks and batch.header.training:
+            shift = moment_shift(batch.header.first_sample)
+            if batch.calibrate:
+                moments = batch.measured[node.moments] = measured_moments(
+                    inputs[0], exponent, batch.top, moments
+                )
+        self._norm = Normalisation(node, batch.precision, inputs[0], exponent, moments, shift)
         batch.statistics[node.moments] = self._norm.moments
         ones = np.ones((batch.header.count, node.output.channels), np.float32)
         gamma, beta = [self._by_sample(name) for name in node.parameters] or (ones, 0 * ones)

@@ -1,5 +1,6 @@
 """Online Normalization (Chiley et al., 2019). Each sample gets an affine map for each channel."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +13,6 @@ from gradchain.hwgen.batch import ParameterState
 from gradchain.hwgen.graph import Network, Node, Norm
 from gradchain.hwgen.numbers import (
     DRIFT_SHIFT,
-    MOMENT_SHIFT,
     SCALE_GRADIENT_FRACTION,
     Precision,
     affine_bits,
@@ -66,6 +66,22 @@ def running_buffers(network: Network, state: Mapping[str, ParameterState]) -> di
     """And back."""
     pairs = (unpacked(state[node.moments]) for node in network.nodes if node.buffers)
     return dict(zip(network.buffers, chain.from_iterable(pairs), strict=True))
+
+
+def measured_moments(inputs: Array, exponent: int, top: int, before: ParameterState) -> ParameterState:
+    """The batch's own mean and variance, as BatchNorm would use them.
+
+    A channel that does not vary here keeps the variance that it had, since a later sample may differ.
+    """
+    count = math.prod(inputs.shape[:3])
+    # Python's integers keep the sums exact, and its division rounds them alike on every machine.
+    totals, squares = (
+        on_host(by_sample).astype(object).sum(axis=0)
+        for by_sample in (channel_totals(inputs, top), channel_products(inputs, inputs, top))
+    )
+    mean = flushed(totals / count * 2.0**exponent)
+    variance = flushed((squares * count - totals * totals) / count**2 * 4.0**exponent)
+    return packed(mean, np.where(variance > 0, variance, unpacked(before)[1]))
 
 
 class Term(NamedTuple):
@@ -123,23 +139,23 @@ class Normalisation:
         inputs: Array,
         exponent: int,
         moments: ParameterState,
-        *,
-        tracking: bool,
+        shift: int | None,
     ) -> None:
+        """Each sample moves the moments by 2^-shift of the way. With no shift, they stay."""
         assert isinstance(node.layer, Norm)
         self._node, self._inputs, self._exponent = node, inputs, exponent
         self._precision, self._top = precision, largest(operand_bits(precision))
         self._per_pixel = flushed(short_float(1 / node.input.pixels))
         self.moments, (self._mean, variance) = moments, unpacked(moments)
-        if tracking:
-            keep = flushed(1 - 2.0**-MOMENT_SHIFT)
+        if shift is not None:
+            keep = flushed(1 - 2.0**-shift)
             own_mean = times(to_float(on_host(channel_totals(inputs, self._top)), exponent), self._per_pixel)
             squares = to_float(on_host(channel_products(inputs, inputs, self._top)), 2 * exponent)
             own_variance = plus(times(squares, self._per_pixel), -times(own_mean, own_mean))
-            self._mean, last_mean = _trail(self._mean, keep, shifted(own_mean, -MOMENT_SHIFT))
+            self._mean, last_mean = _trail(self._mean, keep, shifted(own_mean, -shift))
             self._distance = plus(own_mean, -self._mean)
             self._spread = plus(np.maximum(own_variance, 0), times(self._distance, self._distance))
-            variance, last_variance = _trail(variance, keep, shifted(self._spread, -MOMENT_SHIFT))
+            variance, last_variance = _trail(variance, keep, shifted(self._spread, -shift))
             self.moments = packed(last_mean, last_variance)
         self._root = inverse_root(plus(variance, flushed(node.layer.eps)))
 

@@ -35,7 +35,7 @@ class Propagation:
         self._layers: dict[str, Layer] = {}  # those that errors will come back to
         self.loss = self.correct = 0
         self.outputs: Integers | None = None  # of a forward-only network
-        self.peaks = self._batch.peaks
+        self.peaks, self.measured = self._batch.peaks, self._batch.measured
 
     def forward(self, samples: Array, labels: Integers) -> None:
         """`samples` are integers, where the banks are. `labels` are on the host."""

@@ -105,8 +105,8 @@ def test_a_rate_of_zero_keeps_the_weights():
     np.testing.assert_equal(run.weights(), before)
 
 
-def test_the_look_ahead_is_the_layers_lag_over_the_runs_batch_size():
+def test_the_look_ahead_is_twice_the_layers_lag_over_the_runs_batch_size():
     run, batch = rehearsal(lr=0.1, momentum=0.5, lag=1, dense_lag=6)
     update = run.train(batch.take(slice(3)))[0].updates["fc1.bias"]
     ahead, rate = (math.ldexp(factor.mantissa, -factor.shift) for factor in (update.ahead, update.rate))
-    assert ahead / rate == pytest.approx(0.5 * 6 / 8, rel=1e-4)
+    assert ahead / rate == pytest.approx(0.5 * 2 * 6 / 8, rel=1e-4)

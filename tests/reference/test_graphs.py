@@ -23,7 +23,8 @@ def misses(seed, steps, *, same_choices=True):
     before = random_weights(rng, network)
     settings = Settings(batch_size=16, lag=0, lr=0.002, momentum=0.9, weight_decay=0.01)
     batches = [random_samples(rng, network, count) for count in (16, 16, 16, 11)[:steps]]
-    run = Rehearsal(network, "int16", settings, before, batches[0])
+    run = Rehearsal(network, "int16", settings, before, random_samples(rng, network, 32))
+    before |= running_buffers(network, run.policy.initial_state)
     expected, drifts = twin.tensors(network, before), {}
     sgd = torch.optim.SGD([expected[name] for name in network.trained], 0.002, 0.9, weight_decay=0.01)
     dropouts = [node.mask_tensor for node in network.nodes if isinstance(node.layer, Dropout)]

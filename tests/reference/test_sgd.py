@@ -26,7 +26,7 @@ def torch_sgd(network, weights, settings, batches, traces):
     sgd = torch.optim.SGD(
         masters.values(), settings.lr, settings.momentum, weight_decay=settings.weight_decay
     )
-    ahead = settings.lag / settings.batch_size * settings.lr * settings.momentum
+    ahead = 2 * settings.lag / settings.batch_size * settings.lr * settings.momentum
     older = newer = {name: values.clone().requires_grad_() for name, values in masters.items()}
     for batch, trace in zip(batches, traces, strict=True):
         for values in masters.values():

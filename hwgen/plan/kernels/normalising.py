@@ -58,7 +58,8 @@ class NormSlice:
         coefficients = self._coefficients("moments")
         totals = self._totals("totals")
         banks = dict(zip(("gammas", "betas"), self._banks.values(), strict=False))
-        fields = (*_SHARED_FIELDS, "training") + ("swap", "gamma_exponent", "beta_exponent") * bool(banks)
+        fields = (*_SHARED_FIELDS, "training") + ("moment_shift",) * node.tracks
+        fields += ("swap", "gamma_exponent", "beta_exponent") * bool(banks)
         self._add_scalars(
             "moments",
             totals | banks,
