@@ -19,6 +19,7 @@ from gradchain.host.replicas.device import ReplicatedDevice
 from gradchain.host.run import Run
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.settings import Schedule, Settings, limited_by
+from gradchain.host.verdict import check_result
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.paths import user_path
@@ -71,6 +72,8 @@ def train(
     `exact` runs the emulator with the planned FIFO depths and checks every promise that a kernel makes.
     `wires` gives the cables of the device "verilator" their latency, rate and faults.
     `resume` goes on from the last checkpoint in `out`. docs/data.md has the forms and options of the data.
+    A run whose saved weights score far from the device raises RunError once it has written every file, and
+    that error's `run` holds it.
     """
     serve_unless_first()
     design = Design.open(design)
@@ -122,6 +125,7 @@ def train(
         run = _with_counters(trainer.run(choice.checked(opened, design), progress), opened)
         if folder:
             run.write_results(folder.path)
+    check_result(run, dataset)
     if hint := chance_hint(run, dataset):
         logging.getLogger("gradchain").warning("%s", hint)
     return run

@@ -11,10 +11,26 @@ from gradchain.host.metrics import Epoch
 from gradchain.host.run import Run
 
 _FEW_STEPS = 100
+_FAR_FROM_ONE = 32
 _UNEXPLAINED = 0.97  # of the targets' variance: a squared error above this is guessing
 # A guess may be lucky by two standard errors. A smaller set than this is allowed no more luck, or
 # every accuracy on it would be in doubt.
 _STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
+
+
+def targets_out_of_reach(run: Run, data: Dataset) -> str | None:
+    """Words for a regression that learnt nothing of targets far from unit size. That is more than a hint."""
+    if not run.network.regresses or run.target_normalisation or run.steps < _FEW_STEPS:
+        return None
+    labels = data.survey.labels
+    deviation, peak = math.sqrt(_variance(labels)), float(np.abs(labels).max())
+    verdict = _as_guessing(run.loss, None, labels)
+    if not verdict or (deviation > 1 / _FAR_FROM_ONE and peak < _FAR_FROM_ONE):
+        return None
+    return (
+        f"The training {verdict}. The targets reach {peak:.3g} and vary by {deviation:.3g}, which is far "
+        "from unit size. Train again with --standardise."
+    )
 
 
 def chance_hint(run: Run, data: Dataset) -> str | None:

@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
 from gradchain.host.data.samples import Reals
+from gradchain.host.float_check import FloatCheck
 from gradchain.host.folding import folded, unfolded
 from gradchain.host.links import WireCounters
 from gradchain.host.metrics import Epoch, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
-from gradchain.host.saving.folder import check_run_folder, writing_to
+from gradchain.host.saving.folder import claim_run_folder, writing_to
 from gradchain.host.settings import Settings
 from gradchain.hwgen.batch import ParameterExponents, ParameterState
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import write_whole
+from gradchain.hwgen.files import write_together
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
@@ -52,6 +53,7 @@ class Run:
     finished: bool = True  # a run that is loaded may have been stopped, or still be going
     links: Mapping[str, WireCounters] = field(default_factory=dict)  # by wire
     arrivals: tuple[Arrival, ...] = ()  # from a device that counts cycles
+    float_check: FloatCheck | None = None  # if it finished and has a test set
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -74,6 +76,7 @@ class Run:
                     path,
                     links={wire: WireCounters(**counters) for wire, counters in summary["links"].items()},
                     arrivals=tuple(Arrival(**arrival) for arrival in summary["arrivals"]),
+                    float_check=FloatCheck(**found) if (found := summary.get("float_check")) else None,
                 )
         except FileNotFoundError:
             pass
@@ -190,6 +193,7 @@ class Run:
             "format": FORMAT,
             "test_accuracy": self.test_accuracy,
             "test_loss": self.test_loss,
+            "float_check": self.float_check and asdict(self.float_check),
             "loss": self.loss,
             "images_per_second": self.images_per_second,
             "steps": self.steps,
@@ -214,17 +218,19 @@ class Run:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Into a new or empty folder, with its checkpoint and without its metrics."""
         path = user_path(folder)
-        check_run_folder(path, allowed=set())
-        with writing_to(path):
-            path.mkdir(parents=True, exist_ok=True)
-            write_whole(path / CHECKPOINT_FILE, self.checkpoint.to_bytes())
-        self.write_results(path)
+        with claim_run_folder(path, allowed=set()), writing_to(path):
+            write_together(path, {CHECKPOINT_FILE: self.checkpoint.to_bytes()} | self._results())
 
     def write_results(self, folder: Path) -> None:
         """Beside its checkpoint. run.json comes last."""
+        with writing_to(folder):
+            write_together(folder, self._results())
+
+    def _results(self) -> dict[str, bytes]:
         # "format" is taken: Hugging Face's loaders read it as the name of a framework.
         metadata = {"gradchain_format": str(WEIGHTS_FORMAT)}
         state = self.checkpoint.layout.state(self.weights())
-        with writing_to(folder):
-            write_whole(folder / WEIGHTS_FILE, safetensors.numpy.save(state, metadata))
-            write_whole(folder / SUMMARY_FILE, (json.dumps(self.summary(), indent=2) + "\n").encode())
+        return {
+            WEIGHTS_FILE: safetensors.numpy.save(state, metadata),
+            SUMMARY_FILE: (json.dumps(self.summary(), indent=2) + "\n").encode(),
+        }

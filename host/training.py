@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from gradchain.host.device import Device
 from gradchain.host.divergence import Watch, diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.flight import in_flight
+from gradchain.host.float_check import Spread, float_check
 from gradchain.host.folding import composed
 from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
 from gradchain.host.names import printable
@@ -171,14 +173,25 @@ class Trainer:
         self._calibrated = self._calibrate()
         # The checkpoint leaves out what follows, so that a longer run can take the epoch up where it is.
         checkpoint = self._checkpoint()
-        tested = self._evaluate(self._policy_for(self._calibrated))
+        policy, test = self._policy_for(self._calibrated), self._data.test_survey
+        spread = Spread(self._recipe.network, test.count if test else None)
+        tested = self._evaluate(policy, spread.passing)
         if at.tally.count:
             epochs = (*at.epochs, self._end_epoch(tested))
         else:  # it was resumed only to end where an epoch had
             epochs = (*at.epochs[:-1], at.epochs[-1].tested(tested))
         if self._metrics:
             self._metrics.flush(at.step, at.seconds)
-        return Run(checkpoint, settings, epochs, self._folder.path if self._folder else None)
+        run = Run(checkpoint, settings, epochs, self._folder.path if self._folder else None)
+        if not tested.count:
+            return run
+        samples, scorer = spread.samples(), partial(self._scores, policy)
+        return replace(
+            run,
+            float_check=float_check(
+                run.network, run.weights(), run.normalisation, samples, tested, scorer, settings.batch_size
+            ),
+        )
 
     def _train_epoch(self) -> bool:
         """Whether the epoch's data ran out before the run's steps did."""
@@ -266,18 +279,18 @@ class Trainer:
         policy.restore(with_peaks(self._policy.save(), peaks))
         return policy
 
-    def _evaluate(self, policy: ScalePolicy) -> Tally:
+    def _evaluate(self, policy: ScalePolicy, through: Callable[[Batches], Iterator[Samples]] = iter) -> Tally:
         tally = Tally()
         with closing(self._until_paused(self._data.test_batches(self._settings.batch_size))) as batches:
-            for _, score in self._scores(policy, batches):
+            for score in self._scores(policy, through(batches)):
                 tally.add(score)
         self._pause_if_asked()
         return tally
 
-    def _scores(self, policy: ScalePolicy, batches: Iterable[Samples]) -> Iterator[tuple[Samples, Score]]:
+    def _scores(self, policy: ScalePolicy, batches: Iterable[Samples]) -> Iterator[Score]:
         headed = ((policy.evaluation_header(len(batch), batch.target_peak()), batch) for batch in batches)
-        for (header, batch), result in self._stream(policy, ((*pair, pair) for pair in headed)):
-            yield batch, self._score(header, result)
+        for header, result in self._stream(policy, ((header, batch, header) for header, batch in headed)):
+            yield self._score(header, result)
 
     def _end_epoch(self, tested: Tally) -> Epoch:
         at = self._at

@@ -92,6 +92,8 @@ def train(
 ) -> None:
     """Train a design's network."""
     options = passed_on(locals())
+    from gradchain.host.verdict import CheckFailed
+
     try:
         with first_ranks_bars() as bars:
             run = gradchain.train(
@@ -100,6 +102,9 @@ def train(
     except Stopped as stop:
         print(f"gradchain: {stop}", file=sys.stderr)
         raise Exit(128 + stop.signal_number) from None
+    except CheckFailed as failure:
+        _show_run(failure.run, device, out, json)
+        raise
     _show_run(run, device, out, json)
 
 
@@ -117,6 +122,8 @@ def _show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:
         f"{_test_result(run)}, training loss {loss}, "
         f"{run.images_per_second:,.0f} samples/s (measured on the {device})."
     )
+    if run.float_check:
+        display.say(str(run.float_check))
     if run.arrivals:
         print(f"The last result came at cycle {run.arrivals[-1].cycle:,} (simulated).")
     if out:
