@@ -1,86 +1,119 @@
-"""Checks each imported layer against ONNX's own evaluator, on one random sample.
+"""Checks each layer imported from a file against ONNX's own evaluator, in both modes."""
 
-Layer by layer, because a mistake early in a deep network may hardly show in its outputs.
-"""
-
-from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
-import torch
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Conv, Node
+from gradchain.hwgen.graph import Conv, Network
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import layer_names
-from gradchain.hwgen.importers.model import Imported
-from gradchain.hwgen.importers.onnx_evaluator import FOR_ONE_SAMPLE, Array, evaluate
-from gradchain.hwgen.importers.onnx_nodes import Constant
+from gradchain.hwgen.importers.comparison import Result
+from gradchain.hwgen.importers.onnx_evaluator import FOR_ONE_SAMPLE, IN_TRAINING, Array, evaluate
+from gradchain.hwgen.importers.onnx_nodes import Constant, fillers
 from gradchain.hwgen.importers.onnx_reader import Reader
-from gradchain.hwgen.importers.values import Value
+from gradchain.hwgen.importers.values import Step, Value
 
-# Each layer's output goes on with this peak, so that none fades or overflows, and a ReLU6 has some to cap.
-_PEAK = 16
-_LEAST_PEAK = _PEAK / 100  # a layer's only output may cancel to less than its rounding errors
 # The evaluator copies a convolution's input once for each tap, at some 20 bytes a value.
 _MOST_UNFOLDED = 2**26
+_WEIGHTED = ("Conv", "Gemm", "MatMul", "BatchNormalization", "Add", "Sum")
+_VARIANCE = 4  # its place among a normalisation's inputs
 
 
 class _Unchecked(Exception):
     """Says why."""
 
 
-def compare(path: Path, reader: Reader, output: str, imported: Imported) -> str | None:
+def compare(path: Path, reader: Reader, output: str, network: Network) -> str | None:
     """Refuses an import that differs from its file. Returns the reason if it cannot tell."""
-    for node in imported.network.nodes:
+    for node in network.nodes:
         unfolded = node.input.channels * node.window.taps * node.output.pixels
         if isinstance(node.layer, Conv) and unfolded > _MOST_UNFOLDED:
             return f"{node.name} is too large for ONNX's evaluator"
-    sample = comparison.random_samples(1, reader.sample.shape)
+    probe, sample = _with_made_up_weights(reader), comparison.made_up_inputs((1, *reader.sample.shape))
+    last = probe.known[output]
+    assert isinstance(last, Value)
+    names = layer_names(last.step)
     try:
-        expected = _layer_outputs(reader, output, sample)
+        results = _layer_results(probe, output, names, sample)
     except _Unchecked as reason:
         return str(reason)
-
-    def check(node: Node, _: Sequence[torch.Tensor], actual: torch.Tensor) -> torch.Tensor | None:
-        if (theirs := expected.pop(node.name, None)) is None:  # a fork
-            return None
-        if not comparison.is_close(actual, theirs, _LEAST_PEAK):
+    for training in (False,) if network.forward_only else (True, False):
+        try:
+            comparison.check_layers(network, names, sample, results[training], training=training)
+        except comparison.Mismatch as place:
             raise InputError(
-                f"{node.layer.title}: {path} does not compute what the layer imported from it does. "
-                "Give the PyTorch module itself, and please report this."
-            )
-        return torch.tensor(_levelled(theirs)).view(actual.shape)
-
-    comparison.twin_logits(imported, sample, check)
+                f"{place}: in {'training' if training else 'eval'} mode, {path} does not compute what was "
+                "imported from it. Give the PyTorch module itself, and please report this."
+            ) from None
     return None
 
 
-def _layer_outputs(reader: Reader, output: str, sample: Array) -> dict[str, Array]:
-    """What the file computes, by the name of the layer that it became."""
-    last = reader.known[output]
-    assert isinstance(last, Value)
-    names, outputs = layer_names(last.step), dict[str, Array]()
-    activations = {reader.input_name: sample}
-    for node, value in _needed(reader, output):
-        feeds = {
-            name: _single(known.values)
-            if isinstance(known := reader.known[name], Constant)
-            else activations[name]
-            for name in filter(None, node.input)
-        }
-        try:
-            with np.errstate(all="ignore"):
-                result = evaluate(node, feeds, reader.opset, FOR_ONE_SAMPLE)
-        except Exception as error:  # it lacks many older operators, and says so in many ways
-            raise _Unchecked(f"ONNX's evaluator fails on {node.op_type} ({type(error).__name__})") from error
-        if (layer := names.get(value.step)) and layer not in outputs:
-            if not np.isfinite(result).all():
-                raise _Unchecked(f"{layer} overflows")
-            outputs[layer], result = result, _levelled(result)
-        activations[node.output[0]] = result
-    return outputs
+def _with_made_up_weights(reader: Reader) -> Reader:
+    """Each node gets its own, because exporters store equal vectors once, whatever they are for."""
+    seeds = count(1)
+
+    def substitute(node: onnx.NodeProto, operands: list[Any]) -> list[Any]:
+        if node.op_type not in _WEIGHTED:
+            return operands
+        kept = fillers(node.op_type, operands)
+        for place, operand in enumerate(operands):
+            # An added scalar is the 0 that Python's `sum` starts from.
+            is_weight = isinstance(operand, Constant) and (operand.values.ndim or operand.values)
+            if is_weight and place not in kept:
+                variance = (node.op_type, place) == ("BatchNormalization", _VARIANCE)
+                values = comparison.made_up_weights(operand.values.shape, next(seeds), variance=variance)
+                operands[place] = operand._replace(values=values)
+        return operands
+
+    return reader.again(substitute)
+
+
+def _layer_results(
+    reader: Reader, output: str, names: dict[Step, str], sample: Array
+) -> dict[bool, dict[str, Result]]:
+    """What the file computes, by whether it is training, and the name of the layer that it became."""
+    results: dict[bool, dict[str, Result]] = {True: {}, False: {}}
+    activations = {training: {reader.input_name: sample} for training in results}
+    for seed, (node, value) in enumerate(_needed(reader, output), 1):
+        name, operands = node.output[0], reader.operands[node.output[0]]
+        before: list[Array] = []
+        for training, known in activations.items():
+            inputs = [
+                _single(operand.values) if isinstance(operand, Constant) else known[tensor]
+                for tensor, operand in zip(node.input, operands, strict=True)
+                if tensor
+            ]
+            trains = training and reader.trains(node) and node.op_type in IN_TRAINING
+            # Most nodes read the same in both modes, and so need to run only once.
+            if not before or not all(map(_is_same, inputs, before)):
+                result = _evaluate(node, inputs, reader.opset, trains=trains)
+            before = [] if trains else inputs
+            known[name] = result
+            if (layer := names.get(value.step)) and layer not in results[training]:
+                results[training][layer] = Result(value.step, result, seed)
+                known[name] = results[training][layer].stand_in()
+    return results
+
+
+def _is_same(first: Array, second: Array) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def _evaluate(node: onnx.NodeProto, inputs: list[Array], opset: int, *, trains: bool) -> Array:
+    # A tensor that the node reads twice may now have other values in each place.
+    alone = onnx.NodeProto()
+    alone.CopyFrom(node)
+    alone.input[:] = [tensor and f"{tensor}:{place}" for place, tensor in enumerate(node.input)]
+    feeds = dict(zip(filter(None, alone.input), inputs, strict=True))
+    try:
+        result = evaluate(alone, feeds, opset, [IN_TRAINING[node.op_type]] if trains else FOR_ONE_SAMPLE)
+    except Exception as error:  # it lacks many older operators, and says so in many ways
+        raise _Unchecked(f"ONNX's evaluator fails on {node.op_type} ({type(error).__name__})") from error
+    return np.require(result, np.float32, ["C", "W"])
 
 
 def _needed(reader: Reader, output: str) -> list[tuple[onnx.NodeProto, Value]]:
@@ -97,7 +130,3 @@ def _needed(reader: Reader, output: str) -> list[tuple[onnx.NodeProto, Value]]:
 def _single(values: Array) -> Array:
     """The import keeps floats of any width as singles."""
     return values if values.dtype.kind in "iub" else values.astype(np.float32, copy=False)
-
-
-def _levelled(values: Array) -> Array:
-    return np.asarray(values / (np.abs(values).max() or 1) * _PEAK, np.float32)

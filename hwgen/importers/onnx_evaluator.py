@@ -39,6 +39,22 @@ class BatchNormalization(OpRun):
         return ((x - mean) / np.sqrt(variance + attributes["epsilon"]) * scale + bias,) * len(self.output)
 
 
+class _Training:
+    """The same two in training mode. The evaluator finds an operator by the name of its class."""
+
+    class Dropout(OpRun):
+        def _run(self, x: Array, *inputs: Array | None, **attributes: Any) -> tuple[Array, ...]:
+            given = (*inputs[:1], attributes.get("ratio"), 0.5)
+            ratio = next(ratio for ratio in given if ratio is not None)
+            kept = np.random.default_rng(0).random(x.shape) >= ratio
+            return (x * kept / (1 - ratio),) * len(self.output)
+
+    class BatchNormalization(BatchNormalization):
+        def _run(self, x: Array, *vectors: Array, **attributes: Any) -> tuple[Array, ...]:
+            axes = (0, *range(2, x.ndim))
+            return super()._run(x, *vectors[:2], x.mean(axes), x.var(axes), **attributes)
+
+
 # These two keep the first axis, whatever batch the file was exported for.
 class Reshape(OpRun):
     def _run(self, x: Array, shape: Array, **_: Any) -> tuple[Array]:
@@ -83,3 +99,4 @@ def _windows(x: Array, attributes: Mapping[str, Any], padding: float, beyond: fl
 
 
 FOR_ONE_SAMPLE = (Dropout, BatchNormalization, Reshape, Squeeze, MaxPool, AveragePool)
+IN_TRAINING = {"Dropout": _Training.Dropout, "BatchNormalization": _Training.BatchNormalization}

@@ -30,6 +30,8 @@ class Call:
     opset: int
     batch: int
     alone: bool  # no other node reads its inputs
+    training: bool  # its mode, if it has one
+    stated: bool  # the file itself says that it trains
 
 
 HANDLERS = operations.Handlers()
@@ -64,15 +66,26 @@ def _weight(constant: Constant, rank: int) -> Weight:
     return Weight(values, (constant.root,) if rank > 1 else ())
 
 
-def _is_filler(constant: Constant, neutral: float, beside: Constant) -> bool:
+def _is_filler(constant: object, neutral: float, beside: object) -> bool:
     """PyTorch's exporters make up a constant where a layer has no parameter."""
+    if not (isinstance(constant, Constant) and isinstance(beside, Constant)):
+        return False
     from_torch = beside.name.endswith((".weight", ".running_mean"))
-    named = isinstance(constant, Constant) and constant.name.rpartition(".")[2] in PARTS
-    return from_torch and not named and bool((_values(constant) == neutral).all())
+    named = constant.name.rpartition(".")[2] in PARTS
+    return from_torch and not named and bool((constant.values == neutral).all())
 
 
-def _bias(constant: Constant | None, weight: Constant) -> Weight | None:
-    if constant is None or _is_filler(constant, 0, weight):
+def fillers(operator: str, operands: Sequence[Any]) -> tuple[int, ...]:
+    """The places of a node's inputs that stand for no parameter."""
+    if operator == "BatchNormalization":
+        _, scale, bias, mean, _ = operands
+        return (1, 2) if _is_filler(scale, 1, mean) and _is_filler(bias, 0, mean) else ()
+    has_bias = operator in ("Conv", "Gemm") and len(operands) > 2 and operands[2]
+    return (2,) if has_bias and _is_filler(operands[2], 0, operands[1]) else ()
+
+
+def _bias(constant: Constant | None) -> Weight | None:
+    if constant is None:
         return None
     values = _values(constant)
     return _weight(constant._replace(values=values[0] if values.shape[:-1] == (1,) else values), 1)
@@ -112,7 +125,7 @@ def _conv(
     require(kernel_shape=(tuple(kernel_shape or kernel), kernel))
     stride, dilation = _pair("strides", strides), _pair("dilations", dilations)
     sides = _sides(x, auto_pad, pads, kernel, stride, dilation)
-    return operations.conv(call.name, x, _weight(w, 4), _bias(b, w), stride, sides, dilation, group)
+    return operations.conv(call.name, x, _weight(w, 4), _bias(b), stride, sides, dilation, group)
 
 
 @HANDLERS.add("Gemm", "MatMul")
@@ -131,15 +144,15 @@ def _gemm(
     require(alpha=(alpha, 1.0), beta=(beta if b else 1.0, 1.0), transA=(transA, 0))
     matrix = _weight(w, 2)
     matrix = matrix if transB else matrix._replace(values=matrix.values.T)
-    return operations.dense(call.name, x, matrix, _bias(b, w))
+    return operations.dense(call.name, x, matrix, _bias(b))
 
 
 @HANDLERS.add("BatchNormalization")
 def _batch_normalization(
     call: Call,
     x: Value,
-    scale: Constant,
-    b: Constant,
+    scale: Constant | None,
+    b: Constant | None,
     mean: Constant,
     variance: Constant,
     *,
@@ -151,9 +164,11 @@ def _batch_normalization(
 ) -> Value:
     require(spatial=(spatial, 1))
     parts = {"running_mean": _weight(mean, 1), "running_var": _weight(variance, 1)}
-    if not (_is_filler(scale, 1, mean) and _is_filler(b, 0, mean)):
+    if scale and b:
         parts |= {"weight": _weight(scale, 1), "bias": _weight(b, 1)}
-    return operations.norm(call.name, x, _number(epsilon), False, **parts)
+    # A file for inference keeps no momentum that could be meant for training.
+    share = 1 - momentum if call.stated else 1
+    return operations.norm(call.name, x, _number(epsilon), call.training, share, **parts)
 
 
 @HANDLERS.add("LRN")
@@ -249,7 +264,9 @@ def _dropout(
     seed: int = 0,
     is_test: int = 0,
 ) -> Value:
-    return operations.dropout(call.name, x, 0.5 if ratio is None else _number(ratio))
+    _values(training_mode)  # refuses one that is no constant
+    p = 0.5 if ratio is None else _number(ratio)
+    return operations.dropout(call.name, x, p if call.training else 0)
 
 
 @HANDLERS.add("Add", "Sum")

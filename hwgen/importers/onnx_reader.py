@@ -1,7 +1,9 @@
 """Walks an ONNX graph. Nodes of constants and shapes are worked out, and the rest become steps."""
 
+import copy
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,6 +17,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.checks import MAX_PARAMETERS
 from gradchain.hwgen.importers import onnx_nodes, operations
 from gradchain.hwgen.importers.onnx_evaluator import evaluate
+from gradchain.hwgen.importers.onnx_modes import stated_mode
 from gradchain.hwgen.importers.onnx_nodes import PARTS, Constant
 from gradchain.hwgen.importers.values import Unsupported, Value, shown
 
@@ -25,6 +28,9 @@ _MAKERS = {"Constant", "ConstantOfShape", "Shape", "Size", "Gather", "Slice", "C
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "ReduceProd"}
 _FOLDED = _MOVES | _MAKERS | _ARITHMETIC | {"Equal", "Not", "Where"}
 
+# Takes a node that reads an activation, and its operands. It returns those to use.
+Substitute = Callable[[onnx.NodeProto, list[Any]], list[Any]]
+
 
 class Reader:
     """`known` holds each of the graph's tensors, by name."""
@@ -33,15 +39,40 @@ class Reader:
         self.model, self.input_name, self._batch = model, input_name, batch
         self.opset = max(entry.version for entry in model.opset_import if entry.domain in STANDARD)
         self.sample = Value.sample(shape)
-        self.known: dict[str, Value | Constant] = {input_name: self.sample}
+        self.known: dict[str, Value | Constant] = {}
         for tensor in model.graph.initializer:
             self.known[tensor.name] = Constant(_stored_values(tensor), tensor.name, tensor.name)
         self._stored = {tensor.name for tensor in model.graph.initializer if math.prod(tensor.dims) > 1}
         readers = (node for node in model.graph.node if node.op_type not in ("Shape", "Size"))
         self._reads = Counter(name for node in readers for name in node.input)
-        self._unshared = {input_name}  # tensors that are their step's only way out
-        for node in model.graph.node:
-            self._read(node)
+        self.modes: dict[str, bool] = {}  # by its output, whether a node says that it trains
+        self._for_inference = False
+        self._read_graph(None)
+        if self.modes and not any(self.modes.values()):
+            # Most files are exported in eval mode, so that alone says nothing of training.
+            self._for_inference = True
+            self._read_graph(None)
+
+    def trains(self, node: onnx.NodeProto) -> bool:
+        """Whether a normalisation or dropout is in training mode when the network trains."""
+        return self._for_inference or self.modes.get(node.output[0], True)
+
+    def again(self, substitute: Substitute) -> "Reader":
+        """The same graph with other operands."""
+        other = copy.copy(self)
+        other._read_graph(substitute)
+        return other
+
+    def _read_graph(self, substitute: Substitute | None) -> None:
+        """Constants that are already known are not worked out again."""
+        self.known = {name: known for name, known in self.known.items() if isinstance(known, Constant)}
+        self.known[self.input_name] = self.sample
+        self.operands: dict[str, list[Any]] = {}  # by its output, of each node that reads an activation
+        self._unshared = {self.input_name}  # tensors that are their step's only way out
+        self._substitute = substitute
+        for node in self.model.graph.node:
+            if node.output[0] not in self.known:
+                self._read(node)
 
     def _read(self, node: onnx.NodeProto) -> None:
         operands = [self.known[name] if name else None for name in node.input]
@@ -59,6 +90,8 @@ class Reader:
                 raise operations.unknown(f"{node.domain}.{node.op_type}")
             if node.op_type not in (onnx_nodes.HANDLERS if sources else _FOLDED):
                 raise operations.unknown(node.op_type)
+            if node.op_type == "BatchNormalization" and isinstance(operands[3], Value):
+                raise Unsupported("it has no running statistics. Export it with track_running_stats=True.")
             if not sources:
                 self.known[node.output[0]] = self._fold(node, operands)
             elif all(source.shape for source in sources):
@@ -87,8 +120,14 @@ class Reader:
         pairs = zip(node.input, operands, strict=True)
         inputs = {tensor: operand for tensor, operand in pairs if isinstance(operand, Value)}
         alone = all(self._reads[tensor] == 1 and tensor in self._unshared for tensor in inputs)
-        call = onnx_nodes.Call(name, self.opset, self._batch, alone)
-        result = operations.translate(onnx_nodes.HANDLERS[node.op_type], [call, *operands], attributes)
+        if (mode := stated_mode(node, operands, self.opset)) is not None:
+            self.modes[node.output[0]] = mode
+        operands = self._substitute(node, operands) if self._substitute else operands
+        self.operands[node.output[0]] = operands
+        fillers = onnx_nodes.fillers(node.op_type, operands)
+        real = [None if place in fillers else operand for place, operand in enumerate(operands)]
+        call = onnx_nodes.Call(name, self.opset, self._batch, alone, self.trains(node), bool(mode))
+        result = operations.translate(onnx_nodes.HANDLERS[node.op_type], [call, *real], attributes)
         if alone or all(result.step is not x.step for x in inputs.values()):
             self._unshared.add(node.output[0])
         return result

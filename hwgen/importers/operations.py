@@ -104,7 +104,8 @@ def dense(name: str, x: Value, weight: Weight, bias: Weight | None) -> Value:
     return replace(result, shape=(result.held.channels,))
 
 
-def norm(name: str, x: Value, eps: float, fixed: bool, **parts: Weight | None) -> Value:
+def norm(name: str, x: Value, eps: float, training: bool, momentum: float, **parts: Weight | None) -> Value:
+    """`momentum` is a batch's share in the running statistics."""
     if _plain(x).shape[:1] != x.held[:1]:
         raise Unsupported(
             f"it normalises a {x.held} map that is reshaped to {shown(x.shape)}. Move it before the reshape."
@@ -112,7 +113,20 @@ def norm(name: str, x: Value, eps: float, fixed: bool, **parts: Weight | None) -
     weights = _present(**parts)
     if ("weight" in weights) != ("bias" in weights):
         raise Unsupported("it has only one of a weight and a bias. Give it both or neither.")
-    return _like(x, graph.Norm(name, float(eps), "weight" in weights, fixed), weights)
+    frozen = _frozen(weights)
+    if len(frozen) == 1:
+        raise Unsupported("only one of its weight and bias is frozen. Freeze both or neither.")
+    if training and not frozen and momentum == 0:
+        raise Unsupported(
+            "its momentum keeps the running statistics still while it uses each batch's own. "
+            "To fix its statistics, put it in eval mode."
+        )
+    affine = "weight" in weights
+    result = _like(x, graph.Norm(name, float(eps), affine, bool(frozen) or not training), weights)
+    if training or frozen or not affine:
+        return result
+    notice = "in eval mode, so its weight and bias are fixed with its statistics."
+    return replace(result, step=replace(result.step, notice=notice))
 
 
 def local_response_norm(name: str, x: Value, size: int, alpha: float, beta: float, k: float) -> Value:

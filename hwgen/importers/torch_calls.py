@@ -1,7 +1,7 @@
 """PyTorch's functions as layers. Each handler's arguments are those of the function that it stands for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -103,19 +103,11 @@ def _batch_norm(
 ) -> Value:
     require(track_running_stats=(running_mean is not None, True))
     parts = {"weight": call.optional(weight), "bias": call.optional(bias)}
-    frozen = {part.frozen for part in parts.values() if part}
-    if len(frozen) > 1:
-        raise Unsupported("only one of its weight and bias is frozen. Freeze both or neither.")
-    fixed = frozen.pop() if frozen else not training
     mean, variance = call.weight(running_mean), call.weight(running_var)
     name = call.owner(mean)
-    result = operations.norm(name, input, eps, fixed, **parts, running_mean=mean, running_var=variance)
-    if training or fixed:
-        return result
-    notice = (
-        "in eval mode but not frozen, so its statistics will train. To fix them, use requires_grad_(False)."
+    return operations.norm(
+        name, input, eps, training, momentum, **parts, running_mean=mean, running_var=variance
     )
-    return replace(result, step=replace(result.step, notice=notice))
 
 
 @HANDLERS.add("local_response_norm")

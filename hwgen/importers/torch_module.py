@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -12,63 +13,65 @@ from torch import Tensor, nn
 
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.task import Task
-from gradchain.hwgen.importers import comparison
+from gradchain.hwgen.importers import channel_order, comparison, torch_comparison, torch_modes
 from gradchain.hwgen.importers.assembly import Problem, assemble, refuse
 from gradchain.hwgen.importers.model import Imported, StateLayout, notify
-from gradchain.hwgen.importers.torch_tracer import Steady, Tracer, tensors_in
+from gradchain.hwgen.importers.torch_running import forward, one_line, tensors_in
+from gradchain.hwgen.importers.torch_tracer import Tracer
 from gradchain.hwgen.importers.values import Value, shown
-from gradchain.hwgen.wording import layer_title
 
 _BATCH = 2  # with one, squeezing away the batch would go unseen
 
 
 def import_module(module: nn.Module, shape: tuple[int, ...], task: Task, name: str = "") -> Imported:
-    name, samples = name or type(module).__name__, comparison.random_samples(_BATCH, shape)
+    name, samples = name or type(module).__name__, comparison.made_up_inputs((_BATCH, *shape))
     kinds = {path: type(inner).__name__ for path, inner in module.named_modules()}
     refuse(name, _opaque_parts(module), kinds)
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-        torch.default_generator.manual_seed(0)  # for the weights of lazy modules
-        working = _copy(module)
-        if not working.training:
-            working.train()
-        evaluated = _evaluate(working, torch.tensor(samples))
-        # Before the trace, in which BatchNorm counts a batch.
+    with _own_chance(), torch.inference_mode(False), torch.enable_grad():
+        working, images = _copy(module), torch.tensor(samples)
+        # Before it runs, because BatchNorm counts each batch.
         counts = {key: copy.deepcopy(value) for key, value in working.state_dict().items() if _is_count(key)}
-        images, before = torch.tensor(samples), _random_states()
-        tracer = Tracer(working, images)
-        trained = _forward(working, images, tracer)
-        problems = [*_backward_hooks(module), *_shared_memory(module), *tracer.problems]
-        imported = assemble(name, tracer.sample, _output(tracer, trained), task, problems, kinds)
+        problems = torch_modes.prepare(working, images, forward_only=task.forward_only)
+        tracer, before = Tracer(working, images), _random_states()
+        output = _output(tracer, forward(working, images, tracer))
+        problems += [*_backward_hooks(module), *_shared_memory(module), *tracer.problems]
+        imported = assemble(name, tracer.sample, output, task, problems, kinds)
         if _random_states() != before:
             raise InputError(f"{name} draws random numbers as it runs. Leave all chance to Dropout.")
-    logits = comparison.twin_logits(imported, samples)
-    for mode, outputs in (("training", trained), ("eval", evaluated)):
-        if not outputs or not comparison.agrees(logits, outputs[0].detach().numpy()):
-            raise InputError(
-                f"In {mode} mode, {name} does not compute what the layers imported from it do. "
-                "Make its forward pass the same in both modes, apart from Dropout and BatchNorm."
-            )
-    if not task.forward_only:
-        _notify_of_idle_dropouts(working)
-    return replace(imported, layout=_layout(imported, working.state_dict() | counts))
+        del tracer  # and the tensors that it holds
+        if not task.forward_only:
+            torch_modes.notify_of_idle_dropouts(working)
+        imported = replace(imported, layout=_layout(imported, working.state_dict() | counts))
+        torch_comparison.compare(working, imported.network, samples)
+    return _channels_first(imported)
 
 
-def _evaluate(module: nn.Module, images: Tensor) -> list[Tensor]:
-    """In eval mode. Each part then gets its own mode back."""
-    modes = {inner: inner.training for inner in module.modules()}
-    module.eval()
-    with torch.no_grad():
-        outputs = _forward(module, images, Steady())
-    for inner, training in modes.items():
-        inner.training = training
-    return outputs
+@contextmanager
+def _own_chance() -> Iterator[None]:
+    """Whatever the module draws, its user's generators go on from where they were."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # for the weights of lazy modules
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
-def _notify_of_idle_dropouts(module: nn.Module) -> None:
-    dropouts = {path: inner for path, inner in module.named_modules() if isinstance(inner, nn.Dropout)}
-    if idle := [path for path, inner in dropouts.items() if inner.p and not inner.training]:
-        titles = ", ".join(layer_title(path, "Dropout") for path in idle)
-        notify(f"{titles}: in eval mode, so nothing is dropped. To train with it, call train().")
+def _channels_first(imported: Imported) -> Imported:
+    """The trained weights must go back into the module, so only a grey image's axes can be moved."""
+    network = imported.network
+    if not (channel_order.is_open(network) and channel_order.looks_last(network.input_shape)):
+        return imported
+    height, width, channels = network.input_shape
+    if channels > 1:
+        raise InputError(
+            f"The input shape {shown(network.input_shape)} seems to have its channels last, so crops and "
+            f"flips would move the wrong axes. Give {channels},{height},{width} for images, which "
+            f"{network.name} then reads with channels first, or {height * width * channels} for vectors."
+        )
+    return channel_order.with_channels_first(imported)
 
 
 def _is_count(key: str) -> bool:
@@ -110,24 +113,9 @@ def _copy(module: nn.Module) -> nn.Module:
         return copy.deepcopy(module, results).to("cpu", torch.float32)
     except Exception as error:  # a module may hold anything
         raise InputError(
-            f"Cannot copy {type(module).__name__} to the CPU ({_one_line(error)}). "
+            f"Cannot copy {type(module).__name__} to the CPU ({one_line(error)}). "
             "Give a module that has its weights, and that copy.deepcopy accepts."
         ) from error
-
-
-def _forward(module: nn.Module, images: Tensor, mode: Steady) -> list[Tensor]:
-    try:
-        with mode:
-            return list(tensors_in(module(images)))
-    except Exception as error:  # the user's own code
-        raise InputError(
-            f"{type(module).__name__} fails on {len(images)} samples of {shown(images.shape[1:])} "
-            f"({_one_line(error)}). Check the input shape, and that forward takes one batch of any size."
-        ) from error
-
-
-def _one_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split()).rstrip('.')}"
 
 
 def _output(tracer: Tracer, outputs: list[Tensor]) -> Value:

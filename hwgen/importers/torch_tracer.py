@@ -1,19 +1,16 @@
 """Follows a module's forward pass as it really runs, so any Python between the layers is allowed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from gradchain.hwgen.importers import operations, torch_calls
 from gradchain.hwgen.importers.assembly import Problem
+from gradchain.hwgen.importers.torch_running import Function, Watcher, operation_of, tensors_in
 from gradchain.hwgen.importers.values import Unsupported, Value
-
-Function = Callable[..., Any]
 
 # They hand a tensor's values to Python, where nothing can follow them.
 _ESCAPES = {
@@ -31,35 +28,11 @@ _ESCAPES = {
 }
 
 
-def tensors_in(nest: object) -> Iterator[Tensor]:
-    if isinstance(nest, Tensor):
-        yield nest
-    elif isinstance(nest, Mapping | list | tuple):
-        for item in nest.values() if isinstance(nest, Mapping) else nest:
-            yield from tensors_in(item)
-
-
-class Steady(TorchFunctionMode):
-    """Dropout keeps everything and BatchNorm uses its running statistics, whatever mode they are in."""
-
-    def __torch_function__(
-        self, func: Function, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        return self.call(func, args, kwargs or {})
-
-    def call(self, func: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if func in (functional.dropout, torch.dropout) and args:
-            return args[0].mul_(1) if kwargs.get("inplace") else args[0].clone()
-        if func is functional.batch_norm and args[1] is not None:
-            kwargs = kwargs | {"training": False}
-        return func(*args, **kwargs)
-
-
-class Tracer(Steady):
-    """It adds hooks to the module, so give it a copy."""
+class Tracer(Watcher):
+    """Translates each call on the way from `samples`."""
 
     def __init__(self, module: nn.Module, samples: Tensor) -> None:
-        super().__init__()
+        super().__init__(module)
         self.sample = Value.sample(tuple(samples.shape[1:]))
         self.problems: list[Problem] = []  # those that count even if the output does not depend on them
         self._batch = len(samples)
@@ -68,11 +41,6 @@ class Tracer(Steady):
         self._keys: dict[int, tuple[str, ...]] = {}
         for key, tensor in module.state_dict(keep_vars=True).items():
             self._keys[id(tensor)] = (*self._keys.get(id(tensor), ()), key)
-        self._paths = {inner: path for path, inner in module.named_modules()}
-        self._running = [module]
-        for inner in self._paths:
-            inner.register_forward_pre_hook(lambda entered, _: self._running.append(entered), prepend=True)
-            inner.register_forward_hook(self._leave, always_call=True)
 
     def value_of(self, nest: Any) -> Any:
         if isinstance(nest, list | tuple):
@@ -85,7 +53,7 @@ class Tracer(Steady):
         learns = any(tensor.requires_grad for tensor in operands)
         result = super().call(func, args, kwargs)
         changed = [tensor for tensor, old in zip(operands, versions, strict=True) if tensor._version != old]
-        operation = _operation(func)
+        operation = operation_of(func)
         name = self._name(operation)
         for tensor in operands[:1] if operation == "data" else changed:
             if isinstance(tensor, nn.Parameter):
@@ -156,18 +124,3 @@ class Tracer(Steady):
         else:
             return
         self.problems.append((name, problem))
-
-    def _name(self, operation: str) -> str:
-        module = self._running[-1]
-        path = self._paths[module]
-        is_layer = path and next(module.children(), None) is None
-        return path if is_layer else f"{path}.{operation}".removeprefix(".")
-
-    def _leave(self, *_: object) -> None:
-        self._running.pop()
-
-
-def _operation(func: Any) -> str:
-    """`relu_`, `relu` and `Tensor.relu` are one operation. A property goes by its own name."""
-    name: str = getattr(func, "__name__", str(func))
-    return (func.__self__.__name__ if name in ("__get__", "__set__") else name).strip("_")

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from onnx import numpy_helper
 from torch import nn
 from torch_models import Mixed, ResNet, headed, stirred
 
@@ -22,40 +21,6 @@ pytestmark = pytest.mark.filterwarnings(
 )
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 TRAINING = {"dynamo": False, "training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
-
-
-@pytest.fixture
-def export(tmp_path):
-    def write(module, shape, batch=2, dtype=None, **options):
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                module,
-                (torch.randn(batch, *shape, dtype=dtype),),
-                tmp_path / "m.onnx",
-                verbose=False,
-                **options,
-            )
-        return tmp_path / "m.onnx"
-
-    return write
-
-
-@pytest.fixture
-def written(tmp_path):
-    """A file from the body of a graph in ONNX's text form, which maps x to y."""
-
-    def write(body, shape="N,1,6,6", opset=17, **weights):
-        header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
-        model = onnx.parser.parse_model(f"{header} g (float[{shape}] x) => (float[?,?] y) {{ {body} }}")
-        rng = np.random.default_rng(0)
-        for name, sizes in weights.items():
-            model.graph.initializer.append(
-                numpy_helper.from_array(rng.standard_normal(sizes, np.float32), name)
-            )
-        onnx.save(model, tmp_path / "m.onnx")
-        return tmp_path / "m.onnx"
-
-    return write
 
 
 def assert_computes(imported, module):
@@ -190,9 +155,7 @@ def test_a_mistranslation_is_caught_at_full_size_though_the_outputs_hide_it(
     path = written(body, f"{batch},3,224,224", k=(3, 3, 3, 3), w=(3, 2))
     import_model(path)
     monkeypatch.setattr(operations, "same_padding", lambda *_, **__: (1, 0, 1, 0))
-    with pytest.raises(
-        InputError, match=f"^{layer}: .* does not compute what the layer imported from it does"
-    ):
+    with pytest.raises(InputError, match=f"^{layer}: .* does not compute what was imported"):
         import_model(path)
 
 
@@ -218,7 +181,6 @@ def test_floats_of_other_widths_are_checked_too(export, monkeypatch, dtype):
             Mock(side_effect=NotImplementedError),
             "ONNX's evaluator fails on Conv",
         ),
-        (onnx_comparison, "evaluate", lambda *_: np.array(np.inf), "conv overflows"),
     ],
 )
 def test_an_import_that_cannot_be_checked_says_so(written, monkeypatch, module, name, value, reason):

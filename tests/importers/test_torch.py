@@ -210,17 +210,6 @@ def test_frozen_parameters_and_modes():
     assert [layer.fixed for layer in layers[1:5]] == [True, False, False, False]
 
 
-@pytest.mark.parametrize(
-    ("layer", "notice"),
-    [(nn.Dropout(), "0: in eval mode, so nothing"), (nn.BatchNorm2d(2), "0: in eval mode but")],
-)
-def test_a_layer_alone_in_eval_mode_gets_a_notice(layer, notice):
-    module = headed(SHAPE, layer)
-    layer.eval()
-    with pytest.warns(ImportNotice, match=notice):
-        import_model(module, SHAPE)
-
-
 def test_weights_go_back_under_every_key():
     inner = nn.Linear(4, 4)
     module = Custom(
@@ -298,7 +287,7 @@ def layered(layer):
         (around(lambda m, x: Reversed.apply(x)), "changes its gradient"),
         (around(lambda m, x: x if x.sum() > 0 else x.relu()), "reads a tensor's values in Python"),
         (around(lambda m, x: x if random.random() < 2 else x.relu()), "draws random numbers"),
-        (around(lambda m, x: x if m.training else x.relu()), "In eval mode, Custom does not compute"),
+        (around(lambda m, x: x if m.training else x.relu()), "^fc: in eval mode, Custom does not compute"),
         (around(zeroes_a_slice), "changes part of a tensor in place"),
         (around(clips_its_weights), "changes a parameter"),
         (around(lambda m, x: x, 5), "fails on 2 samples of 2x6x6 .*mat1 and mat2"),
@@ -352,5 +341,5 @@ def test_a_refusal_does_not_spread_to_sound_layers():
 
 def test_a_mistranslation_is_caught(monkeypatch):
     monkeypatch.setattr(operations, "same_padding", lambda *_: (2, 1, 2, 1))
-    with pytest.raises(InputError, match="does not compute what the layers imported from it do"):
+    with pytest.raises(InputError, match=r"^Conv 0: in training mode, Sequential does not compute"):
         import_model(headed(SHAPE, nn.Conv2d(2, 1, 4, padding="same")), SHAPE)
