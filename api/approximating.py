@@ -104,7 +104,7 @@ def approximate(
     if out is not None:
         replaceable_files(user_path(out))
     settings = Settings(steps=steps, lr=_RATE, schedule="cosine", seed=seed, batch_size=_BATCH)
-    options["precision"] = precision = options.get("precision") or "int16"
+    options["precision"] = options.get("precision") or defaults.PRECISION
     sampled, random = SampledFunction(function, domain), np.random.RandomState(settings.seed)
     taught, checked, fresh = (sampled.draw(random, count) for count in (samples, _CHECKED, _CHECKED))
     if not checked[1].any():
@@ -113,7 +113,7 @@ def approximate(
     networks = sorted(
         (_network(sampled.name, *sizes, hidden) for hidden in _SHAPES), key=lambda n: n.operations
     )
-    make_request(networks[0], **options)  # refuses bad options before the search
+    precision = make_request(networks[0], **options).precision  # which refuses bad options before the search
 
     network, trials = _search(
         networks, lambda tried: _try(tried, precision, settings, taught, checked), error, progress

@@ -51,6 +51,8 @@ def simulate(
         "templates": templates,
         **options,
     }
+    if given.get("precision") == "auto":  # which is the design's own
+        del given["precision"]
     if fixed := [name for name, value in given.items() if value is not None]:
         raise InputError(
             f"{design.path} is a design, so its {fixed[0].replace('_', ' ')} cannot change. "

@@ -9,8 +9,9 @@ from gradchain.hwgen.claim import claim
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.files import SCRATCH, move_files, staged
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
+from gradchain.hwgen.origin import Origin, read_origin
 from gradchain.hwgen.report.files import REPORT_FILE, is_report
-from gradchain.hwgen.seal import digest, is_edited
+from gradchain.hwgen.seal import digest
 
 # What `verify` leaves in a design. A new design makes it stale, so it is replaced with the rest.
 RESULTS_FOLDER = "verification"
@@ -67,7 +68,7 @@ def replaceable_files(out: Path) -> list[Path]:
     return sorted(present)
 
 
-def _check_replaceable(out: Path, path: Path, earlier: Manifest | None) -> None:
+def _check_replaceable(out: Path, path: Path, earlier: Origin | None) -> None:
     name = path.relative_to(out).as_posix()
     if earlier and _is_result(name):
         return
@@ -76,7 +77,7 @@ def _check_replaceable(out: Path, path: Path, earlier: Manifest | None) -> None:
             f"{out} holds {name}, which gradchain did not generate. "
             "Name a new or empty folder, or move that file away."
         )
-    if is_edited(earlier) if name == FILE_NAME else digest(path.read_bytes()) != earlier.files[name]:
+    if earlier.edited if name == FILE_NAME else digest(path.read_bytes()) != earlier.files[name]:
         doomed = "the design" if name == FILE_NAME else "that file"
         raise InputError(
             f"{path} has been edited since it was generated. "
@@ -90,10 +91,11 @@ def _is_result(name: str) -> bool:
     return is_waveform or (folder, file) == (RESULTS_FOLDER, JUNIT_FILE)
 
 
-def _earlier_design(folder: Path) -> Manifest | None:
+def _earlier_design(folder: Path) -> Origin | None:
+    """Of any format."""
     for place in (folder, folder / _ASIDE):
         with suppress(InputError):
-            return read_manifest(place)
+            return read_origin(place)
     return None
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gradchain.hwgen.manifest import BoardSummary, Summary
     from gradchain.hwgen.plan.scaling import SweepPoint
     from gradchain.hwgen.plan.splitting import Split
+    from gradchain.sim.timed import Simulation
 
 _MOST_SLICES, _MOST_LAYERS = 12, 5  # in one list. --json has them all.
 
@@ -106,7 +107,7 @@ def show_plan(summary: "Summary", as_json: bool, design: "Design | None" = None)
         print(f"Wrote {design.path}. Next: gradchain train {design.path} --data DATA --out RUN")
 
 
-def precision_line(answer: "Summary | SweepPoint | Split") -> str:
+def precision_line(answer: "Summary | SweepPoint | Split | Simulation") -> str:
     return f"The precision is {answer.precision}, because {answer.precision_reason}."
 
 

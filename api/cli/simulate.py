@@ -7,7 +7,8 @@ from typer import Argument, Context, Option
 import gradchain
 from gradchain.cli import display
 from gradchain.cli.commands import app
-from gradchain.cli.options import Json, with_plan_options
+from gradchain.cli.options import Json, typed, with_plan_options
+from gradchain.cli.plan import precision_line
 from gradchain.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -30,8 +31,7 @@ def simulate(
     **options: Any,
 ) -> None:
     """Time the whole chain, and say what limits it."""
-    sources = {name: context.get_parameter_source(name) for name in options}
-    given = {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
+    given = typed(context, options)
     with progress_bars() as bars:
         result = gradchain.simulate(subject, grain=grain, batches=batches, progress=bars.titled, **given)
     if json:
@@ -59,6 +59,7 @@ def _show(result: "Simulation") -> None:
         if fullest := sorted(loads.items(), key=lambda load: -load[1])[:_LOADS]:
             print(f"{title}: {', '.join(f'{name} {load:.0%}' for name, load in fullest)}.")
     display.say(
+        f"{precision_line(result)}\n"
         f"Simulated: {result.images_per_second:,.0f} samples/s, "
         f"{display.figure(result.gops_per_board)} GOPS per board, "
         f"{result.cycles_per_batch:,.0f} cycles a batch.\n"

@@ -100,7 +100,7 @@ class PlanOptions(TypedDict, total=False):
 
     board: str | Path
     boards: int
-    precision: Precision
+    precision: PrecisionOption
     batch_size: int | None
     lag: int | None
     dense_lag: int | None

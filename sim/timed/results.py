@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.numbers import Precision
 from gradchain.sim.timed.host import ALL_REDUCE, HOST, TO_HOST
 from gradchain.sim.timed.kernels import dram_name
 from gradchain.sim.timed.library import OWN_PACE, resource_number
@@ -36,6 +37,8 @@ class Simulation(Record):
     images_per_second: float
     gops_per_board: float
     limit: str
+    precision: Precision
+    precision_reason: str
     cycles_per_batch: float
     predicted_images_per_second: float  # by the plan, for comparison
     grain: int  # cycles in a tick
@@ -70,6 +73,8 @@ def summarise(
         images_per_second=images,
         gops_per_board=images * manifest.network.operations / len(summary.boards) / summary.replicas / 1e9,
         limit=_limit(path),
+        precision=summary.precision,
+        precision_reason=summary.precision_reason,
         cycles_per_batch=cycles / timed,
         predicted_images_per_second=summary.images_per_second,
         grain=grain,

@@ -116,6 +116,14 @@ def test_an_edited_manifest_or_changed_weights_are_noticed(old):
         gradchain.generate(old, out=old.parent / "new")
 
 
+def test_an_old_design_is_replaced_like_any_other(old, today):
+    (old / KERNEL).write_text("mine")
+    with pytest.raises(gradchain.InputError, match="has been edited"):
+        gradchain.generate(today, out=old)
+    (old / KERNEL).write_text("// as it was")
+    assert contents(gradchain.generate(today, out=old).path) == contents(today.path)
+
+
 def test_a_design_stands_for_its_model_and_options(today, tmp_path):
     assert contents(gradchain.generate(today, out=tmp_path).path) == contents(today.path)
     changed = gradchain.generate(today, out=tmp_path, boards=1, batch_size=64).manifest

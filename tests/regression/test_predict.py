@@ -45,7 +45,9 @@ def pictures(tmp_path_factory):
 
 
 def test_the_emulator_trains_and_predicts_the_references_bits(tmp_path):
-    design = gradchain.generate(NETWORK, batch_size=8, max_dsp=32, out=tmp_path / "training")
+    design = gradchain.generate(
+        NETWORK, precision="int8", batch_size=8, max_dsp=32, out=tmp_path / "training"
+    )
     run = gradchain.train(design, data=(X[:50], Y[:50]), steps=9, check_steps=10, exact=True)
     forward = gradchain.generate(run, boards=2, max_dsp=2, batch_size=64, out=tmp_path / "forward")
     manifest = forward.manifest
