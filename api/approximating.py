@@ -103,7 +103,9 @@ def approximate(
         raise InputError("Cards need a build first. Approximate on the emulator, and then build the design.")
     if out is not None:
         replaceable_files(user_path(out))
-    settings = Settings(steps=steps, lr=_RATE, schedule="cosine", seed=seed, batch_size=_BATCH)
+    settings = Settings(
+        steps=steps, lr=_RATE, schedule="cosine", seed=seed, batch_size=_BATCH, lag_warmup=defaults.LAG_WARMUP
+    )
     options["precision"] = options.get("precision") or defaults.PRECISION
     sampled, random = SampledFunction(function, domain), np.random.RandomState(settings.seed)
     taught, checked, fresh = (sampled.draw(random, count) for count in (samples, _CHECKED, _CHECKED))

@@ -54,6 +54,7 @@ def train(
     batch_size: int | None = None,
     lag: int | None = None,
     dense_lag: int | None = None,
+    lag_warmup: int = defaults.LAG_WARMUP,
     holdout: float | None = None,
     shuffle: bool = True,
     crop: int = 0,
@@ -94,6 +95,7 @@ def train(
         batch_size=batch_size,
         lag=lag,
         dense_lag=dense_lag,
+        lag_warmup=lag_warmup,
     )
     options = DataOptions(
         holdout=holdout,

@@ -85,7 +85,7 @@ def plan_perceptron(depth: str, boards: str) -> None:
     network, plan = perceptron(int(depth)), gradchain.plan
     try:
         with timed():
-            plan(network, boards=int(boards))
+            plan(network, boards=int(boards), precision="int8")
     except gradchain.InputError as refusal:
         print(refusal, file=sys.stderr)
         sys.exit(2)

@@ -72,6 +72,7 @@ def train(
     batch_size: Annotated[int | None, Option(help="The design's, or less.")] = None,
     lag: Lag = None,
     dense_lag: DenseLag = None,
+    lag_warmup: Annotated[int, Option(help="Steps over which the lags grow from 0.")] = defaults.LAG_WARMUP,
     test_data: Annotated[str | None, Option(help="A test set, in any form that --data takes.")] = None,
     holdout: Annotated[
         float | None, Option(help=f"The share to test on if there is no test set: {defaults.HOLDOUT}.")
