@@ -28,12 +28,25 @@ _LEARNING, _LEARNT = 0.03, 0.25
 _SQUARED_SPIKE, _SQUARED_BLOW_UP, _SQUARED_LEARNT = 100, 100, 0.9
 
 
-def diverged(network: Network, settings: Settings, step: int, cause: str) -> RunError:
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"diverged by step {self.step}: {self.cause}"
+
+
+class Diverging(Exception):
+    """What the watch found. Its text is the cause."""
+
+
+def remedy(settings: Settings, *, raw_targets: bool) -> str:
     lag = ", or a shorter lag" if any(settings.lags) else ""
-    scale = " Targets far from -1 to 1 also do this: try --standardise." if network.regresses else ""
-    return RunError(
-        f"Training diverged by step {step}: {cause}. Use a learning rate lower than {settings.lr:g} "
-        f"(try {min(settings.lr / 10, defaults.LR):g}){lag}, and a new folder for the run.{scale}"
+    scale = " Targets far from -1 to 1 also do this: try --standardise." if raw_targets else ""
+    return (
+        f"Use a learning rate lower than {settings.lr:g} (try {min(settings.lr / 10, defaults.LR):g}){lag}, "
+        f"and a new folder for the run.{scale}"
     )
 
 
@@ -73,7 +86,7 @@ class _RecentLoss:
 
 
 class Watch:
-    """Raises RunError for a run that broke down. One that merely never learns is left to finish."""
+    """Raises Diverging for a run that broke down. One that merely never learns is left to finish."""
 
     def __init__(self, network: Network, settings: Settings, labels: NDArray[Any]) -> None:
         self._network, self._settings = network, settings
@@ -84,14 +97,13 @@ class Watch:
         if network.regresses:
             guessing, self._blank = float(labels.var(axis=0).mean()), float(np.square(labels).mean())
             self._learning = max((1 - _LEARNING) * guessing, _LEARNING**2 * self._blank)
-            self._learnt = (1 - _SQUARED_LEARNT) * guessing
             self._spike, self._blow_up = _SQUARED_SPIKE, _SQUARED_BLOW_UP
         else:
             shares = np.unique_counts(labels).counts / len(labels)
             guessing, self._blank = float(-(shares * np.log(shares)).sum()), math.log(network.classes)
             self._learning = max(guessing - _LEARNING * self._blank, _LEARNING)
-            self._learnt = guessing - _LEARNT * self._blank
             self._spike, self._blow_up = _SPIKE, _BLOW_UP
+        self._learnt = _learnt(network, guessing)
         self._start: float | None = None
         self._lowest, self._highest = math.inf, 0.0
         self._batches_guessing = 0
@@ -124,6 +136,19 @@ class Watch:
         self._batches_guessing, self._last_dead = state.batches_guessing, state.last_dead
         self._batches_dead = Counter(state.batches_dead)
 
+    @classmethod
+    def cause_in(cls, state: WatchState, network: Network, settings: Settings, step: int) -> str | None:
+        """Why a run that stopped in this state could not have finished there, if it could not."""
+        watch = cls(network, settings, np.zeros((1, 1)))
+        watch.restore(state)
+        # The labels are not at hand. It matters only while the run guesses, so its own loss stands in.
+        watch._learnt = _learnt(network, min(watch.recent_loss, watch._blank or math.inf))
+        try:
+            watch.finish(step)
+        except Diverging as cause:
+            return str(cause)
+        return None
+
     def observe(self, step: int, result: BatchResult, score: Score) -> None:
         self._watch_rectifiers(step, result)
         self._window.add(score.loss, score.samples)
@@ -142,7 +167,7 @@ class Watch:
 
     def finish(self, step: int) -> None:
         if self._start and self.recent_loss > self._blow_up * self._start:
-            raise diverged(self._network, self._settings, step, f"the loss rose to {self.recent_loss:.3g}")
+            raise Diverging(f"the loss rose to {self.recent_loss:.3g}")
         if self._batches_guessing:
             self._check_collapse(step)
 
@@ -155,20 +180,23 @@ class Watch:
                 if self._batches_dead[node.name] >= self._short.batches:
                     self._last_dead = step, node.name
                 if self._batches_dead[node.name] == self._window.batches:
-                    cause = f"every ReLU after {node.layer.title} has died"
-                    raise diverged(self._network, self._settings, step, cause)
+                    raise Diverging(f"every ReLU after {node.layer.title} has died")
 
     def _check_collapse(self, step: int) -> None:
         now = f"is now {self.recent_loss:.3g}, no better than guessing"
         if self._last_dead and step - self._last_dead[0] < self._window.batches:
             layer = self._network.by_name[self._last_dead[1]].layer
-            cause = f"nearly every ReLU after {layer.title} has died, and the loss {now}"
-            raise diverged(self._network, self._settings, step, cause)
+            raise Diverging(f"nearly every ReLU after {layer.title} has died, and the loss {now}")
         if self._start and self._highest > self._spike * self._start:
-            raise diverged(
-                self._network, self._settings, step, f"the loss rose to {self._highest:.3g} and {now}"
-            )
+            raise Diverging(f"the loss rose to {self._highest:.3g} and {now}")
         if self._lowest < self._learnt:
-            raise diverged(
-                self._network, self._settings, step, f"the loss fell to {self._lowest:.3g} but {now}"
-            )
+            raise Diverging(f"the loss fell to {self._lowest:.3g} but {now}")
+
+
+def _learnt(network: Network, guessing: float) -> float:
+    """The loss below which a network has clearly learnt."""
+    return (
+        (1 - _SQUARED_LEARNT) * guessing
+        if network.regresses
+        else guessing - _LEARNT * math.log(network.classes)
+    )

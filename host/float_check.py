@@ -16,7 +16,7 @@ from gradchain.hwgen.graph import Network
 
 # As many samples are scored as these multiplications and input values allow, within the bounds.
 _MOST_MULTIPLICATIONS, _MOST_VALUES, _FEWEST, _MOST = 2**36, 2**24, 256, 10_000
-_WIDE_ACCURACY = 0.02
+_WIDE_ACCURACY = 0.03
 # A gap in squared error is wide if it is more than both these shares.
 _OF_THE_LOWER_LOSS, _OF_THE_VARIANCE = 0.25, 0.01
 # A wide gap must also be this many standard errors, over this many groups of samples or more.

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
 from gradchain.host.data.samples import Reals
+from gradchain.host.divergence import Divergence, Watch
 from gradchain.host.float_check import FloatCheck
 from gradchain.host.folding import folded, unfolded
 from gradchain.host.links import WireCounters
@@ -86,6 +87,24 @@ class Run:
             ) from None
         begun = [Epoch(at.step, *at.tally.means(), None, None)] if at.tally.count else []
         return cls(checkpoint, settings, (*at.epochs, *begun), path, finished=False)
+
+    @property
+    def diverged(self) -> Divergence | None:
+        """A finished run stays sound until a longer one replaces its checkpoint."""
+        record = self.checkpoint.record
+        if self.finished:
+            return None
+        cause = Watch.cause_in(record.watch, self.network, self.settings, self.steps)
+        return record.diverged or (Divergence(self.steps, cause) if cause else None)
+
+    def check_sound(self) -> None:
+        """Refuses to put a run that diverged to use."""
+        if found := self.diverged:
+            raise InputError(
+                f"The run{f' in {self.folder}' if self.folder else ''} {found}. Its weights are of no use. "
+                "Train again with a lower learning rate. `gradchain report` and `gradchain compare` help to "
+                f"find the cause.{earlier_weights(self.folder) if self.folder else ''}"
+            )
 
     @property
     def network(self) -> Network:
@@ -163,10 +182,11 @@ class Run:
 
     def weights(self) -> dict[str, NDArray[np.float32]]:
         """The master weights and running statistics, under PyTorch's names and in its layout."""
+        self.check_sound()
         return {name: values.astype(np.float32, order="C") for name, values in self._saved_weights().items()}
 
     def device_weights(self) -> dict[str, Reals]:
-        """Those for the inputs as the device gets them, with a table's columns scaled."""
+        """Those for the inputs as the device gets them, with a table's columns scaled. Any run has them."""
         return unfolded(self.network, self._saved_weights(), self.checkpoint.record.recipe.folded)
 
     def _saved_weights(self) -> dict[str, Reals]:
@@ -234,3 +254,9 @@ class Run:
             WEIGHTS_FILE: safetensors.numpy.save(state, metadata),
             SUMMARY_FILE: (json.dumps(self.summary(), indent=2) + "\n").encode(),
         }
+
+
+def earlier_weights(folder: Path) -> str:
+    """A sentence for a run that diverged while it was being made longer."""
+    path = folder / WEIGHTS_FILE
+    return f" {path} is from when the run last finished, and is sound." if os.path.exists(path) else ""

@@ -1,5 +1,6 @@
 """All that a prediction depends on: one bank of weights, fixed exponents, and how inputs are prepared."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -91,6 +92,11 @@ class Trained:
     @classmethod
     def of(cls, run: Run) -> "Trained":
         """With the weights and exponents that evaluated its test set."""
+        run.check_sound()
+        if not run.finished:
+            logging.getLogger("gradchain").warning(
+                "The run has not finished, so its checkpoint of step %s is used.", f"{run.steps:,}"
+            )
         record = run.checkpoint.record
         state = with_peaks(record.policy, record.calibrated)
         policy = ScalePolicy(run.network, run.precision, run.settings, state=state)

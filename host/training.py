@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +19,7 @@ from gradchain.host.data import Dataset, DataSource, Samples, load_data
 from gradchain.host.data.samples import Reals
 from gradchain.host.data.split import Batches
 from gradchain.host.device import Device
-from gradchain.host.divergence import Watch, diverged
+from gradchain.host.divergence import Divergence, Diverging, Watch, remedy
 from gradchain.host.equalising import equalised
 from gradchain.host.flight import in_flight
 from gradchain.host.float_check import Spread, float_check
@@ -27,8 +27,8 @@ from gradchain.host.folding import composed
 from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
 from gradchain.host.names import printable
 from gradchain.host.peaks import OutOfRange
-from gradchain.host.run import Run
-from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, Record
+from gradchain.host.run import Run, earlier_weights
+from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, Recipe, Record
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.resuming import check_same_frozen, check_same_run, with_rate, with_saved_length
 from gradchain.host.saving.stopping import Stopped, StopRequest
@@ -36,7 +36,7 @@ from gradchain.host.scales import SEED_SAMPLES, Peaks, ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.weights import frozen_weights, starting_weights
 from gradchain.hwgen.batch import BatchResult, Header
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision
@@ -136,6 +136,7 @@ class Trainer:
         self._start = saved.states if saved else self._policy.initial_state
         self._unwritten = saved.record.metrics if saved else MetricsState()
         self._calibrated = saved.record.calibrated if saved else None
+        self._diverged = saved.record.diverged if saved else None
         if saved:
             self._watch.restore(saved.record.watch)
         self._metrics: Metrics | None = None
@@ -157,8 +158,21 @@ class Trainer:
         try:
             with self._stop.listening() if folder else nullcontext():
                 return self._run()
-        except OutOfRange as cause:
-            raise diverged(self._recipe.network, self._settings, self._at.step, str(cause)) from None
+        except (Diverging, OutOfRange) as cause:
+            found = Divergence(self._at.step, str(cause))
+        raw_targets = self._recipe.network.regresses and not self._recipe.target_normalisation
+        message = f"Training {found}. {remedy(self._settings, raw_targets=raw_targets)}"
+        raise RunError(message + self._mark_diverged(found))
+
+    def _mark_diverged(self, found: Divergence) -> str:
+        """Marks the last checkpoint, which may look sound, and gives words for what is still of use."""
+        if not self._folder or not (path := self._folder.path / CHECKPOINT_FILE).exists():
+            return ""
+        # The divergence is the news, even if the folder has a fault too.
+        with suppress(InputError, RunError):
+            last = Checkpoint.read(path)
+            self._folder.write_checkpoint(replace(last, record=replace(last.record, diverged=found)))
+        return earlier_weights(self._folder.path)
 
     def _run(self) -> Run:
         at, settings = self._at, self._settings
@@ -170,6 +184,7 @@ class Trainer:
             if self._folder:
                 self._pause()
         self._watch.finish(at.step)
+        self._diverged = None
         self._calibrated = self._calibrate()
         # The checkpoint leaves out what follows, so that a longer run can take the epoch up where it is.
         checkpoint = self._checkpoint()
@@ -330,6 +345,9 @@ class Trainer:
 
     def _checkpoint(self) -> Checkpoint:
         unwritten = self._metrics.save() if self._metrics else self._unwritten
+        # A resumed run is on its way to the same end until it has passed that step, or finished short of it.
+        if self._diverged and self._at.step > self._diverged.step:
+            self._diverged = None
         record = Record(
             self._recipe,
             deepcopy(self._at),
@@ -337,6 +355,7 @@ class Trainer:
             self._watch.save(),
             unwritten,
             self._calibrated,
+            self._diverged,
         )
         checkpoint = Checkpoint(record, self._device.export(), self._layout, self._frozen)
         if self._folder:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from gradchain.host.data import DataOptions, Normalisation
-from gradchain.host.divergence import WatchState
+from gradchain.host.divergence import Divergence, WatchState
 from gradchain.host.metrics import Epoch, MetricsState, Tally
 from gradchain.host.scales import Peaks, PolicyState
 from gradchain.hwgen.batch import Integers, ParameterState
@@ -70,6 +70,7 @@ class Record:
     watch: WatchState
     metrics: MetricsState
     calibrated: Peaks | None = None  # over the training data, where the run ended at this step
+    diverged: Divergence | None = None  # where the run broke down, at this step or a later one
 
 
 _RECORD = TypeAdapter(Record)

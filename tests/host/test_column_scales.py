@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import gradchain
-from gradchain.host.column_scales import column_scale
-from gradchain.host.data import Samples
+from gradchain.host import floating
+from gradchain.host.column_scales import column_scale, new_start
+from gradchain.host.data import Samples, load_data
 
 RANDOM = np.random.default_rng(0)
 CAUSES, KINDS = RANDOM.standard_normal((1500, 3)), RANDOM.choice(3, 1500, p=[0.8, 0.19, 0.01])
@@ -74,21 +75,25 @@ def test_every_way_to_predict_prepares_the_columns_as_training_did(tmp_path):
 
 
 @pytest.mark.parametrize("first", ["dense", "norm"])
-@pytest.mark.parametrize("frozen", [False, True])
-def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, frozen, tmp_path):
+def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, tmp_path):
     net = module(first)
-    wanted = in_torch(net, train(net, tmp_path), X)
-    net.train()[0].requires_grad_(not frozen).train(not frozen)
-    run = train(net, tmp_path, precision="int16", lr=0, steps=1, batch_size=1)
-    assert run.normalisation is None
-    assert np.mean(on_reference(run, X).argmax(axis=1) == wanted.argmax(axis=1)) > 0.97
-    for name, values in net[0].named_parameters(prefix="0"):
-        np.testing.assert_allclose(run.weights()[name], values.detach(), rtol=0 if frozen else 0.2)
+    wanted = in_torch(net, run := train(net, tmp_path), X)
+    start = new_start(run.network, load_data((X, Y), run.network), run.weights(), 0)
+    scaled = (X - np.array(start.folded.mean)) / start.folded.deviation
+    assert start.normalisation is None
+    found = floating.outputs(run.network, start.weights, scaled[:, None, None])
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+    net.train()[0].requires_grad_(False).eval()
+    tuned = train(net, tmp_path, epochs=1)
+    assert tuned.test_accuracy > 0.93
+    for name, values in net[0].state_dict(prefix="0.").items():
+        assert torch.equal(tuned.state_dict()[name], values)
 
 
 def test_a_table_of_bytes_keeps_its_one_normalisation(tmp_path):
     ages = np.column_stack([(CAUSES * 20 + 120).round(), np.full(1500, 9), np.eye(3)[KINDS]]).astype(np.uint8)
-    run = train(net := module("dense"), tmp_path, ages)
+    run = train(net := module("dense"), tmp_path, ages, "int16", epochs=8)
     assert run.normalisation.mean == pytest.approx(ages[:1000].mean())
     assert np.mean(in_torch(net, run, ages[1000:]).argmax(axis=1) == Y[1000:]) > 0.93
 

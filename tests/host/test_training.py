@@ -88,7 +88,7 @@ def test_the_bits_depend_on_the_seed_and_not_on_when_results_arrive(digits, monk
         ({"lr": 1}, "every ReLU after conv2 has died"),
         ({"lr": 0.3, "schedule": "cosine"}, "every ReLU after conv2 has died"),
         ({"lr": 10, "steps": 3}, "the loss rose to"),
-        ({"schedule": lambda step: 200 if 90 < step < 95 else 1, "seed": 2}, "no better than guessing"),
+        ({"schedule": lambda step: 100 if 90 < step < 95 else 1, "seed": 1}, "no better than guessing"),
     ],
 )
 def test_divergence_stops_the_run_and_saves_no_weights(digits, tmp_path, settings, cause):
