@@ -25,7 +25,8 @@ _VERILATE = (
     *("--output-split", "20000", "--output-split-cfuncs", "1000"),  # the compiler is slow on long functions
 )
 _MOST_BYTES = 8 << 20  # of a file to compile
-_COMPILE = ("-c", "-std=c++17", "-pipe", "-w", "-DVM_VPI=1")
+_COMPILE = ("-c", "-std=c++17", "-pipe", "-w", "-DVM_VPI=1", "-DVL_USER_FATAL")
+_FATAL = Path(__file__).with_name("fatal.cpp")
 _RUNTIME_FILES = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp", "verilated_vpi.cpp")
 _MAIN = config.share_dir / "lib" / "verilator" / "verilator.cpp"
 _LINK = ("-pthread", f"-Wl,-rpath,{config.libs_dir}", f"-L{config.libs_dir}", "-lcocotbvpi_verilator")
@@ -34,7 +35,7 @@ _LINK = ("-pthread", f"-Wl,-rpath,{config.libs_dir}", f"-L{config.libs_dir}", "-
 def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) -> Path:
     """`files` holds the SystemVerilog by file name."""
     verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store("benches")
-    tools = content_key(compiler.identity, verilator.version, *_COMPILE)
+    tools = content_key(compiler.identity, verilator.version, *_COMPILE, _FATAL.read_text("utf-8"))
     options, level = [*_VERILATE, *["--trace"] * trace], "-Og" if optimise else "-O0"
     key = content_key(tools, version("cocotb"), *options, level, *_LINK, *files.values())
     if store.has(key):
@@ -57,6 +58,7 @@ def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) ->
             *(compiled(source, key, "-O0") for source in _merged(run_once, folder / "slow")),
             *(compiled(runtime / name, tools, level) for name in _RUNTIME_FILES),
             *[compiled(runtime / "verilated_vcd_c.cpp", tools, level)] * trace,
+            compiled(_FATAL, tools),
             compiled(_MAIN, key, f"-DVM_TRACE={int(trace)}"),
         ]
         program = Product(key, "the benches", (*(str(store.folder / it.name) for it in objects), *_LINK))
