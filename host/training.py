@@ -30,7 +30,13 @@ from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run, earlier_weights
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, Recipe, Record
 from gradchain.host.saving.folder import RunFolder
-from gradchain.host.saving.resuming import check_same_frozen, check_same_run, with_rate, with_saved_length
+from gradchain.host.saving.resuming import (
+    check_same_frozen,
+    check_same_run,
+    with_rate,
+    with_saved_length,
+    with_saved_warmup,
+)
 from gradchain.host.saving.stopping import Stopped, StopRequest
 from gradchain.host.scales import SEED_SAMPLES, Peaks, ScalePolicy
 from gradchain.host.settings import Settings
@@ -100,7 +106,7 @@ class Trainer:
         check_trainable(network)
         saved = folder and folder.take_checkpoint()
         if saved:
-            settings = with_saved_length(settings, saved.record)
+            settings = with_saved_warmup(with_saved_length(settings, saved.record), saved.record)
         self._recipe = _recipe(network, precision, data, settings)
         self._frozen = frozen_weights(network, starting_weights(network, weights, settings.seed))
         if folder and saved:

@@ -13,6 +13,7 @@ import numpy as np
 from gradchain.host.data.samples import Reals
 from gradchain.host.saving.checkpoint import Recipe, Record
 from gradchain.host.settings import Settings
+from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 
@@ -29,6 +30,16 @@ def with_saved_length(settings: Settings, saved: Record) -> Settings:
         length: dict[str, Any] = {name: saved.recipe.settings[name] for name in _LENGTH}
         return replace(settings, **length)
     return settings
+
+
+def with_saved_warmup(settings: Settings, saved: Record) -> Settings:
+    """The default does not bring a warm-up of the lag into a run that began with none, as format 1 did."""
+    then = saved.recipe.settings.get("lag_warmup", 0)
+    return (
+        replace(settings, lag_warmup=0)
+        if not then and settings.lag_warmup == defaults.LAG_WARMUP
+        else settings
+    )
 
 
 def check_same_run(folder: Path, saved: Record, recipe: Recipe, settings: Settings) -> None:
@@ -53,7 +64,8 @@ def _refuse(folder: Path, found: list[str]) -> None:
 def _differences(then: Recipe, now: Recipe) -> Iterator[str]:
     yield from _network_difference(then.network, now.network)
     yield from _changed({"precision": then.precision}, {"precision": now.precision})
-    yield from _changed({k: v for k, v in then.settings.items() if k not in _LENGTH}, now.settings)
+    settings = {"lag_warmup": 0, **then.settings}
+    yield from _changed({k: v for k, v in settings.items() if k not in _LENGTH}, now.settings)
     if options := list(_changed(asdict(then.options), asdict(now.options))):
         yield from options  # the samples may differ for that reason alone
         return

@@ -126,6 +126,14 @@ def test_a_finished_run_can_be_made_longer(train, unbroken, tmp_path, first):
     assert outcome(tmp_path) == outcome(unbroken.folder)
 
 
+def test_a_run_that_began_with_no_warm_up_of_its_lag_goes_on_without(train, tmp_path):
+    train(tmp_path / "broken", epochs=1, lag_warmup=0)
+    with pytest.raises(InputError, match="lag_warmup was 0 and is now 5"):
+        train(tmp_path / "broken", resume=True, lag_warmup=5)
+    train(tmp_path / "broken", resume=True)
+    assert outcome(tmp_path / "broken") == outcome(train(tmp_path / "whole", lag_warmup=0).folder)
+
+
 def test_resuming_where_there_is_no_checkpoint_starts_afresh(train, unbroken, tmp_path, caplog):
     (tmp_path / "metrics.jsonl").write_text('{"kind":"ru')
     (tmp_path / ".partial").write_text("cut short")
