@@ -12,7 +12,9 @@ from functools import lru_cache
 from gradchain.sim.store import content_key
 
 _MOST_KERNELS = 24  # in a bundle
-_OWN_FILE = r"\001"  # OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place
+# OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place. It goes into the C++ as it is,
+# because a recent clang allows no numeric escape in a #line.
+_OWN_FILE = "\x01"
 
 _COMMENT_LINE = re.compile(r"(?m)^//.*(?<!\\)$")
 _DEFINITION = re.compile(r"\n(void (\w+)\([^;{]*\)) \{")
