@@ -13,7 +13,7 @@ import pytest
 from files.disk import OTHER, SMALL, contents
 
 import gradchain
-from gradchain import InputError
+from gradchain import InputError, designing
 from gradchain.hwgen.claim import claim
 from gradchain.hwgen.files import whole_file
 
@@ -67,6 +67,30 @@ def test_every_command_keeps_out_of_a_running_runs_folder(design, tmp_path, mome
         "run.json",
         "weights.safetensors",
     }
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_generate_spares_a_design_that_came_while_it_planned(tmp_path, monkeypatch, earlier):
+    def after_another(*arguments):
+        monkeypatch.undo()
+        gradchain.generate(OTHER, out=tmp_path)
+        written.update(contents(tmp_path))
+        designing.write_design(*arguments)
+
+    written = {}
+    if earlier:
+        gradchain.generate(SMALL, lag=1, out=tmp_path)
+    monkeypatch.setattr(designing, "write_design", after_another)
+    with pytest.raises(InputError, match="Another command has written a design"):
+        gradchain.generate(SMALL, out=tmp_path)
+    assert written and contents(tmp_path) == written
+
+
+def test_a_run_is_not_saved_where_another_is_starting(design, tmp_path):
+    run = train(design, None)
+    with pytest.raises(InputError, match="Another run is using"):
+        train(design, tmp_path, read_progress=lambda *_: run.save(tmp_path))
+    assert not contents(tmp_path)
 
 
 def test_a_design_is_not_changed_while_it_is_verified(tmp_path):

@@ -6,7 +6,9 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import numpy as np
 import pytest
+from command_line import command
 from files.disk import OTHER, SMALL, contents, room_for
 
 import gradchain
@@ -36,7 +38,7 @@ def test_files_that_belong_together_change_together(tmp_path, large):
 
 
 @pytest.mark.parametrize(
-    "command",
+    "write",
     [
         gradchain.lower,
         gradchain.vectors,
@@ -48,11 +50,11 @@ def test_files_that_belong_together_change_together(tmp_path, large):
     ],
     ids=["lower", "vectors", "report", "generate", "verify"],
 )
-def test_a_full_disk_leaves_nothing_behind(tmp_path, command):
+def test_a_full_disk_leaves_nothing_behind(tmp_path, write):
     design = gradchain.generate(SMALL, out=tmp_path)
     before = contents(tmp_path)
     with room_for(900), pytest.raises((InputError, RunError), match=r"Cannot write .*too large"):
-        command(design)
+        write(design)
     assert contents(tmp_path) == before
 
 
@@ -61,6 +63,20 @@ def test_a_full_disk_leaves_whole_lines_of_metrics(tmp_path):
     with room_for(1000), pytest.raises(RunError, match="Cannot write to"):
         gradchain.train(design, data="digits", device="reference", out=tmp_path / "run")
     assert [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
+
+
+def test_a_full_disk_leaves_no_part_of_a_saved_run_or_of_predictions(tmp_path):
+    design, inputs = gradchain.generate(SMALL, out=tmp_path / "design"), tmp_path / "inputs.npy"
+    run = gradchain.train(design, data="digits", device="reference", steps=1, out=tmp_path / "run")
+    np.save(inputs, np.ones((200, 1, 8, 8), np.float32))
+    before = contents(tmp_path)
+    with room_for(900):
+        with pytest.raises(RunError, match="Cannot write to"):
+            run.save(tmp_path / "saved")
+        done = command(
+            "predict", run.folder, inputs, "--device=reference", "--out", tmp_path / "a.csv", status=2
+        )
+    assert "a.csv (File too large)" in done.stderr and contents(tmp_path) == before
 
 
 def test_wherever_a_new_design_is_stopped_the_folder_is_a_whole_design_or_none(tmp_path, monkeypatch):
