@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design, design_or_run
 from gradchain.host.data import DataOptions, DataSource, load_data
-from gradchain.host.data.columns import check_column_order
 from gradchain.host.data.options import PerChannel, Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
@@ -68,10 +67,9 @@ def compare(
         seed=settings.seed if seed is None else seed,
         lag=0,
     )
-    dataset = load_data(data, network, options, progress=read_progress)
-    if run:
-        recipe = run.checkpoint.record.recipe
-        check_column_order(dataset.name, dataset.columns, recipe.columns)
+    recipe = run.checkpoint.record.recipe if run else None
+    dataset = load_data(data, network, options, progress=read_progress, like=recipe)
+    if recipe:
         dataset = as_in_training(dataset, recipe)
     weights = equalised(network, starting_weights(network, given, chosen.seed))
     policy = seeded_policy(network, precision, dataset, chosen, weights)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from gradchain.host import predicting
 from gradchain.host.cluster.job import serve_unless_first
 from gradchain.host.data import DataOptions
 from gradchain.host.data.inputs import Inputs, load_inputs
-from gradchain.host.data.options import PerChannel, Resize
+from gradchain.host.data.options import Bits, PerChannel, Resize
+from gradchain.host.data.samples import bits_of
 from gradchain.host.device import Device
 from gradchain.host.predicting import Prediction
 from gradchain.host.run import Run
@@ -71,7 +72,10 @@ def predict(
     trained = Trained.of(run) if run else Trained.read(opened.path, opened.manifest) if opened else None
     preparation = trained.preparation if trained else Preparation()
     options = DataOptions(resize=resize or preparation.resize, label_column=preparation.label_column)
-    inputs = load_inputs(data, network, options, preparation.columns, read_progress or no_progress)
+    # A mean and std give a scale to pixels that are deeper than training's.
+    as_trained = _depth(preparation) == 16 or (preparation.of_bytes and mean is None)
+    bits: Bits | Literal["own"] = preparation.pixel_bits if as_trained else "own"
+    inputs = load_inputs(data, network, options, preparation.columns, read_progress or no_progress, bits)
     preparation = _prepared(preparation, given, inputs, from_training=trained is not None)
     if trained and calibration is None:
         trained = replace(trained, preparation=preparation)
@@ -79,9 +83,9 @@ def predict(
         weights = run.weights() if run else opened.weights() if opened else None
         if weights is None:
             raise InputError(f"{network.name} is built in, so its design has no weights. Give --run RUN.")
-        probes = (
-            inputs if calibration is None else load_inputs(calibration, network, options, preparation.columns)
-        )
+        probes = inputs
+        if calibration is not None:
+            probes = load_inputs(calibration, network, options, preparation.columns, bits=inputs.bits)
         trained = Trained.calibrated(network, precision, weights, probes, preparation)
     with _opened(choice, opened, network, precision, build_progress) as (chain, batch_size):
         chain.load(trained.states)
@@ -112,25 +116,32 @@ def _subjects(design: Design | Run | AnyPath, run: Run | AnyPath | None) -> tupl
     return opened, run
 
 
+def _depth(preparation: Preparation) -> Bits:
+    """Of the pixels that the run's normalisation is for. None if that is for floats."""
+    return 8 if preparation.of_bytes else 16 if preparation.pixel_bits == 16 else None
+
+
 def _prepared(
     preparation: Preparation, given: DataOptions, inputs: Inputs, *, from_training: bool
 ) -> Preparation:
     """Refuses inputs whose scale can only be guessed."""
     first, shape = inputs.take(np.arange(min(len(inputs), _INPUTS_LOOKED_AT))), inputs.network.input_shape
-    are_images = shape[1] * shape[2] > 1
-    are_bytes = first.dtype == np.uint8
-    if normalisation := given.normalisation(shape[0], of_bytes=are_bytes):
-        return replace(preparation, normalisation=normalisation)
-    if are_images and are_bytes and not preparation.of_bytes:
+    are_images, bits, trained = shape[1] * shape[2] > 1, bits_of(first), _depth(preparation)
+    if from_training and not are_images and not trained:
+        bits = None  # a table's measurements may happen to be bytes
+    if normalisation := given.normalisation(shape[0], bits):
+        return preparation.normalised_by(normalisation)
+    if are_images and bits and not trained:
         known = "the run trained on floats" if from_training else "the model does not say how it scales them"
         raise InputError(
-            f"{inputs.name} holds bytes, and {known}. Give --mean and --std as for torchvision's Normalize: "
-            "0 and 1 scale the pixels to 0 to 1."
+            f"{inputs.name} holds {bits}-bit pixels, and {known}. Give --mean and --std as for torchvision's "
+            "Normalize: 0 and 1 scale the pixels to 0 to 1."
         )
-    if are_images and preparation.of_bytes and not np.array_equal(first, first.clip(0, 255).round()):
+    if are_images and trained and not np.array_equal(first, first.clip(0, white := 2**trained - 1).round()):
+        kind = "bytes" if trained == 8 else "16-bit pixels"
         raise InputError(
-            f"{inputs.name} holds fractions or values outside 0 to 255, but the run trained on bytes. Give "
-            "bytes, or --mean and --std in these inputs' units: 0 and 1 if they are normalised already."
+            f"{inputs.name} holds fractions or values outside 0 to {white:,}, but the run trained on {kind}. "
+            "Give those, or --mean and --std in these inputs' units: 0 and 1 if they are normalised already."
         )
     return preparation
 

@@ -118,7 +118,8 @@ def train(
                 user_path(out), resume=resume, checkpoint_minutes=checkpoint_minutes, tensorboard=tensorboard
             )
             stack.enter_context(folder)
-        dataset = load_data(data, manifest.network, options, test_data, read_progress)
+        resumed = folder.recipe if folder else None
+        dataset = load_data(data, manifest.network, options, test_data, read_progress, like=resumed)
         model = design.imported()
         trainer = training.Trainer(
             model.network, manifest.precision, dataset, settings, model.weights, folder, model.layout

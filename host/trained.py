@@ -15,7 +15,7 @@ from gradchain.host.calibration import with_peaks
 from gradchain.host.column_scales import column_scale, foldable, is_flat
 from gradchain.host.data import Normalisation, Samples
 from gradchain.host.data.inputs import Inputs
-from gradchain.host.data.options import Resize
+from gradchain.host.data.options import Bits, Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
 from gradchain.host.folding import composed, unfolded
@@ -50,6 +50,7 @@ class Preparation:
     label_column: str | None = None
     output_names: tuple[str, ...] | None = None
     folded: Normalisation | None = None  # the last part of `normalisation`, which the float weights hold
+    pixel_bits: Bits = None
 
     @classmethod
     def of(cls, run: Run) -> "Preparation":
@@ -63,6 +64,7 @@ class Preparation:
             recipe.options.label_column,
             recipe.class_names or recipe.target_names,
             recipe.folded,
+            recipe.pixel_bits,
         )
 
     def normalised_by(self, normalisation: Normalisation) -> "Preparation":

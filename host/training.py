@@ -429,8 +429,9 @@ def _recipe(network: Network, precision: Precision, data: Dataset, settings: Set
         notes=tuple(map(printable, data.notes)),
         target_normalisation=data.target_normalisation,
         target_names=data.target_names,
-        of_bytes=data.survey.byte_counts is not None,
+        of_bytes=data.survey.bits == 8,
         columns=data.columns,
+        pixel_bits=data.pixel_bits,
     )
 
 

@@ -18,11 +18,6 @@ _CLASS_HEADINGS, _TARGET_HEADINGS = (r"class([ _]?id)?|category", "y"), (r"outpu
 _ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed: 0")
 
 
-def check_column_order(name: str, headings: Sequence[str], trained_on: Sequence[str]) -> None:
-    if set(headings) == set(trained_on) and tuple(headings) != tuple(trained_on):
-        raise InputError(f"{name}: the columns are in another order. Put them as in the training set.")
-
-
 class Columns:
     """`asked` is the option `label_column`, and `like` is what training's table had."""
 

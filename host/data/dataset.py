@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gradchain.host.data import notes, standardising
 from gradchain.host.data.augment import augmented
+from gradchain.host.data.images import are_deep
 from gradchain.host.data.labels import Classes, number_in
-from gradchain.host.data.options import DataOptions
+from gradchain.host.data.options import Bits, DataOptions
 from gradchain.host.data.pytorch import TorchSplit
 from gradchain.host.data.rows import Labelled, Layout
 from gradchain.host.data.samples import Normalisation, Samples
@@ -19,6 +20,7 @@ from gradchain.host.data.sources import DataSource, Found, find_sets, layout_of
 from gradchain.host.data.split import Batches, Pass, Split
 from gradchain.host.data.stored import StoredSplit, classes_of, stored
 from gradchain.host.data.survey import MOST_SAMPLES, Survey, survey
+from gradchain.host.names import printable
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -37,6 +39,9 @@ class Earlier(Protocol):
     @property
     def class_names(self) -> tuple[str, ...] | None: ...
 
+    @property
+    def pixel_bits(self) -> Bits: ...
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -51,6 +56,7 @@ class Dataset:
     class_names: tuple[str, ...] | None
     columns: tuple[str, ...]  # a table's headings
     target_names: tuple[str, ...] | None
+    pixel_bits: Bits  # that images were read with
     notes: tuple[str, ...]  # what the user should know about how it was read
 
     @property
@@ -107,7 +113,7 @@ def load_data(
     progress: CountProgress | None = None,
     like: Earlier | None = None,
 ) -> Dataset:
-    """`test` takes the place of any test set that `source` holds. `like` fixes the columns and classes."""
+    """`test` replaces any test set that `source` holds. `like` fixes the columns, classes and depth."""
     options, read = options or DataOptions(), progress or no_progress
     shape = Shape(*network.input_shape)
     _check_crop(options.crop, shape)
@@ -117,7 +123,8 @@ def load_data(
     if test is not None:
         found = [found[0], find_sets(test, "test_data", network, options, layout)[-1]]
     classes = _classes(found[0], network, like)
-    splits = [_split(part, classes, options, read) for part in found]
+    bits = like.pixel_bits if like else _bits(found[0])
+    splits = [_split(part, classes, options, bits, read) for part in found]
     said = [note for part in found if isinstance(part, Labelled) for note in part.notes]
     said += notes.on_class_names(classes.names or ())
     splits = _with_holdout(splits, options.holdout, said)
@@ -147,6 +154,7 @@ def load_data(
         class_names=classes.names,
         columns=layout.values,
         target_names=layout.labels or None if network.regresses else None,
+        pixel_bits=bits,
         notes=tuple(said),
     )
 
@@ -160,10 +168,11 @@ def _check_crop(crop: int, shape: Shape) -> None:
 
 
 def _check_same_type(splits: list[Split], surveys: list[Survey]) -> None:
-    if len({each.byte_counts is None for each in surveys}) > 1:
+    if len({each.bits for each in surveys}) > 1:
+        kind = "16-bit pixels" if 16 in (each.bits for each in surveys) else "bytes"
         raise InputError(
-            f"One of {splits[0].name} and {splits[1].name} holds bytes and the other floats, but bytes are "
-            "normalised and floats are not. Give both the same type."
+            f"One of {splits[0].name} and {splits[1].name} holds {kind} and the other floats, but {kind} "
+            "are normalised and floats are not. Give both the same type."
         )
 
 
@@ -171,12 +180,12 @@ def _normalisation(
     train: Split, found: Survey, options: DataOptions, shape: Shape, said: list[str]
 ) -> Normalisation | None:
     """Of the inputs. Where the user chose none, any doubt about their scale is added to `said`."""
-    if given := options.normalisation(shape.channels, of_bytes=found.byte_counts is not None):
+    if given := options.normalisation(shape.channels, found.bits):
         return given
     if options.standardise:
         return standardising.of_inputs(train)
-    if found.byte_counts is not None:
-        return Normalisation.of(found.byte_counts)
+    if found.bits:
+        return Normalisation.of(found.level_counts)
     if shape.pixels > 1:  # training gives each of a table's columns a scale of its own
         said += notes.on_size("inputs", found.extremes.peak())
     return None
@@ -185,16 +194,29 @@ def _normalisation(
 def _classes(train: Found, network: Network, like: Earlier | None) -> Classes:
     """The training set's labels name the classes for both sets."""
     own = classes_of(train, network) if isinstance(train, Labelled) else train.found_classes(MOST_SAMPLES)
-    return own if like is None or like.class_names == own.names else Classes(network, like.class_names)
+    if like is None:
+        return own
+    if like.class_names != (own.names and tuple(map(printable, own.names))):
+        own = Classes(network, like.class_names)
+    # A run has numbered its classes already, so numbers may stand for those that have other names.
+    return own if _are_numbers(own.names) else replace(own, numbered_as=own.names)
 
 
-def _split(found: Found, classes: Classes, options: DataOptions, read: CountProgress) -> Split:
+def _are_numbers(names: tuple[str, ...] | None) -> bool:
+    return None not in map(number_in, names or ())
+
+
+def _bits(train: Found) -> Bits:
+    return 16 if (are_deep(train.images) if isinstance(train, Labelled) else train.are_deep()) else 8
+
+
+def _split(found: Found, classes: Classes, options: DataOptions, bits: Bits, read: CountProgress) -> Split:
     if isinstance(found, TorchSplit):
-        return found.taking(classes)
+        return found.taking(classes, bits)
     # Outside PyTorch, a label 10 means the class that is called 10, wherever that one sorts.
-    if classes.numbered_as and None not in map(number_in, classes.numbered_as):
+    if _are_numbers(classes.names):
         classes = replace(classes, numbered_as=None)
-    return stored(found, classes, options.resize, read)
+    return stored(found, classes, options.resize, bits, read)
 
 
 def _with_holdout(splits: list[Split], share: float | None, said: list[str]) -> list[Split]:

@@ -6,20 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.data.labels import Where
-from gradchain.host.data.options import Resize
-from gradchain.host.data.pictures import resized
+from gradchain.host.data.options import Bits, Resize
+from gradchain.host.data.pictures import Pictures, resized, too_shallow
+from gradchain.host.data.rows import Rows, parts_of
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 
 
-def as_input(images: NDArray[Any], network: Network, resize: Resize | None, where: Where) -> NDArray[Any]:
-    """Bytes or finite floats of the network's size, with channels last."""
+def as_input(
+    images: NDArray[Any], network: Network, resize: Resize | None, bits: Bits, where: Where
+) -> NDArray[Any]:
+    """Pixels with that many bits or finite floats, of the network's size, with channels last."""
     shape = Shape(*network.input_shape)
-    if network.regresses and shape.pixels == 1 and images.dtype.kind in "bui":
+    if (network.regresses or bits == 16) and shape.pixels == 1 and images.dtype.kind in "bui":
         images = images.astype(np.float64)  # a vector's whole numbers are counts, and not pixels
     if shape.size == 1 and images.ndim == 1:
         images = images[:, None]
-    images = _checked(images, where)
+    images = _checked(images, bits, where)
     if (laid_out := _channels_last(images, shape)) is not None:
         return laid_out
     if resize and (laid_out := _of_any_size(images, shape.channels)) is not None:
@@ -31,7 +34,17 @@ def as_input(images: NDArray[Any], network: Network, resize: Resize | None, wher
     )
 
 
-def _checked(images: NDArray[Any], where: Where) -> NDArray[Any]:
+def are_deep(images: Rows) -> bool:
+    """Whether they are all 16-bit pixels. An array's whole numbers are bytes if they all fit one."""
+    if isinstance(images, Pictures):
+        return images.are_deep()
+    may_be = images.dtype.kind == "u" and images.dtype.itemsize == 2 and bool(images.shape)
+    return may_be and any((images[part] > 255).any() for part in parts_of(images))
+
+
+def _checked(images: NDArray[Any], bits: Bits, where: Where) -> NDArray[Any]:
+    if images.dtype == np.uint8 and bits == 16:
+        raise too_shallow(where(0))
     if images.dtype == np.uint8 or not images.size:
         return images
     if images.dtype.kind not in "buif":
@@ -46,13 +59,15 @@ def _checked(images: NDArray[Any], where: Where) -> NDArray[Any]:
                 "Remove that sample or fill in its values."
             )
         return images
-    if (beyond := (rows.min(axis=1) < 0) | (rows.max(axis=1) > 255)).any():
+    kind = np.iinfo(np.uint16 if bits == 16 else np.uint8)
+    if (beyond := (rows.min(axis=1) < 0) | (rows.max(axis=1) > kind.max)).any():
         sample = int(beyond.argmax())
         raise InputError(
             f"{where(sample)} holds integers from {rows[sample].min()} to {rows[sample].max()}, which are "
-            "not bytes. Convert them to floats of about -1 to 1."
+            f"not {'16-bit pixels' if bits == 16 else 'bytes'}. Give all of the images one type: uint8, "
+            "uint16, or floats of about -1 to 1."
         )
-    return images.astype(np.uint8)
+    return images.astype(kind.dtype)
 
 
 def _channels_last(images: NDArray[Any], shape: Shape) -> NDArray[Any] | None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,13 @@ from PIL import Image
 from gradchain.host.data.files import read_path, reading
 from gradchain.host.data.folders import picture_files
 from gradchain.host.data.idx import read_idx_folder
-from gradchain.host.data.images import as_input
+from gradchain.host.data.images import are_deep, as_input
 from gradchain.host.data.npz import input_name, is_zip, read_npz_inputs
-from gradchain.host.data.options import DataOptions, Resize
-from gradchain.host.data.pictures import Pictures, decoded_once, is_picture, pixels
+from gradchain.host.data.options import Bits, DataOptions, Resize
+from gradchain.host.data.pictures import Pictures, decoded_once, is_picture, pixels_of
 from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_indexed
 from gradchain.host.data.rows import Indices, Layout, Rows, parts_of
+from gradchain.host.data.samples import bits_of
 from gradchain.host.data.tables import is_table, read_table_inputs
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -35,6 +36,7 @@ class Inputs:
     rows: Rows
     network: Network
     resize: Resize | None
+    bits: Bits
     files: tuple[str, ...] | None  # if they are images' files
 
     def __len__(self) -> int:
@@ -42,7 +44,9 @@ class Inputs:
 
     def take(self, indices: Indices) -> NDArray[Any]:
         """Checked, with channels last."""
-        return as_input(self.rows[indices], self.network, self.resize, lambda i: f"{self.name}[{indices[i]}]")
+        return as_input(
+            self.rows[indices], self.network, self.resize, self.bits, lambda i: f"{self.name}[{indices[i]}]"
+        )
 
     def batches(self, size: int) -> Iterator[NDArray[Any]]:
         return (self.take(np.arange(at, min(at + size, len(self)))) for at in range(0, len(self), size))
@@ -54,8 +58,9 @@ def load_inputs(
     options: DataOptions,
     columns: Sequence[str] = (),
     progress: CountProgress = no_progress,
+    bits: Bits | Literal["own"] = "own",
 ) -> Inputs:
-    """Every input is checked. `columns` are the headings that a table's values had in training."""
+    """Every input is checked. `columns` and `bits` are the headings and the depth that training had."""
     shape, name = Shape(*network.input_shape), "data"
     if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
         source = source[0] if len(source) == 1 else list(map(os.fspath, source))
@@ -69,13 +74,17 @@ def load_inputs(
             )
         rows = Pictures("", [str(user_path(file)) for file in source], shape, options.resize)
     else:
-        rows = _in_memory(source, shape, options.resize)
+        rows = _in_memory(source, shape, options.resize, 16 if bits == "own" else bits)
     if isinstance(rows, np.ndarray) and _is_one_sample(rows.shape, shape):
         rows = rows[None]
     if not rows.shape or not math.prod(rows.shape):
         raise InputError(f"{name} is empty. Give it one or more samples.")
-    files = tuple(map(rows.path, range(rows.shape[0]))) if isinstance(rows, Pictures) else None
-    inputs = Inputs(name, decoded_once(rows, progress), network, options.resize, files)
+    if bits == "own":
+        bits = 16 if are_deep(rows) else 8
+    files = None
+    if isinstance(rows, Pictures):
+        files, rows = tuple(map(rows.path, range(rows.shape[0]))), rows.with_bits(bits)
+    inputs = Inputs(name, decoded_once(rows, progress), network, options.resize, bits, files)
     for part in parts_of(rows):
         inputs.take(part)
         progress(int(part[-1]) + 1, len(inputs))
@@ -121,9 +130,11 @@ def _read_npy(path: Path) -> Rows:
         raise InputError(f"{path} is damaged ({error}). Save an array of numbers with numpy.save.") from None
 
 
-def _in_memory(source: Any, shape: Shape, resize: Resize | None) -> NDArray[Any]:
+def _in_memory(source: Any, shape: Shape, resize: Resize | None, bits: Bits) -> NDArray[Any]:
     def array(item: Any) -> NDArray[Any]:
-        return pixels(item, shape, resize) if isinstance(item, Image.Image) else as_array(item, "data")
+        if isinstance(item, Image.Image):
+            return pixels_of(item, "in data", shape, resize, bits)
+        return as_array(item, "data")
 
     def unlabelled(item: Any) -> NDArray[Any]:
         if isinstance(item, Mapping):
@@ -147,4 +158,6 @@ def _in_memory(source: Any, shape: Shape, resize: Resize | None) -> NDArray[Any]
     else:
         raise InputError(f"Cannot take inputs from this {type(source).__name__}. {_CHOICES}")
     batched = getattr(source, "batch_sampler", None) is not None
+    if {bits_of(item) for item in items} >= {8, 16}:  # one array would pass the bytes off as dark pixels
+        raise InputError("data mixes images of 8 and 16 bits. Give all of the images one depth.")
     return as_array([row for item in items for row in item] if batched else items, "data")

@@ -12,6 +12,8 @@ from gradchain.host.data.samples import Normalisation
 from gradchain.hwgen.errors import InputError
 
 Resize = Literal["crop", "stretch"]
+# The bits of the pixels that training took. Where a run does not say, it took the top byte of any image.
+Bits = Literal[8, 16] | None
 # One number, one for each channel, or the same as text with commas.
 PerChannel = float | Sequence[float] | str
 
@@ -47,11 +49,11 @@ class DataOptions:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _numbers(name, value))
 
-    def normalisation(self, channels: int, *, of_bytes: bool) -> Normalisation | None:
-        """The given one, in the data's own units."""
+    def normalisation(self, channels: int, bits: Bits) -> Normalisation | None:
+        """The given one, in the data's own units: those of pixels with that many bits, or else of floats."""
         if self.mean is None or self.std is None:
             return None
-        scaled = []
+        scaled, white = [], 2**bits - 1 if bits else 1
         for name, given in (("mean", self.mean), ("std", self.std)):
             values = _numbers(name, given)
             if len(values) not in (1, channels):
@@ -59,12 +61,12 @@ class DataOptions:
                     f"{name} has {len(values)} values, but the network's input has {channels} channel(s). "
                     "Give one value, or one for each channel."
                 )
-            if of_bytes and max(values) > 1:
+            if bits and max(values) > 1:
                 raise InputError(
                     f"{name} holds {max(values):g}, but it applies to pixels scaled to 0 to 1, "
-                    "as in torchvision's Normalize. Divide it by 255."
+                    f"as in torchvision's Normalize. Divide it by {white:,}."
                 )
-            scaled.append(tuple(v * (255 if of_bytes else 1) for v in values) * (channels // len(values)))
+            scaled.append(tuple(v * white for v in values) * (channels // len(values)))
         return Normalisation(*scaled)
 
 

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from gradchain.host.data.options import Resize
+from gradchain.host.data import depth
+from gradchain.host.data.options import Bits, Resize
 from gradchain.host.data.prefetch import prefetched
 from gradchain.host.data.rows import FileRows, Indices, Rows, parts_of, size_of, spool
 from gradchain.hwgen.errors import InputError
@@ -29,10 +31,13 @@ def is_picture(name: str) -> bool:
 class Pictures:
     """Image files as the rows of an array, decoded when they are asked for."""
 
-    def __init__(self, folder: str, files: Sequence[str], shape: Shape, resize: Resize | None) -> None:
+    def __init__(
+        self, folder: str, files: Sequence[str], shape: Shape, resize: Resize | None, bits: Bits = 8
+    ) -> None:
         self.shape: tuple[int, ...] = (len(files), *shape)
-        self.dtype: np.dtype[Any] = np.dtype(np.uint8)
+        self.dtype: np.dtype[Any] = np.dtype(np.uint16 if bits == 16 else np.uint8)
         self._folder, self._files, self._sample, self._resize = folder, files, shape, resize
+        self._bits = bits
 
     def __getitem__(self, indices: Indices, /) -> NDArray[Any]:
         return np.stack([self._decode(self.path(index)) for index in indices.tolist()])
@@ -40,16 +45,42 @@ class Pictures:
     def path(self, index: int) -> str:
         return os.path.join(self._folder, self._files[index])
 
+    def with_bits(self, bits: Bits) -> "Pictures":
+        return Pictures(self._folder, self._files, self._sample, self._resize, bits)
+
+    def are_deep(self) -> bool:
+        """Whether every one has more than 8 bits."""
+        for path in map(self.path, range(self.shape[0])):
+            with _reading(path), Image.open(path, formats=_FORMATS) as picture:
+                if not depth.is_deep(picture):
+                    return False
+        return True
+
     def _decode(self, path: str) -> NDArray[Any]:
-        try:
-            with Image.open(path, formats=_FORMATS) as picture:
-                return pixels(picture, self._sample, self._resize)
-        except InputError:
-            raise
-        except Exception as error:  # Pillow's decoders raise errors of many kinds
-            unknown = isinstance(error, UnidentifiedImageError)
-            cause = "it is in no known format" if unknown else getattr(error, "strerror", None) or error
-            raise InputError(f"Cannot read the image {path} ({cause}). Replace or remove it.") from None
+        with _reading(path), Image.open(path, formats=_FORMATS) as picture:
+            found = _pixels(picture, self._sample, self._resize, self._bits)
+        if found.dtype != self.dtype:
+            raise too_shallow(path)
+        return found
+
+
+def too_shallow(name: str) -> InputError:
+    return InputError(
+        f"{name} has 8 bits, but the training images have 16, and nothing says how the two scales compare. "
+        "Give all of the images one depth."
+    )
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's decoders raise errors of many kinds
+        unknown = isinstance(error, UnidentifiedImageError)
+        cause = "it is in no known format" if unknown else getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the image {name} ({cause}). Replace or remove it.") from None
 
 
 def decoded_once(rows: Rows, progress: CountProgress) -> Rows:
@@ -66,18 +97,30 @@ def decoded_once(rows: Rows, progress: CountProgress) -> Rows:
     return FileRows(spool(decoded()), 0, rows.shape, rows.dtype)
 
 
-def pixels(picture: Image.Image, shape: Shape, resize: Resize | None) -> NDArray[Any]:
-    """Bytes with channels first, of the picture as a viewer shows it on a white page."""
+def pixels_of(
+    picture: Image.Image, name: str, shape: Shape, resize: Resize | None, bits: Bits
+) -> NDArray[Any]:
+    with _reading(name):
+        picture.load()  # so that it is the same however often it is asked for
+        return _pixels(picture, shape, resize, bits)
+
+
+def _pixels(picture: Image.Image, shape: Shape, resize: Resize | None, bits: Bits) -> NDArray[Any]:
+    """With channels first, as a viewer shows it on a white page. Bytes, unless 16 `bits` can be had."""
     if shape.channels not in _MODES:
         raise InputError(
             f"The network takes {shape.channels} channels, but pictures give 1, 3 or 4. Give it arrays."
         )
+    if depth.is_deep(picture) and (bits or depth.is_grey(picture)):
+        deep = depth.levels(picture) if bits else depth.stored_grey(picture)
+        if bits == 16:
+            fitted = resized(depth.with_channels(deep, shape.channels)[None], shape, resize or "crop")[0]
+            return np.asarray(fitted.round(), np.uint16).transpose(2, 0, 1)
+        if bits == 8:
+            depth.check_spares_low_byte(deep)
+        top = (deep >> 8).astype(np.uint8)
+        picture = Image.fromarray(top[..., 0] if top.shape[-1] == 1 else top)
     picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I") or picture.mode == "F":  # `convert` would clip these at 255
-        deep = np.asarray(picture)
-        if picture.mode == "F" or deep.min() < 0 or deep.max() >= 2**16:
-            raise ValueError("its pixels are neither 8 nor 16 bits")
-        picture = Image.fromarray((deep >> 8).astype(np.uint8))
     if picture.has_transparency_data and shape.channels != 4:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     picture = _fitted(picture.convert(_MODES[shape.channels]), shape, resize)
@@ -85,9 +128,11 @@ def pixels(picture: Image.Image, shape: Shape, resize: Resize | None) -> NDArray
 
 
 def resized(images: NDArray[Any], shape: Shape, resize: Resize) -> NDArray[Any]:
-    """Bytes or floats, with channels last. A lone channel is repeated."""
+    """Pixels or floats, with channels last. A lone channel is repeated."""
     planes = np.moveaxis(images if images.dtype == np.uint8 else images.astype(np.float32), -1, 1)
     fitted = np.array([[_fitted(Image.fromarray(p), shape, resize) for p in image] for image in planes])
+    if images.dtype == np.uint16:
+        fitted = fitted.round().astype(np.uint16)
     return np.moveaxis(fitted, 1, -1).repeat(shape.channels // images.shape[-1], axis=-1)
 
 

@@ -14,18 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gradchain.host.data.images import as_input
+from gradchain.host.data.images import are_deep, as_input
 from gradchain.host.data.labels import Classes, is_text, number_in, texts
-from gradchain.host.data.options import Resize
-from gradchain.host.data.pictures import pixels
+from gradchain.host.data.options import Bits, Resize
+from gradchain.host.data.pictures import pixels_of
 from gradchain.host.data.randomness import Randomness
-from gradchain.host.data.samples import Samples
+from gradchain.host.data.samples import Samples, bits_of
 from gradchain.host.data.split import Batches, Pass
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 
 IMAGE_KEYS = ("pixel_values", "image", "images", "img", "x")
 _LABEL_KEYS = ("label", "labels", "target", "y")
+_DEPTHS_LOOKED_AT = 256
 
 Sample = tuple[str, Any, Any]  # where it came from, its image and its label
 
@@ -68,6 +69,7 @@ class TorchSplit:
     source: Any
     classes: Classes
     resize: Resize | None
+    bits: Bits = 16  # so that nothing is cut down or refused until the training set's depth is known
     foreign = True
 
     def __post_init__(self) -> None:
@@ -114,12 +116,21 @@ class TorchSplit:
             found.update(texts(label))
         return Classes.named(network, self.name, found)
 
-    def taking(self, classes: Classes) -> "TorchSplit":
-        """With the training set's classes. Its own names say which are meant, if they can be matched."""
+    def are_deep(self) -> bool:
+        """Whether its first images are all 16-bit pixels."""
+        found = False
+        for [(_, image, _)] in islice(self._groups(Pass(1, shuffle=True)), _DEPTHS_LOOKED_AT):
+            if bits_of(image) != 16:
+                return False
+            found = found or are_deep(image[None])
+        return found
+
+    def taking(self, classes: Classes, bits: Bits) -> "TorchSplit":
+        """With the training set's classes and depth. Its own names are matched to those classes."""
         own = self.own_names
         if own and (classes.names or None not in map(number_in, own)):
             classes = replace(classes, numbered_as=tuple(texts(np.array(own))))
-        return replace(self, classes=classes)
+        return replace(self, classes=classes, bits=bits)
 
     def batches(self, way: Pass) -> Batches:
         return (self._batch(group) for group in self._groups(way))
@@ -180,7 +191,7 @@ class TorchSplit:
             )
         image, label = pair
         if isinstance(image, Image.Image):
-            image = pixels(image, Shape(*self.classes.network.input_shape), self.resize)
+            image = pixels_of(image, where, Shape(*self.classes.network.input_shape), self.resize, self.bits)
         # Copied, since a source may fill the same buffer again.
         return where, as_array(image, where).copy(), as_array(label, where).copy()
 
@@ -188,12 +199,12 @@ class TorchSplit:
         places, images, labels = zip(*group, strict=True)
         if len({(image.shape, image.dtype, label.shape) for _, image, label in group}) > 1:
             parts = [self._batch([sample]) for sample in group]
-            if len({part.images.dtype == np.uint8 for part in parts}) > 1:
-                raise InputError(f"{self.name} mixes bytes and floats, near {places[0]}. Give one type.")
+            if len({bits_of(part.images) for part in parts}) > 1:
+                raise InputError(f"{self.name} mixes pixels and floats, near {places[0]}. Give one type.")
             return Samples(
                 np.concatenate([p.images for p in parts]), np.concatenate([p.labels for p in parts])
             )
         return Samples(
-            as_input(np.stack(images), self.classes.network, self.resize, places.__getitem__),
+            as_input(np.stack(images), self.classes.network, self.resize, self.bits, places.__getitem__),
             self.classes.encode(np.stack(labels), lambda sample: f"The label of {places[sample]}"),
         )

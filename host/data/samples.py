@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from gradchain.hwgen.numbers import largest
 Reals = NDArray[np.floating]
 
 _BYTE_VALUES = np.arange(256)
+
+
+def bits_of(images: NDArray[Any]) -> Literal[8, 16] | None:
+    """Of checked images' pixels. None if they are floats."""
+    return 8 if images.dtype == np.uint8 else 16 if images.dtype == np.uint16 else None
 
 
 def quantise(values: Reals, exponent: int, bits: int) -> Integers:
@@ -31,16 +36,16 @@ class Normalisation:
 
     @classmethod
     def of(cls, counts: Integers) -> "Normalisation":
-        """From how often each byte occurs. Integer sums are the same on every machine."""
+        """From how often each level occurs. Integer sums are the same on every machine."""
         size, total, squares = (
-            sum(count * byte**power for byte, count in enumerate(counts.tolist())) for power in range(3)
+            sum(count * level**power for level, count in enumerate(counts.tolist())) for power in range(3)
         )
         return cls(total / size, math.sqrt((squares * size - total**2) / size**2) or 1.0)
 
 
 @dataclass(frozen=True)
 class Samples:
-    images: NDArray[Any]  # (count, height, width, channels): floats, or bytes with their normalisation
+    images: NDArray[Any]  # (count, height, width, channels): floats, or pixels with their normalisation
     labels: NDArray[Any]  # one row for each image: its class, or its targets as the network sees them
     normalisation: Normalisation | None = None
 

@@ -65,8 +65,8 @@ class Sheet:
         for mark in ".,":
             if (mark, "decimal") not in self._seen and mark in "".join(cells):
                 for column in (column for column in columns if mark in line[1][column]):
-                    meaning = self._meaning(mark, line[1][column], self._digits[column])
-                    self._seen.setdefault((mark, meaning), self._place(line, column))
+                    if (key := (mark, self._meaning(mark, line[1][column], column))) not in self._seen:
+                        self._seen[key] = self._place(line, column)
         return values
 
     def check_marks(self) -> None:
@@ -82,11 +82,12 @@ class Sheet:
             "and with more or fewer than three decimals."
         )
 
-    def _meaning(self, mark: str, cell: str, digits: int) -> str:
-        """`digits` are the most that a bare whole number has in its column: 950 puts 1.200 in doubt."""
+    def _meaning(self, mark: str, cell: str, column: int) -> str:
+        """A bare whole number in the same column, as 950, puts 1.200 in doubt."""
         if not _THOUSANDS.fullmatch(cell):
             return "decimal"
-        return "either" if mark != self._mark or digits >= (1 if cell.endswith("0") else 3) else "usual"
+        in_doubt = self._digits[column] >= (1 if cell.endswith("0") else 3)
+        return "either" if in_doubt or mark != self._mark else "usual"
 
     def _place(self, line: Line, column: int) -> str:
         return f"line {line[0]}, column {column + 1} holds {line[1][column]!r}"

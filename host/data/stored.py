@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.data.images import as_input
 from gradchain.host.data.labels import Classes, is_text, texts
-from gradchain.host.data.options import Resize
+from gradchain.host.data.options import Bits, Resize
 from gradchain.host.data.pictures import Pictures, decoded_once
 from gradchain.host.data.prefetch import prefetched
 from gradchain.host.data.rows import FileRows, Indices, Labelled, Rows, parts_of, size_of
@@ -28,6 +28,7 @@ class StoredSplit:
     name: str
     network: Network
     resize: Resize | None
+    bits: Bits
     images: Rows
     labels: NDArray[Any]
     members: Indices | None = None  # the rows that belong to it, if not all do
@@ -55,7 +56,9 @@ class StoredSplit:
 
     def _take(self, indices: Indices) -> Samples:
         rows = indices if self.members is None else self.members[indices]
-        images = as_input(self.images[rows], self.network, self.resize, lambda i: f"{self.name}[{rows[i]}]")
+        images = as_input(
+            self.images[rows], self.network, self.resize, self.bits, lambda i: f"{self.name}[{rows[i]}]"
+        )
         return Samples(images, self.labels[rows])
 
 
@@ -66,8 +69,10 @@ def classes_of(found: Labelled, network: Network) -> Classes:
     return Classes.named(network, found.labels_name, names)
 
 
-def stored(found: Labelled, classes: Classes, resize: Resize | None, read: CountProgress) -> StoredSplit:
-    images = found.images
+def stored(
+    found: Labelled, classes: Classes, resize: Resize | None, bits: Bits, read: CountProgress
+) -> StoredSplit:
+    images = found.images.with_bits(bits) if isinstance(found.images, Pictures) else found.images
     if not images.shape or not math.prod(images.shape):
         raise InputError(f"{found.images_name} is empty. Give it one or more samples.")
     if found.labels.shape[:1] != images.shape[:1]:
@@ -82,4 +87,4 @@ def stored(found: Labelled, classes: Classes, resize: Resize | None, read: Count
         return classes.encode(found.labels[part], lambda i: f"{found.labels_name}[{part[i]}]")
 
     labels = np.concatenate([encoded(part) for part in parts_of(found.labels)])
-    return StoredSplit(found.images_name, classes.network, resize, decoded_once(images, read), labels)
+    return StoredSplit(found.images_name, classes.network, resize, bits, decoded_once(images, read), labels)

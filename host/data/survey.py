@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gradchain.host.data.options import Bits
 from gradchain.host.data.rows import CHUNK_BYTES
-from gradchain.host.data.samples import Samples
+from gradchain.host.data.samples import Samples, bits_of
 from gradchain.host.data.split import Pass, Split
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.errors import InputError
@@ -23,7 +24,8 @@ _LARGEST_BATCH = 1024
 @dataclass(frozen=True)
 class Survey:
     count: int | None
-    byte_counts: Integers | None  # how often each occurs, unless the images are floats
+    bits: Bits  # of a pixel, unless the images are floats
+    level_counts: Integers  # how often each value of a pixel occurs
     extremes: Samples  # two images, that hold the lowest and the highest value
     labels: NDArray[Any]  # classes, or targets as they were given
     digests: dict[str, str]  # empty if two passes with one seed differ
@@ -34,13 +36,13 @@ def survey(split: Split, sample_size: int, read: CountProgress) -> Survey:
     most = min(MOST_SAMPLES, max(_MOST_VALUES // sample_size, 1)) if split.foreign else None
     expected = min(filter(None, (split.count, most)), default=0)
     digests = {"images": hashlib.sha256(), "labels": hashlib.sha256()}
-    byte_counts, labels, seen = np.zeros(256, np.int64), [], 0
+    counts, labels, seen = np.zeros(1, np.int64), [], 0
     low, high, first = np.inf, -np.inf, None
     with closing(split.batches(way)) as batches:
         for batch in batches:
             first = first or batch
-            if batch.images.dtype == np.uint8:
-                byte_counts += np.bincount(batch.images.ravel(order="K"), minlength=256)
+            if bits := bits_of(batch.images):
+                counts = counts + np.bincount(batch.images.ravel(order="K"), minlength=2**bits)
             low, high = min(low, float(batch.images.min())), max(high, float(batch.images.max()))
             digests["images"].update(batch.images.tobytes())
             digests["labels"].update(batch.labels.tobytes())
@@ -57,7 +59,8 @@ def survey(split: Split, sample_size: int, read: CountProgress) -> Survey:
     repeats = not split.foreign or _repeats(split, way, first)
     return Survey(
         count,
-        byte_counts if first.images.dtype == np.uint8 else None,
+        bits_of(first.images),
+        counts,
         Samples(np.tile(np.reshape([low, high], (2, 1, 1, 1)), first.images.shape[-1]), np.zeros(2)),
         np.concatenate(labels),
         {part: digest.hexdigest() for part, digest in digests.items()} if repeats else {},

@@ -60,8 +60,12 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     layout = Layout(
         over_values, over_labels, ("first" if labels[0] < values[0] else "last") if values else ""
     )
-    note = f"{path}: the targets are taken from the end: {', '.join(layout.labels) or 'it has no headings'}."
-    said = (note,) if is_guess and network.regresses else ()
+    last = ", ".join(map(repr, over_labels)) or len(labels)
+    said = (
+        (f"{path}: the last column(s), {last}, are taken as the targets.",)
+        if is_guess and network.regresses
+        else ()
+    )
     return Labelled(images, kept, f"{path}: rows", f"{path}: labels", said, layout, bool(values))
 
 

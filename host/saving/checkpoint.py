@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from gradchain.host.data import DataOptions, Normalisation
+from gradchain.host.data.options import Bits
 from gradchain.host.divergence import Divergence, WatchState
 from gradchain.host.metrics import Epoch, MetricsState, Tally
 from gradchain.host.scales import Peaks, PolicyState
@@ -48,6 +49,7 @@ class Recipe:
     columns: tuple[str, ...] = ()  # the headings of a table's inputs
     # The device's inputs get this after `normalisation`. The saved weights do that part themselves.
     folded: Normalisation | None = None
+    pixel_bits: Bits = None
 
 
 @dataclass

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from gradchain.host.metrics import METRICS_FILE, Line, read_metrics
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
+from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint, Recipe
 from gradchain.host.saving.events import EVENTS_FOLDER, Events
 from gradchain.hwgen import defaults
 from gradchain.hwgen.claim import claim
@@ -64,6 +64,11 @@ class RunFolder:
 
     def __exit__(self, *_: object) -> None:
         self._open.close()
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """Of the run to resume, until its checkpoint is taken."""
+        return self._saved.record.recipe if self._saved else None
 
     def take_checkpoint(self) -> Checkpoint | None:
         """The one to resume from. It is large, so it is handed over and not kept."""

@@ -75,7 +75,9 @@ def _differences(then: Recipe, now: Recipe) -> Iterator[str]:
             break
     for part in {**then.fingerprint, **now.fingerprint}:
         before, after = then.fingerprint.get(part), now.fingerprint.get(part)
-        if before != after:
+        # Format 1 did not match test labels to numbered classes by name. They decide no trained bit.
+        renumbered = part == "the test labels" and then.pixel_bits is None and then.class_names
+        if before != after and not renumbered:
             digest = isinstance(before or after, str)
             yield f"{part} differ" if digest else f"{part} was {_shown(before)} and is now {_shown(after)}"
 

@@ -152,7 +152,7 @@ def test_a_name_that_the_locale_lacks_is_spelt_out(table_run):
     assert done.stdout.count("o\\xeb") == 2
 
 
-def test_comparing_a_run_needs_its_order_of_columns(table_run, tmp_path):
+def test_comparing_a_run_finds_its_columns_by_heading(table_run, tmp_path):
     (tmp_path / "swapped.csv").write_text("b,a,label\n1,0.5,Zoë\n0.5,1,Noël\n", encoding="utf-8")
-    with pytest.raises(gradchain.InputError, match="another order"):
-        gradchain.compare(table_run, data=tmp_path / "swapped.csv")
+    swapped = gradchain.compare(table_run, data=tmp_path / "swapped.csv")
+    assert swapped == gradchain.compare(table_run, data=table_run.with_name("set.csv"))

@@ -3,13 +3,13 @@
 import csv
 import io
 import json
-from resource import RLIMIT_FSIZE, getrlimit, setrlimit
 
 import numpy as np
 import pytest
 import torch
 from assorted import EVERY_LAYER
 from equality import growing_data
+from files.disk import room_for
 from PIL import Image
 from regression.regressors import NETWORK, X, Y, fit
 from torch import nn
@@ -141,13 +141,9 @@ def test_names_that_a_spreadsheet_would_run_stay_text():
 
 @pytest.mark.parametrize("name", ["p.csv", "p.npy", "p.json"])
 def test_a_full_disk_leaves_no_part_of_the_results(tmp_path, name):
-    result, limits = Prediction(np.ones((999, 2)), False, None, None, {}, 1), getrlimit(RLIMIT_FSIZE)
-    setrlimit(RLIMIT_FSIZE, (1000, limits[1]))
-    try:
-        with pytest.raises(gradchain.InputError, match="Cannot write"):
-            _write(result, tmp_path / name)
-    finally:
-        setrlimit(RLIMIT_FSIZE, limits)
+    result = Prediction(np.ones((999, 2)), False, None, None, {}, 1)
+    with room_for(1000), pytest.raises(gradchain.InputError, match="Cannot write"):
+        _write(result, tmp_path / name)
     assert not list(tmp_path.iterdir())
     _write(result, tmp_path / name)
     with pytest.raises(gradchain.InputError, match="File exists"):  # as for the slower of two commands
