@@ -6,7 +6,7 @@ from typing import Literal
 from gradchain.hwgen.errors import InputError
 
 # Each extra is named after the module that it brings.
-Extra = Literal["torch", "onnx", "tensorboard"]
+Extra = Literal["torch", "onnx", "tensorboard", "imagecodecs"]
 
 
 def require_extra(extra: Extra, work: str) -> None:

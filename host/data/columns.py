@@ -109,6 +109,8 @@ class Columns:
         elif not (found := self._matching(LABEL_HEADINGS, columns) or self._hinted(columns)):
             self.guessed = len(columns) > count
             by_place = self._like.end or (self._network.regresses or not self.guessed) * "last"
+            if headings and self.guessed and self._network.regresses and not self._like.end:
+                raise self.no_label("no heading says so, and any of them could")
             found = ends[by_place] if by_place else self._end_like_labels(columns)
         if len(found) != count:
             names = [repr(headings[column]) for column in found]

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, PLANAR_CONFIGURATION
 
+from gradchain.hwgen.extras import require_extra
+
 WHITE = 2**16 - 1
 _FAINT = 2**14  # a narrower range may be a 12- or 14-bit sensor's, and not a dark picture's
 _LUMA = (0.299, 0.587, 0.114)  # as in Pillow's conversion to grey
@@ -75,14 +77,15 @@ def _tags(picture: Image.Image) -> Any:
 
 
 def _colour(picture: Any) -> NDArray[np.uint16]:
-    import imagecodecs  # few data sets need it
-
     (decoder, _, offset, arguments), (width, height) = picture.tile[0], picture.size
     picture.fp.seek(0)
     content = picture.fp.read()
-    if picture.format == "PNG":
-        return np.asarray(imagecodecs.png_decode(content))
-    if picture.format == "TIFF":
+    if picture.format in ("PNG", "TIFF"):
+        require_extra("imagecodecs", f"Reading a colour {picture.format} file of 16 bits")
+        import imagecodecs
+
+        if picture.format == "PNG":
+            return np.asarray(imagecodecs.png_decode(content))
         found = np.asarray(imagecodecs.tiff_decode(content))
         found = np.moveaxis(found, 0, -1) if picture.tag_v2.get(PLANAR_CONFIGURATION) == 2 else found
         return found[..., : len(picture.mode)]

@@ -60,9 +60,8 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     layout = Layout(
         over_values, over_labels, ("first" if labels[0] < values[0] else "last") if values else ""
     )
-    last = ", ".join(map(repr, over_labels)) or len(labels)
     said = (
-        (f"{path}: the last column(s), {last}, are taken as the targets.",)
+        (f"{path}: the last {len(labels)} column(s) are the targets.",)
         if is_guess and network.regresses
         else ()
     )

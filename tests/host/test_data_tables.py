@@ -49,17 +49,16 @@ def inputs(path, columns, network=VALUE):
     ("network", "text", "expected"),
     [
         (VALUE, "y,a,b|7,5,6", [[5, 6, 7]]),
-        (VALUE, "x,y,z|5,6,7", [[5, 6, 7]]),
         (VALUE, "x,target,y|5,7,6", [[5, 6, 7]]),
         (VALUE, "# target,a,b|7,5,6", [[5, 6, 7]]),
-        (VALUE, "# made today|# a,b,c|1,2,3|9,2,4", [[1, 2, 3], [9, 2, 4]]),
-        (VALUE, "Prices,,|,,|a,b,c|5,6,7|,,|6,7,8", [[5, 6, 7], [6, 7, 8]]),
+        (VALUE, "# made today|# a,b,target|1,2,3|9,2,4", [[1, 2, 3], [9, 2, 4]]),
+        (VALUE, "Prices,,|,,|a,b,target|5,6,7|,,|6,7,8", [[5, 6, 7], [6, 7, 8]]),
         (VALUE, "2019,2020,target|5,6,7", [[5, 6, 7]]),
-        (VALUE, ",0,1,2|0,5,1,7", [[5, 1, 7]]),
+        (VALUE, ",0,1,target|0,5,1,7", [[5, 1, 7]]),
         (VALUE, "1,2,3|4,5,6", [[1, 2, 3], [4, 5, 6]]),
-        (VALUE, "a;b;c|950;1,200;0,5", [[950, 1.2, 0.5]]),
-        (VALUE, "a;b;c|950;1;2|1.200;2;0.5", [[950, 1, 2], [1.2, 2, 0.5]]),
-        (VALUE, "a,b,c|1.200,2.000,3|1.414,2.500,3.125", [[1.2, 2, 3], [1.414, 2.5, 3.125]]),
+        (VALUE, "a;b;target|950;1,200;0,5", [[950, 1.2, 0.5]]),
+        (VALUE, "a;b;target|950;1;2|1.200;2;0.5", [[950, 1, 2], [1.2, 2, 0.5]]),
+        (VALUE, "a,b,target|1.200,2.000,3|1.414,2.500,3.125", [[1.2, 2, 3], [1.414, 2.5, 3.125]]),
         (CLASSES, "x,y,kind|0.5,1.5,2|0.5,1,0", [[0.5, 1.5, 2], [0.5, 1, 0]]),
         (CLASSES, "x,y,kind|5,1,b|5,0,a", [[5, 1, 1], [5, 0, 0]]),
         (CLASSES, "category,size,species|1,5,b|2,6,a", [[1, 5, 1], [2, 6, 0]]),
@@ -77,6 +76,8 @@ def test_a_table_with_one_sensible_reading(saved, network, text, expected):
     [
         (VALUE, "x,y,temperature|1,2,3", "'y' and the last, 'temperature', both could"),
         (VALUE, "output,speed,cost|1,2,3", "'output' and the last, 'cost'"),
+        (VALUE, "price,area,rooms|1,2,3", "no heading says so"),
+        (VALUE, "x,y,z|5,6,7", "no heading says so"),
         (regressor(3, 2), "x1,y1,x2,y2,length|1,2,3,4,5", "'y1' and the last, 'length'"),
         (VALUE, "target1,target2,a|1,2,3", "takes 1, and not 'target1', 'target2'"),
         (CLASSES, "class,age,survived|2,30,1|1,40,0", "'class' and the last, 'survived'"),
@@ -91,12 +92,12 @@ def test_a_table_with_one_sensible_reading(saved, network, text, expected):
         (VALUE, '"1,200","2,300",4|950,3,5', "line 1, column 1 holds '1,200'"),
         (
             VALUE,
-            "a;b;c|1.200;3;4|2.350;3;5",
+            "a;b;target|1.200;3;4|2.350;3;5",
             "thousands separators or decimals: line 2, column 1 holds '1.200'",
         ),
-        (VALUE, "a;b;c|1;3;950|2;3;1,537", "thousands separators or decimals: line 3, column 3"),
-        (VALUE, "a\tb\tc|95\t3\t4|1.200\t3\t5", "thousands separators or decimals"),
-        (VALUE, "a,b,c|950,3,4|1.234,3,5", "thousands separators or decimals"),
+        (VALUE, "a;b;target|1;3;950|2;3;1,537", "thousands separators or decimals: line 3, column 3"),
+        (VALUE, "a\tb\ttarget|95\t3\t4|1.200\t3\t5", "thousands separators or decimals"),
+        (VALUE, "a,b,target|950,3,4|1.234,3,5", "thousands separators or decimals"),
     ],
 )
 def test_a_table_with_two_readings_is_refused(saved, network, text, message):
@@ -107,9 +108,9 @@ def test_a_table_with_two_readings_is_refused(saved, network, text, message):
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.permutations(range(5)), st.sampled_from(",;\t"))
 def test_later_tables_may_have_their_columns_in_any_order(saved, order, delimiter):
-    lines = (["A", "b ", "up", "down", "note"], ["1", "2", "3", "4", "new"], ["5", "6", "7", "8", ""])
+    lines = (["A", "b ", "target1", "target2", "note"], ["1", "2", "3", "4", "new"], ["5", "6", "7", "8", ""])
     later = saved("|".join(delimiter.join(line[at] for at in order) for line in lines), "test.csv")
-    train, network = saved("a,b,up,down|0,0,0,0", "train.csv"), regressor(2, 2)
+    train, network = saved("a,b,target1,target2|0,0,0,0", "train.csv"), regressor(2, 2)
     for data in (load(train, network, later), load((train, later), network), load(train.parent, network)):
         assert rows(whole(data)[1]) == [[1, 2, 3, 4], [5, 6, 7, 8]]
     assert inputs(later, data.columns, network) == [[1, 2], [5, 6]]
@@ -118,16 +119,16 @@ def test_later_tables_may_have_their_columns_in_any_order(saved, order, delimite
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("B (m),A (m),c|1,5,3", r"no column 'a', which training had. Its headings are 'b \(m\)'"),
+        ("B (m),A (m),target|1,5,3", r"no column 'a', which training had. Its headings are 'b \(m\)'"),
         ("1,5,3", "no column 'a', which training had. Its headings are missing"),
-        ("a,b,a,c|1,5,3,4", "no way to tell the column 'a'"),
-        ("a,b,c|1,3", "line 2 has 2 columns"),
+        ("a,b,a,target|1,5,3,4", "no way to tell the column 'a'"),
+        ("a,b,target|1,3", "line 2 has 2 columns"),
     ],
 )
 def test_a_later_table_is_never_read_by_position(saved, text, message):
     later = saved(text, "later.csv")
     with pytest.raises(InputError, match=message):
-        load(saved("a,b,c|1,2,3"), VALUE, later)
+        load(saved("a,b,target|1,2,3"), VALUE, later)
     with pytest.raises(InputError, match=message):
         inputs(later, ("a", "b"))
 
