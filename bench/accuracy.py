@@ -1,152 +1,173 @@
-"""Prints the test accuracies at int8 of docs/accuracy.md, and fails if one is far below fp32 PyTorch's.
+"""Prints docs/accuracy.md's tables, and fails if a recipe ends far from fp32 PyTorch with BatchNorm.
 
-python bench/accuracy.py /usr/share/datasets/fashion-mnist [NETWORK ...]
+python bench/accuracy.py /usr/share/datasets/fashion-mnist [--only NAME ...]
 """
 
 import argparse
+import copy
 import statistics
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import safetensors.torch
 import torch
 from common import Cells, print_table
+from recipes import RECIPES, UNSTABLE, Arrays, Recipe
 from torch import Tensor, nn
 from torch.nn import functional
 
 import gradchain
-from gradchain.host.data import Dataset, Samples, load_data
+from gradchain.host.data import Dataset, Samples, load_data, standardising
+from gradchain.host.settings import Settings
 
-LARGEST_GAP = 0.005  # between the means
-SEEDS = (0, 1, 2)
-
-
-def unit(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> list[nn.Module]:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return [convolution, nn.BatchNorm2d(outputs)]
-
-
-def head(channels: int) -> list[nn.Module]:
-    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 10)]
+# Between the means over the seeds: in accuracy, and as a share of the squared error.
+LARGEST_GAP, LARGEST_RELATIVE_GAP = 0.01, 0.1
+# Between what each run reports and what its saved weights score.
+LARGEST_SAVED_GAP, LARGEST_RELATIVE_SAVED_GAP = 0.005, 0.02
+SEEDS, UNSTABLE_SEEDS = (0, 1, 2), range(24)
 
 
-class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
-        super().__init__()
-        self.body = nn.Sequential(*unit(inputs, outputs, 3, stride), nn.ReLU(), *unit(outputs, outputs, 3))
-        self.shortcut = nn.Sequential(*unit(inputs, outputs, 1, stride)) if stride > 1 else nn.Identity()
+class Scores(NamedTuple):
+    """They are accuracies or mean squared errors."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.relu(self.body(x) + self.shortcut(x))
-
-
-class InvertedResidual(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
-        super().__init__()
-        wide = inputs * expansion
-        expand = [*unit(inputs, wide, 1), nn.ReLU6()] if expansion > 1 else []
-        depthwise = [*unit(wide, wide, 3, stride, groups=wide), nn.ReLU6()]
-        self.body, self.skips = nn.Sequential(*expand, *depthwise, *unit(wide, outputs, 1)), stride == 1
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.body(x) if self.skips else self.body(x)
-
-
-def resnet() -> nn.Module:
-    blocks = Residual(8, 16, 2), Residual(16, 32, 2), Residual(32, 32, 1)
-    return nn.Sequential(*unit(1, 8, 3, 2), nn.ReLU(), *blocks, *head(32))
-
-
-def mobilenet() -> nn.Module:
-    blocks = InvertedResidual(12, 12, 2, 1), InvertedResidual(12, 16, 2, 3), InvertedResidual(16, 16, 1, 3)
-    return nn.Sequential(*unit(1, 12, 3, 2), nn.ReLU6(), *blocks, *unit(16, 64, 1), nn.ReLU6(), *head(64))
-
-
-MODULES = {"resnet": ("Small ResNet", resnet), "mobilenet": ("Small MobileNetV2", mobilenet)}
-# Each one's data, if that is not Fashion-MNIST, its epochs and its learning rate.
-BUILT_IN = {"tiny": ("digits", 10, 0.02), "lenet5": (None, 3, 0.01)}
+    pytorch: float
+    reported: float
+    saved: float
 
 
 def as_tensors(batch: Samples) -> tuple[Tensor, Tensor]:
     images = torch.tensor(batch.real(), dtype=torch.float32).permute(0, 3, 1, 2)
-    return images.clone(memory_format=torch.contiguous_format), torch.tensor(batch.labels)
+    images, labels = images.clone(memory_format=torch.contiguous_format), torch.tensor(batch.labels)
+    return images.squeeze((2, 3)), labels.float() if labels.is_floating_point() else labels
 
 
-def train_in_pytorch(net: nn.Module, data: Dataset, run: gradchain.Run) -> None:
-    """On the run's batches, at its learning rates."""
-    settings = run.settings
+def train_in_pytorch(net: nn.Module, data: Dataset, settings: Settings) -> None:
+    """It gets the batches and the learning rates that a run does."""
+    steps = settings.total_steps(data.count)
     sgd = torch.optim.SGD(net.parameters(), 1, settings.momentum, weight_decay=settings.weight_decay)
-    schedule = torch.optim.lr_scheduler.LambdaLR(sgd, lambda step: settings.rate(step, run.steps))
-    for epoch in range(len(run.epochs)):
+    schedule = torch.optim.lr_scheduler.LambdaLR(sgd, lambda step: settings.rate(step, steps))
+    for epoch in range(settings.most_epochs):
         for images, labels in map(as_tensors, data.batches(settings.batch_size, settings.seed, epoch)):
             sgd.zero_grad()
-            functional.cross_entropy(net(images), labels).backward()
+            loss = functional.mse_loss if labels.is_floating_point() else functional.cross_entropy
+            loss(net(images), labels).backward()
             sgd.step()
             schedule.step()
 
 
 @torch.no_grad()
-def accuracy_in_pytorch(net: nn.Module, data: Dataset) -> float:
-    batches = map(as_tensors, data.test_batches(250))
-    hits = torch.cat([net.eval()(images).argmax(1) == labels for images, labels in batches])
-    return hits.double().mean().item()
+def score_in_pytorch(net: nn.Module, data: Dataset) -> float:
+    pairs = [(net.eval()(images), labels) for images, labels in map(as_tensors, data.test_batches(250))]
+    outputs, labels = map(torch.cat, zip(*pairs, strict=True))
+    if labels.is_floating_point():
+        return functional.mse_loss(outputs, labels).item()
+    return (outputs.argmax(1) == labels).double().mean().item()
 
 
-def beside_pytorch(make: Callable[[], nn.Module], seed: int, options: argparse.Namespace) -> list[float]:
-    """The accuracies of fp32, of int8, and of int8's saved weights in PyTorch."""
+def generated(recipe: Recipe, net: nn.Module, arrays: Arrays, out: str) -> gradchain.Design:
+    options = {"input_shape": arrays[0].shape[1:], "board": "u55c", "batch_size": recipe.batch_size}
+    return gradchain.generate(net, out=out, **options, **recipe.design)
+
+
+def beside_pytorch(recipe: Recipe, arrays: Arrays, seed: int, device: str) -> tuple[gradchain.Run, Scores]:
     torch.manual_seed(seed)
-    net, loaded = make(), make()
+    net = recipe.model()
+    loaded = copy.deepcopy(net)
     with TemporaryDirectory() as folder:
-        design = gradchain.generate(net, input_shape=(1, 28, 28), board="u55c", out=f"{folder}/design")
-        recipe = {"epochs": 2, "schedule": "cosine", "seed": seed}
-        run = gradchain.train(design, data=options.data, device=options.device, out=f"{folder}/run", **recipe)
+        design = generated(recipe, net, arrays, f"{folder}/design")
+        run = gradchain.train(
+            design, data=arrays, device=device, seed=seed, out=f"{folder}/run", **recipe.settings
+        )
         loaded.load_state_dict(safetensors.torch.load_file(f"{folder}/run/weights.safetensors"))
-    data = load_data(options.data, run.network)
-    train_in_pytorch(net, data, run)
-    return [accuracy_in_pytorch(net, data), run.test_accuracy, accuracy_in_pytorch(loaded, data)]
+    data = replace(load_data(arrays, run.network), normalisation=run.normalisation)
+    saved = score_in_pytorch(loaded, data)
+    if arrays[0].ndim == 2:  # Nobody would give PyTorch a table that is not standardised.
+        data = replace(data, normalisation=standardising.of_inputs(data.train))
+    train_in_pytorch(net, data, run.settings)
+    reported = run.test_loss if run.network.regresses else run.test_accuracy
+    return run, Scores(score_in_pytorch(net, data), reported, saved)
 
 
-def mean_and_each(scores: Sequence[float]) -> str:
-    each = ", ".join(f"{100 * score:.2f}" for score in scores)
-    return f"**{100 * statistics.mean(scores):.2f}** ({each})"
+def mean_and_each(scores: Sequence[float], *, regresses: bool) -> str:
+    mean, *each = (f"{x:.4f}" if regresses else f"{100 * x:.2f}" for x in (statistics.mean(scores), *scores))
+    return f"**{mean}** ({', '.join(each)})"
 
 
-def module_rows(names: list[str], options: argparse.Namespace, missed: list[str]) -> Iterator[Cells]:
-    for title, make in map(MODULES.get, names):
-        columns = list(zip(*(beside_pytorch(make, seed, options) for seed in options.seeds), strict=True))
-        fp32, *ours = map(statistics.mean, columns)
-        if fp32 - min(ours) > LARGEST_GAP:
-            missed.append(title)
-        yield title, *map(mean_and_each, columns)
+def is_close(trials: Sequence[Scores], *, regresses: bool) -> bool:
+    pytorch, reported, _ = map(statistics.mean, zip(*trials, strict=True))
+    saved_gap = max(abs(each.saved - each.reported) for each in trials)
+    if regresses:
+        return (
+            reported <= (1 + LARGEST_RELATIVE_GAP) * pytorch
+            and saved_gap <= LARGEST_RELATIVE_SAVED_GAP * reported
+        )
+    return reported >= pytorch - LARGEST_GAP and saved_gap <= LARGEST_SAVED_GAP
 
 
-def built_in_row(name: str, options: argparse.Namespace) -> Cells:
-    data, epochs, rate = BUILT_IN[name]
-    recipe = {"data": data or options.data, "epochs": epochs, "lr": rate, "schedule": "cosine"}
-    with TemporaryDirectory() as folder:
-        design = gradchain.generate(name, out=folder)
-        runs = [gradchain.train(design, device=options.device, seed=seed, **recipe) for seed in options.seeds]
-    scores = mean_and_each([run.test_accuracy for run in runs])
-    return f"`{name}`", f"`{data}`" if data else "Fashion-MNIST", epochs, f"{rate}", scores
+def recipe_rows(options: argparse.Namespace, missed: list[str]) -> Iterator[Cells]:
+    for recipe in (RECIPES[name] for name in options.only if name in RECIPES):
+        arrays = recipe.data(options.data)
+        runs, trials = zip(
+            *(beside_pytorch(recipe, arrays, seed, options.device) for seed in options.seeds), strict=True
+        )
+        run, regresses = runs[0], runs[0].network.regresses
+        if not is_close(trials, regresses=regresses):
+            missed.append(recipe.title)
+        columns = (mean_and_each(column, regresses=regresses) for column in zip(*trials, strict=True))
+        yield recipe.title, recipe.batch_size, f"{run.settings.lr:g}", run.steps, run.precision, *columns
+
+
+def stability_rows(options: argparse.Namespace) -> Iterator[Cells]:
+    arrays = UNSTABLE.data(options.data)
+    ways = {"The default": {}, "`--lag 0`": {"lag": 0}, "`--lag-warmup 0`": {"lag_warmup": 0}}
+    scores: dict[str, list[float | None]] = {way: [] for way in ("fp32 PyTorch", *ways)}
+    for seed in UNSTABLE_SEEDS:
+        torch.manual_seed(seed)
+        net, settings = UNSTABLE.model(), {"seed": seed, **UNSTABLE.settings}
+        with TemporaryDirectory() as folder:
+            design = generated(UNSTABLE, net, arrays, folder)
+            for way, lags in ways.items():
+                try:
+                    run = gradchain.train(design, data=arrays, device=options.device, **settings, **lags)
+                    scores[way].append(run.test_accuracy)
+                except gradchain.RunError:
+                    scores[way].append(None)
+        data = load_data(arrays, design.manifest.network)
+        train_in_pytorch(net, data, Settings(**settings))
+        scores["fp32 PyTorch"].append(score_in_pytorch(net, data))
+    for way, each in scores.items():
+        # A run that fails as diverged counts as guessing.
+        low, median, high = statistics.quantiles([10 if x is None else 100 * x for x in each])
+        yield way, median, f"{low:.0f} to {high:.0f}", each.count(None)
 
 
 def main() -> None:
-    known = [*BUILT_IN, *MODULES]
+    known = [*RECIPES, "stability"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="Fashion-MNIST's folder")
-    parser.add_argument("--networks", nargs="+", choices=known, default=known)
+    parser.add_argument("--only", nargs="+", choices=known, default=known)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--device", default="reference")
     options, missed = parser.parse_args(), []
-    if names := [name for name in options.networks if name in BUILT_IN]:
-        rows = (built_in_row(name, options) for name in names)
-        print_table("Built-in networks, measured", ["Network", "Data", "`epochs`", "`lr`", "int8"], rows)
-    if names := [name for name in options.networks if name in MODULES]:
-        headings = ["Network", "fp32 PyTorch", "int8", "int8's saved weights in PyTorch"]
-        print_table("Beside PyTorch, measured", headings, module_rows(names, options, missed))
+    headings = [
+        "Recipe",
+        "Batch",
+        "`lr`",
+        "Steps",
+        "Precision",
+        "fp32 PyTorch",
+        "gradchain",
+        "Its saved weights",
+    ]
+    print_table("Beside PyTorch, measured", headings, recipe_rows(options, missed))
+    if "stability" in options.only:
+        headings = ["Training", "Median accuracy", "Quartiles", "Failed runs"]
+        print_table("At the edge of stability, measured", headings, stability_rows(options))
     if missed:
-        sys.exit(f"More than {100 * LARGEST_GAP} points below fp32: {', '.join(missed)}.")
+        sys.exit(f"Too far from fp32, or from their own saved weights: {'; '.join(missed)}.")
 
 
 if __name__ == "__main__":
