@@ -5,15 +5,16 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design, design_or_run
+from gradchain.host.column_scales import new_start
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
+from gradchain.host.folding import composed
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.settings import Settings
 from gradchain.host.training import as_in_training, check_trainable, seeded_policy
-from gradchain.host.weights import starting_weights
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra
@@ -55,11 +56,11 @@ def compare(
                 "A run prepares the data as it did in training. "
                 "Leave out resize, mean, std, label_column and standardise."
             )
-        network, precision, given, settings = run.network, run.precision, run.weights(), run.settings
+        network, precision, settings = run.network, run.precision, run.settings
         options = replace(run.checkpoint.record.recipe.options, holdout=None)
     else:
         assert isinstance(subject, Design)
-        network, precision, given = subject.manifest.network, subject.manifest.precision, subject.weights()
+        network, precision = subject.manifest.network, subject.manifest.precision
         settings = Settings(batch_size=subject.manifest.batch_size)
     check_trainable(network)
     chosen = Settings(
@@ -69,9 +70,14 @@ def compare(
     )
     recipe = run.checkpoint.record.recipe if run else None
     dataset = load_data(data, network, options, progress=read_progress, like=recipe)
-    if recipe:
-        dataset = as_in_training(dataset, recipe)
-    weights = equalised(network, starting_weights(network, given, chosen.seed))
+    if run and recipe:
+        dataset, weights = as_in_training(dataset, recipe), run.device_weights()
+    else:
+        assert isinstance(subject, Design)
+        start = new_start(network, dataset, subject.weights(), chosen.seed)
+        dataset = replace(dataset, normalisation=composed(start.normalisation, start.folded))
+        weights = start.weights
+    weights = equalised(network, weights)
     policy = seeded_policy(network, precision, dataset, chosen, weights)
     if run:
         policy.restore(run.checkpoint.record.policy)

@@ -60,6 +60,8 @@ class Samples:
         return replace(self, images=self.images[indices], labels=self.labels[indices])
 
     def peak(self) -> float:
+        if self.images.shape[1:3] == (1, 1):  # a table's columns are too many to take one by one
+            return float(np.abs(self.real()).max())
         channels = np.moveaxis(self.images, -1, 0) if self._by_channel else [self.images]
         extremes = np.array([(channel.min(), channel.max()) for channel in channels])
         return float(np.abs(self._real(extremes.T)).max())
@@ -73,7 +75,7 @@ class Samples:
         return self._real(self.images)
 
     def quantised(self, exponent: int, bits: int) -> Integers:
-        if self.images.dtype != np.uint8:
+        if self.images.dtype != np.uint8 or self.images.size < _BYTE_VALUES.size * self.images.shape[-1]:
             return quantise(self.real(), exponent, bits)
         table = quantise(self._real(_BYTE_VALUES[:, None]), exponent, bits)
         return table[self.images, np.arange(table.shape[1])] if self._by_channel else table.take(self.images)

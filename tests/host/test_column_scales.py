@@ -116,3 +116,10 @@ def test_columns_of_unit_size_and_those_that_seldom_vary_are_left_alone():
 def test_an_outlier_does_not_set_its_columns_scale():
     small = CAUSES[:, 0] / 100
     assert scale_of(np.append(small, 1e6)).deviation[0] == pytest.approx(small.std(), rel=0.05)
+
+
+def test_compare_and_a_given_mean_meet_the_columns_as_training_did(tmp_path):
+    run = train(module("dense"), tmp_path, precision="int16")
+    for subject in (run, tmp_path / "design"):
+        assert gradchain.compare(subject, data=(X, Y), tolerance=0.01).faithful
+    np.testing.assert_allclose(on_reference(run, 2 * X, mean=0, std=2), on_reference(run, X), atol=0.01)

@@ -155,7 +155,7 @@ def test_no_input_is_dropped_or_shifted(saved):
         ("n/a|1|3", (), 1, "line 1, column 1 holds 'n/a'"),
         ("other|1|3", ("x",), 1, "no column 'x'"),
         ("0,5,2|1,4,9", (), 2, "has 3 columns of data"),
-        ("key,a,b|7.5,5,2", (), 2, "has 3 columns of data"),
+        ("key,a,b|7.5,5,2", (), 2, "cannot tell which column"),
     ):
         with pytest.raises(InputError, match=message):
             inputs(saved(text), columns, regressor(width))

@@ -52,6 +52,7 @@ def test_a_sound_checkpoint_does_not_hide_a_later_divergence(train, tmp_path):
     assert run.steps == EPOCH and str(run.diverged) in str(failure.value)
     assert_refused(run.folder)
     assert str(run.diverged) in gradchain.report(run.folder).read_text()
+    assert gradchain.compare(run.folder, data="digits").tensors
 
     with pytest.raises(Stopped):
         train(EPOCH + 10, progress=stop_at(EPOCH + 1))

@@ -120,7 +120,11 @@ def test_a_tables_columns_are_found_by_the_headings_that_training_had(tmp_path):
         np.savetxt(tmp_path / name, rows, delimiter=",", header=header, comments="")
         return tmp_path / name
 
-    run = fit(save("train.csv", "a,b,c,up,down", np.column_stack([X, Y])), steps=3, label_column="up,down")
+    run = fit(
+        save("train.csv", "a,b,c,up,down", np.column_stack([X, Y])),
+        steps=3,
+        options={"label_column": "up,down"},
+    )
     found = on_reference(run, save("new.csv", "c,other,a,b", X[:, [2, 0, 0, 1]]))
     assert np.array_equal(found.values, on_reference(run, X).values) and found.output_names == ("up", "down")
     with pytest.raises(gradchain.InputError, match="no column 'b'"):
