@@ -105,7 +105,9 @@ class _Drawing:
             LeakyReLU("", float(rng.choice([0.01, 0.2, -0.5]))),
             Dropout("", 0.25),
             Norm(""),
-            Norm("", affine=chance(rng, 0.6), fixed=chance(rng, 0.5)),
+            Norm(
+                "", affine=chance(rng, 0.6), fixed=(True, "statistics", False, False)[int(4 * rng.random())]
+            ),
             LocalResponseNorm(
                 "",
                 between(rng, 1, 6),

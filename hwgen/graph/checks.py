@@ -109,9 +109,11 @@ def _check_inputs(layer: AnyLayer) -> None:
 
 
 def _check_switches(layer: AnyLayer) -> None:
-    for argument in ("bias", "ceil_mode", "count_include_pad", "affine", "fixed"):
+    for argument in ("bias", "ceil_mode", "count_include_pad", "affine"):
         if not isinstance(value := getattr(layer, argument, False), bool):
             raise InputError(f"{layer.title}: {argument} is {value!r}. Give True or False.")
+    if not isinstance(fixed := getattr(layer, "fixed", False), bool) and fixed != "statistics":
+        raise InputError(f'{layer.title}: fixed is {fixed!r}. Give True, False or "statistics".')
     frozen = getattr(layer, "frozen", ())
     if not isinstance(frozen, tuple) or not all(part in ("weight", "bias") for part in frozen):
         raise InputError(f'{layer.name}: frozen is {frozen!r}. Give a tuple of "weight" and "bias".')

@@ -85,12 +85,13 @@ class Dense(_Layer):
 class Norm(_Layer):
     """BatchNorm's parameters and statistics, trained by Online Normalization.
 
-    A `fixed` one keeps them all, and so is an affine map.
+    A `fixed` one keeps them all, and so is an affine map. With `fixed="statistics"` its weight and bias
+    still train, as those of a BatchNorm in eval mode do.
     """
 
     eps: float = 1e-5
     affine: bool = True
-    fixed: bool = False
+    fixed: bool | Literal["statistics"] = False
     kind: Literal["norm"] = "norm"
 
 

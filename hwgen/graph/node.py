@@ -147,7 +147,8 @@ class Node:
         if isinstance(self.layer, Conv | Dense):
             frozen = [f"{self.name}.{part}" for part in self.layer.frozen]
             return tuple(name for name in self.parameters if name not in frozen)
-        return tuple(self.parameters) if self.tracks else ()
+        is_frozen = isinstance(self.layer, Norm) and self.layer.fixed is True
+        return () if is_frozen else tuple(self.parameters)
 
     @cached_property
     def trains_weight(self) -> bool:
@@ -157,6 +158,11 @@ class Node:
     def tracks(self) -> bool:
         """Whether it is a normalisation whose statistics follow the samples."""
         return isinstance(self.layer, Norm) and not self.layer.fixed
+
+    @property
+    def totals_errors(self) -> bool:
+        """Whether it is a normalisation that adds up each sample's errors, for its drift or its gradients."""
+        return self.tracks or (isinstance(self.layer, Norm) and bool(self.trained))
 
     @property
     def buffers(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import SAMPLE, Dense, Flatten, Layer, Network
 from gradchain.hwgen.graph.task import Task
-from gradchain.hwgen.importers.model import Imported, StateLayout, notify
+from gradchain.hwgen.importers.model import Imported, StateLayout
 from gradchain.hwgen.importers.values import Step, Value, Weight, shown
 from gradchain.hwgen.wording import layer_title
 
@@ -40,8 +40,6 @@ def assemble(
     network = Network(name, sample.held, _layers(steps, names), *task)
     weights = {f"{names[step]}.{part}": weight for step in steps for part, weight in step.weights.items()}
     refuse(name, _unfit(network, weights))
-    for line in _grouped(((names[step], step.notice) for step in steps if step.notice), kinds):
-        notify(line)
     return Imported(
         network,
         {key: weight.values.astype(np.float32, copy=False) for key, weight in weights.items()},

@@ -122,11 +122,10 @@ def norm(name: str, x: Value, eps: float, training: bool, momentum: float, **par
             "To fix its statistics, put it in eval mode."
         )
     affine = "weight" in weights
-    result = _like(x, graph.Norm(name, float(eps), affine, bool(frozen) or not training), weights)
-    if training or frozen or not affine:
-        return result
-    notice = "in eval mode, so its weight and bias are fixed with its statistics."
-    return replace(result, step=replace(result.step, notice=notice))
+    layer = graph.Norm(name, float(eps), affine, bool(frozen) or not training)
+    if affine and not (training or frozen):
+        layer = replace(layer, fixed="statistics")
+    return _like(x, layer, weights)
 
 
 def local_response_norm(name: str, x: Value, size: int, alpha: float, beta: float, k: float) -> Value:

@@ -34,7 +34,6 @@ class Step:
     layer: AnyLayer | None = None
     weights: dict[str, Weight] = field(default_factory=dict)  # by the last part of their names
     problem: str | None = None
-    notice: str | None = None
     order: int = field(default_factory=count().__next__)
 
 

@@ -43,7 +43,12 @@ def wire_cycles(request: Request) -> int:
 
 def norm_instructions(node: Node, *, backward: bool) -> int:
     """In the programs of templates/kernels/moments.cpp.j2 and drift.cpp.j2."""
-    return ((3, 1), (10, 17))[node.tracks][backward]
+    return ((3, 1), (3, 6), (10, 17))[node.totals_errors + node.tracks][backward]
+
+
+def norm_notes(node: Node) -> int:
+    """The floats that the way back needs of each channel of a sample."""
+    return (1, 3, 5)[node.totals_errors + node.tracks]
 
 
 def norm_pause(node: Node, channels: int, *, backward: bool) -> int:

@@ -243,10 +243,13 @@ class _Norm(Layer):
 
     def _back(self, errors: Array, exponent: int) -> Affine:
         node, batch, norm = self._node, self._batch, self._norm
-        if not node.tracks:
-            return norm.fixed_backward(errors, exponent)
-        affine = norm.backward(errors, exponent, batch.statistics[node.drift])
-        batch.statistics[node.drift] = norm.drift
+        if node.tracks:
+            affine = norm.backward(errors, exponent, batch.statistics[node.drift])
+            batch.statistics[node.drift] = norm.drift
+        else:
+            affine = norm.fixed_backward(errors, exponent)
+        if not node.trained:
+            return affine
         for name, sums in zip(node.trained, (norm.gamma_gradient, norm.beta_gradient), strict=False):
             batch.gradients[name] = beside(errors, sums, library(errors).int64)
         return affine

@@ -165,28 +165,37 @@ class Normalisation:
         return Affine((Term(self._gain, self._inputs, self._exponent),), offsets)
 
     def fixed_backward(self, errors: Array, exponent: int) -> Affine:
+        """Also sets the gradients of gamma and beta, if they train."""
+        if self._node.trained:
+            self._totals(errors, exponent)
         return Affine((Term(self._gain, errors, exponent),), np.zeros_like(self._gain))
 
     def backward(self, errors: Array, exponent: int, drift: ParameterState) -> Affine:
         """Also sets `drift`, and the gradients of gamma and beta."""
-        (u, v), root, totals = unpacked(drift), self._root, on_host(channel_totals(errors, self._top))
-        total = to_float(totals, exponent)
-        crossed = to_float(
-            on_host(channel_products(errors, self._inputs, self._top)), exponent + self._exponent
-        )
-        centred, mean_gain = plus(crossed, -times(total, self._mean)), times(self._gain, self._per_pixel)
+        (u, v), root, mean_gain = unpacked(drift), self._root, times(self._gain, self._per_pixel)
+        total, centred = self._totals(errors, exponent)
         lost = shifted(times(times(self._spread, root), root), -DRIFT_SHIFT)
         v, last_v = _trail(v, np.maximum(plus(flushed(1), -lost), 0.5), times(centred, mean_gain))
         slope = -times(shifted(times(v, root), -DRIFT_SHIFT), root)
         drive = plus(times(total, mean_gain), times(slope, self._distance))
         u, last_u = _trail(u, flushed(1 - 2.0**-DRIFT_SHIFT), drive)
         self.drift = packed(last_u, last_v)
-        bits = scale_gradient_bits(self._node, self._precision)
-        by_sample = to_fixed(times(centred, root), exponent - SCALE_GRADIENT_FRACTION, bits)
-        self.gamma_gradient = by_sample.sum(axis=0, dtype=np.int64)
-        self.beta_gradient = totals.sum(axis=0)
         terms = (Term(self._gain, errors, exponent), Term(slope, self._inputs, self._exponent))
         return Affine(terms, plus(-times(slope, self._mean), -shifted(u, -DRIFT_SHIFT)))
+
+    def _totals(self, errors: Array, exponent: int) -> tuple[Floats, Floats]:
+        """Of each sample's errors, and of error * (input - mean). Also sets the gradients."""
+        totals = on_host(channel_totals(errors, self._top))
+        total = to_float(totals, exponent)
+        crossed = to_float(
+            on_host(channel_products(errors, self._inputs, self._top)), exponent + self._exponent
+        )
+        centred = plus(crossed, -times(total, self._mean))
+        bits = scale_gradient_bits(self._node, self._precision)
+        by_sample = to_fixed(times(centred, self._root), exponent - SCALE_GRADIENT_FRACTION, bits)
+        self.gamma_gradient = by_sample.sum(axis=0, dtype=np.int64)
+        self.beta_gradient = totals.sum(axis=0)
+        return total, centred
 
 
 def _trail(state: Floats, keep: Floats, drives: Floats) -> tuple[Floats, Floats]:

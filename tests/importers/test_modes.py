@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as f
 from torch_models import Custom, stirred
 
+import gradchain
 from gradchain import ImportNotice, InputError
 from gradchain.hwgen.graph import Dropout
 from gradchain.hwgen.importers import import_model
@@ -216,3 +217,29 @@ def test_an_import_leaves_the_module_and_every_generator_alone():
         imported.layout.state(imported.weights), {k: v.numpy() for k, v in before.state_dict().items()}
     )
     torch.testing.assert_close(module.state_dict(), before.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("source", ["module", "file"])
+def test_a_normalisation_in_eval_mode_keeps_its_statistics_and_trains_as_in_pytorch(export, tmp_path, source):
+    layers = [nn.BatchNorm2d(2), nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.Flatten()]
+    # A Dropout that keeps nearly everything shows that the file is for training.
+    module = stirred(
+        nn.Sequential(*layers, nn.Linear(12, 5), nn.BatchNorm1d(5), nn.Dropout(1e-6), nn.Linear(5, 3))
+    )
+    with_modes(module, "026", False)
+    model = module if source == "module" else export(module, (2, 4, 4), **OLDER)
+    exact = {"precision": "int16", "lag": 0, "batch_size": 8}
+    design = gradchain.generate(model, input_shape=(2, 4, 4), out=tmp_path / "design", **exact)
+    x, labels = torch.randn(8, 2, 4, 4), torch.arange(8) % 3
+    one_step = {"steps": 1, "lr": 0.1, "momentum": 0.0, "weight_decay": 0.0, "holdout": 0}
+    trained = gradchain.train(
+        design, data=(x.numpy(), labels.numpy()), device="reference", **one_step
+    ).weights()
+    f.cross_entropy(module(x), labels).backward()
+    for name, parameter in module.named_parameters():
+        step = -0.1 * parameter.grad.numpy()
+        np.testing.assert_allclose(
+            trained[name] - parameter.detach().numpy(), step, atol=0.02 * abs(step).max()
+        )
+    for name in design.manifest.network.buffers:
+        np.testing.assert_array_equal(trained[name], module.get_buffer(name))

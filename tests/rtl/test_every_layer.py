@@ -56,6 +56,7 @@ def test_the_verilog_is_clean_under_lint(tmp_path):
 def test_the_normalisations_pass_their_benches_at_int16(tmp_path):
     design = gradchain.generate(EVERY_LAYER, out=tmp_path, **INT16)
     only = ["plain_moments_0", "fixed_moments_0", "response_forward", "response_backward", "concat_forward"]
+    only += ["held_moments_0", "held_drift_0", "held_backward_0"]
     verification = gradchain.verify(design, only=only, seed=7)
     assert not verification.failures and verification.passed >= len(only)
 
@@ -69,7 +70,13 @@ def test_the_plan_predicts_what_yosys_makes_of_them(tmp_path):
     )
     planned = {kernel.name: kernel_cost(request, kernel) for kernel in make_plan(request).netlist.kernels}
     names = ["first_moments_0", "first_drift_0", "plain_backward_0", "response_forward", "response_backward"]
-    names += ["depthwise_forward_0", "depthwise_gradient_0", "fixed_forward_0"]
+    names += [
+        "depthwise_forward_0",
+        "depthwise_gradient_0",
+        "fixed_forward_0",
+        "held_drift_0",
+        "held_backward_0",
+    ]
     rtl, kernels, luts = DesignRtl(design.path, design.manifest), design.manifest.kernels, 0
     for kernel in (kernel for kernel in kernels if kernel.name in names):
         job = Job(rtl.module(kernel).name, rtl.kernel_files([kernel]), rtl.parameters(kernel))

@@ -37,7 +37,7 @@ def _dsps(request: Request, kernel: Kernel) -> int:
         case "convolve" | "convolve_blocks" | "gradient" | "gradient_passes":
             return int(sizes["tile"].dsps(request.products_per_dsp))
         case "affine":
-            gains = ("sums" in kernel.outputs) * (1 + ("stashed" in kernel.inputs))
+            gains = ("sums" in kernel.outputs) * (1 + ("slopes" in sizes["terms"]))
             wide = bool(sizes["affine"].gain > _LONG_FACTOR)
             return kernel.inputs["pixels"].lanes * (gains * (1 + wide) + ("totals" in kernel.outputs))
         case "moments" | "drift":

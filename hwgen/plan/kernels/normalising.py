@@ -16,14 +16,14 @@ from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import channel_bank, private, sum_type
 from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.trips import norm_instructions, norm_pause
+from gradchain.hwgen.plan.trips import norm_instructions, norm_notes, norm_pause
 
 _SHARED_FIELDS = ("operation", "count", "report", "input_exponent", "sum_exponent")
-_NOTES = 5  # that the way back needs of each channel. A fixed normalisation has one
-# By role, for a normalisation that is fixed and for one that tracks its samples.
+# By role, for a normalisation that is fixed, one that only trains, and one that tracks its samples.
+_FIXED = ("MEAN", "VARIANCE", "FIRST")
 _REGISTERS = {
-    "moments": (("MEAN", "VARIANCE", "FIRST"), ("MEAN", "VARIANCE", "FIRST", "SECOND", "THIRD")),
-    "drift": ((), ("U", "V", "ROOT", "GAIN", "MEAN", "SLOPE", "SPARE")),
+    "moments": (_FIXED, _FIXED, (*_FIXED, "SECOND", "THIRD")),
+    "drift": ((), ("ROOT", "MEAN", "SPARE"), ("U", "V", "ROOT", "GAIN", "MEAN", "SLOPE", "SPARE")),
 }
 
 
@@ -42,7 +42,7 @@ class NormSlice:
         self._pauses = {way: norm_pause(node, self._count, backward=way) for way in (False, True)}
         self._lanes = pace.working_lanes(self._count, node.input.pixels, words, self._pauses[node.learns])
         self._pixels = self._own("pixels", stage.input, backward=False)
-        self._notes = self._by_channel("notes", "uint32_t", _NOTES if node.tracks else 1)
+        self._notes = self._by_channel("notes", "uint32_t", norm_notes(node))
         self._total_bits = (  # of a channel's total of values, and of products
             signed_bits(node.input.pixels * largest(pace.request.bits)),
             pace.request.sum_bits(node.input.pixels),
@@ -56,7 +56,7 @@ class NormSlice:
         node, circuit = self._node, self._circuit
         assert isinstance(node.layer, Norm)
         coefficients = self._coefficients("moments")
-        totals = self._totals("totals")
+        totals = self._totals("totals") if node.tracks else {}
         banks = dict(zip(("gammas", "betas"), self._banks.values(), strict=False))
         fields = (*_SHARED_FIELDS, "training") + ("moment_shift",) * node.tracks
         fields += ("swap", "gamma_exponent", "beta_exponent") * bool(banks)
@@ -78,8 +78,8 @@ class NormSlice:
     def backward(self) -> Stream | None:
         node, circuit, pace = self._node, self._circuit, self._pace
         inputs = {"pixels": self._own("errors", self._stage.error, backward=True)}
-        totals = self._totals("error_totals")
-        if node.tracks:
+        totals = self._totals("error_totals") if node.totals_errors else {}
+        if totals:
             inputs["stashed"] = stash(
                 circuit, pace, self._name("stash"), node, self._pixels, self._stage.storage.stash
             )
@@ -117,9 +117,7 @@ class NormSlice:
         return signal(self._name(role), lane_type, 1, content)
 
     def _totals(self, role: str) -> dict[str, Stream]:
-        """By port. A fixed normalisation has none."""
-        if not self._node.tracks:
-            return {}
+        """By port."""
         return {"totals": self._by_channel(role, sum_type(self._total_bits[1]), 2)}
 
     def _stored_notes(self) -> Stream:
@@ -166,6 +164,7 @@ class NormSlice:
     ) -> None:
         """The kernel that works out each channel's coefficients. `state` names what it keeps."""
         node = self._node
+        registers = _REGISTERS[role][node.totals_errors + node.tracks]
         self._circuit.add(
             self._name(role),
             role,
@@ -178,8 +177,9 @@ class NormSlice:
             channels=self._channels,
             pixels=node.input.pixels,
             tracks=node.tracks,
-            registers=_REGISTERS[role][node.tracks],
-            copies="abc" if node.tracks else "ab" * (role == "moments"),  # the operands that read registers
+            totals_errors=node.totals_errors,
+            registers=registers,
+            copies="abc" if node.tracks else "ab" * bool(registers),  # the operands that read registers
             instructions=norm_instructions(node, backward=role == "drift"),
             bits=self._pace.request.bits,
             affine=self._bits,

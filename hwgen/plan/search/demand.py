@@ -7,12 +7,12 @@ from gradchain.hwgen.numbers import MASTER_BITS
 from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store, choices_of
+from gradchain.hwgen.plan.trips import norm_notes
 
 _BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
 _MOVER_BYTES = 16  # that one slice's store moves in a cycle, once the work is dealt out
 _HALO = 1.3  # strips hold their edges twice
 _TYPICAL_TM = 8
-_NORM_NOTE_BYTES = 20
 
 
 class Demand(NamedTuple):
@@ -51,7 +51,7 @@ class Estimator:
             if isinstance(layer.layer, ReLU | LeakyReLU | MaxPool)
         ) - sum(layer.input.size / 8 for layer in tail if layer.absorbs_relu)
         if isinstance(node.layer, Norm) and node.learns:
-            self._note_bytes += node.output.channels * (_NORM_NOTE_BYTES if node.tracks else 4)
+            self._note_bytes += node.output.channels * 4 * norm_notes(node)
 
     def forward(self, storage: Storage, stashed: int) -> Demand:
         node = self.node
