@@ -252,7 +252,7 @@ def test_a_regroup_takes_a_step_for_each_beat_and_each_word_that_starts_inside_o
         ({"boards": 10**9}, "from 1 to 1,024"),
         ({"batch_size": 70000}, "batch size is 70000"),
         ({"lag": 33}, "lag is 33. Give a whole number from 0 to 32"),
-        ({"precision": "fp32"}, "Choose int8 or int16"),
+        ({"precision": "fp32"}, "Choose auto, int8 or int16"),
         ({"clock_mhz": float("nan")}, "clock is nan"),
         ({"clock_mhz": 250e6}, "Give it in MHz"),
         ({"clock_mhz": "250"}, "clock is '250'"),

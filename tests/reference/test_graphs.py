@@ -1,5 +1,8 @@
 """Steps through branches, normalisation, groups and frozen layers, against PyTorch's autograd."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +16,7 @@ from gradchain.hwgen.graph import Dropout
 from gradchain.hwgen.reference.normalisation import running_buffers
 
 
-def misses(seed, steps, *, same_choices=True):
+def misses(seed, steps, *, same_choices=True, seen=0):
     """The tensors that some step at int16 leaves further from PyTorch's than 3% of how far that has moved.
 
     Dropout's masks are always the reference's. With `same_choices`, so are ReLUs' masks and pools' winners.
@@ -24,6 +27,7 @@ def misses(seed, steps, *, same_choices=True):
     settings = Settings(batch_size=16, lag=0, lr=0.002, momentum=0.9, weight_decay=0.01)
     batches = [random_samples(rng, network, count) for count in (16, 16, 16, 11)[:steps]]
     run = Rehearsal(network, "int16", settings, before, random_samples(rng, network, 32))
+    run.policy.restore(replace(run.policy.save(), next_sample=seen))
     before |= running_buffers(network, run.policy.initial_state)
     expected, drifts = twin.tensors(network, before), {}
     sgd = torch.optim.SGD([expected[name] for name in network.trained], 0.002, 0.9, weight_decay=0.01)
@@ -32,7 +36,9 @@ def misses(seed, steps, *, same_choices=True):
         run.train(batch)
         images, trace = torch_twin.channels_first(batch.images), run.device.traces[-1]
         choices = trace if same_choices else {name: trace[name] for name in dropouts}
-        logits = torch_twin.logits(network, expected, images, choices, training=True, drifts=drifts)
+        logits = torch_twin.logits(
+            network, expected, images, choices, training=True, drifts=drifts, seen=seen
+        )
         sgd.zero_grad()
         twin.summed_loss(network, logits, batch.labels).backward()
         for name in network.trained:
@@ -53,9 +59,10 @@ def test_each_step_at_int16_is_within_3_percent_of_pytorchs(seed):
 @pytest.mark.slow
 def test_a_miss_is_rare_and_comes_from_a_near_tie_or_a_sum_that_cancels():
     """No precision rules either out: each only gets rarer."""
-    missed = [seed for seed in range(1000) if any(misses(seed, steps=1, same_choices=False))]
+    one_step = partial(misses, steps=1, seen=16384)  # The bound below is for the statistics' steady window.
+    missed = [seed for seed in range(1000) if any(one_step(seed, same_choices=False))]
     assert len(missed) <= 25
-    remaining = [(seed, *miss) for seed in missed for miss in misses(seed, steps=1)]
+    remaining = [(seed, *miss) for seed in missed for miss in one_step(seed)]
     assert len({seed for seed, *_ in remaining}) <= 10
     # These have one sum for each channel. The distance is as small as ever: it is the step that vanishes.
     for seed, name, axes, distance in remaining:
