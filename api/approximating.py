@@ -19,7 +19,7 @@ from gradchain.host.run import Run
 from gradchain.host.settings import Settings
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.folder import replaceable_files
+from gradchain.hwgen.folder import DesignFolder
 from gradchain.hwgen.graph import Dense, Layer, Network, ReLU
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
@@ -101,8 +101,7 @@ def approximate(
         raise InputError(f"samples is {samples!r}. Give a whole number of {_BATCH} or more.")
     if DeviceChoice(device).is_cards:
         raise InputError("Cards need a build first. Approximate on the emulator, and then build the design.")
-    if out is not None:
-        replaceable_files(user_path(out))
+    destination = None if out is None else DesignFolder(user_path(out))
     settings = Settings(
         steps=steps, lr=_RATE, schedule="cosine", seed=seed, batch_size=_BATCH, lag_warmup=defaults.LAG_WARMUP
     )
@@ -133,6 +132,8 @@ def approximate(
             holdout=0,
             standardise=True,
         )
+    if destination:
+        destination.check_unchanged()
     scratch = None
     if out is None:
         scratch = TemporaryDirectory(prefix="gradchain-")
