@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from gradchain.hwgen.link_protocol import PAGE, wire_name
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.plan.links.protocol import PAGE, wire_name
 from gradchain.hwgen.wording import first_few
 
 _MOST_NAMED = 8

@@ -5,9 +5,6 @@ from typing import Protocol
 
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 
-# Exponents from batch t apply from batch t + 3, so this many batches can be under way at once.
-BATCHES_IN_FLIGHT = 3
-
 
 class Device(Protocol):
     def load(self, state: Mapping[str, ParameterState]) -> None:

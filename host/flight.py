@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from gradchain.host.device import BATCHES_IN_FLIGHT, Device
+from gradchain.host.device import Device
 from gradchain.hwgen.batch import BatchResult, Header, Integers
+from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
 
 _Tag = TypeVar("_Tag")
 

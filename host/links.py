@@ -12,14 +12,8 @@ import numpy as np
 from gradchain.host.backlog import channel_pages, describe_stall
 from gradchain.host.streams import Beats, Pending, Streams
 from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.link_protocol import ALARM_DEAD, ALARM_STRANGER, COMMAND_PORT, REPORT_PORT, wire_name
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.plan.links.protocol import (
-    ALARM_DEAD,
-    ALARM_STRANGER,
-    COMMAND_PORT,
-    REPORT_PORT,
-    wire_name,
-)
 
 MAX_LINK_SETTING = 0xFFFF  # of a run number or a patience
 _START_AGAIN = "reset all boards together and start again"

@@ -20,7 +20,7 @@ import pyopencl as cl
 from gradchain.host.streams import Beats
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest, Stream
-from gradchain.hwgen.plan.netlist import power_of_two
+from gradchain.hwgen.sizes import power_of_two
 
 _COMPLETE = cl.command_execution_status.COMPLETE  # a failure is below it, and work under way above
 _SECONDS_BETWEEN_WATCHES = 0.2

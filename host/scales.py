@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradchain.host.data.samples import Reals, Samples, quantise
-from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.host.peaks import OutOfRange, exponent_for
 from gradchain.host.settings import Settings
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState, Update
+from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
 from gradchain.hwgen.graph import LocalResponseNorm, Network, Norm
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import (

@@ -11,6 +11,7 @@ from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Node
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.sizes import ceil_div
 
 # A callable takes the step, counted from 0, and gives a multiple of `lr`, as for PyTorch's LambdaLR.
 Schedule = Literal["constant", "cosine"] | Callable[[int], float]
@@ -103,13 +104,13 @@ class Settings:
         lags, span = self.lags, self.lag_warmup * self.batch_size
         if samples >= span:
             return lags
-        return -(-lags[0] * samples // span), -(-lags[1] * samples // span)
+        return ceil_div(lags[0] * samples, span), ceil_div(lags[1] * samples, span)
 
     def lag_of(self, node: Node, samples: int) -> int:
         return self.lags_after(samples)[isinstance(node.layer, Dense)]
 
     def steps_per_epoch(self, samples: int) -> int:
-        return -(-samples // self.batch_size)
+        return ceil_div(samples, self.batch_size)
 
     def total_steps(self, samples: int) -> int:
         if self.epochs is None and self.steps is not None:

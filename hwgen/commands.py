@@ -10,6 +10,8 @@ COMMAND_LANES = 16
 # A report's last lane is 1 if more of the answer follows.
 REPORT_LANES = 4
 MAX_ENDPOINTS = 2**16
+# Exponents from batch t apply from batch t + 3, so this many batches can be under way at once.
+BATCHES_IN_FLIGHT = 3
 
 COMMANDS, SAMPLES, LABELS, REPORTS = "commands", "samples", "labels", "reports"
 OUTPUTS = "outputs"  # a forward-only design has this port, and no labels

@@ -4,6 +4,7 @@ import numpy as np
 
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Content
+from gradchain.hwgen.sizes import ceil_div
 
 
 def beat_count(content: Content, lanes: int) -> int:
@@ -11,10 +12,9 @@ def beat_count(content: Content, lanes: int) -> int:
     channels, tiling = content.channels[1] - content.origin, content.tiling
     if tiling and content.inputs:
         taps = content.positions // (content.inputs[1] - content.inputs[0])
-        return (
-            taps * tiling.columns * tiling.strips * -(-channels // tiling.channels) * tiling.channels // lanes
-        )
-    return content.positions * -(-channels // lanes)
+        padded = ceil_div(channels, tiling.channels) * tiling.channels
+        return taps * tiling.columns * tiling.strips * padded // lanes
+    return content.positions * ceil_div(channels, lanes)
 
 
 def to_beats(values: Integers, content: Content, lanes: int) -> Integers:

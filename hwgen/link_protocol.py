@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Link
-from gradchain.hwgen.plan.netlist import power_of_two
+from gradchain.hwgen.sizes import power_of_two
 
 # The host's ports to the monitors.
 COMMAND_PORT = "link_commands"

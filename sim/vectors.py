@@ -12,8 +12,8 @@ from gradchain.hwgen.commands import OUTPUTS, REPORTS, SUMS, TOTALS
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.files import move_files, staged
 from gradchain.hwgen.folder import check_current
+from gradchain.hwgen.link_protocol import COMMAND_PORT
 from gradchain.hwgen.manifest import Kernel, Manifest, Stream
-from gradchain.hwgen.plan.links.protocol import COMMAND_PORT
 from gradchain.hwgen.render import render
 from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.expected import expected_words

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from gradchain.hwgen.sizes import ceil_div
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -30,4 +32,4 @@ class Layout:
 
     def _part(self, crew: int, count: int) -> range:
         """Its share of so many ranks or replicas."""
-        return range(*(-(-edge * count // self.crews) for edge in (crew, crew + 1)))
+        return range(*(ceil_div(edge * count, self.crews) for edge in (crew, crew + 1)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradchain.hwgen.lower.balance import balance
-from gradchain.hwgen.lower.banks import LUT_RAM_WORDS, Bank, make_banks
+from gradchain.hwgen.lower.banks import Bank, make_banks
 from gradchain.hwgen.lower.errors import Location, LoweringError
 from gradchain.hwgen.lower.hasten import hasten
 from gradchain.hwgen.lower.module import Memory, Module, Port
@@ -16,7 +16,7 @@ from gradchain.hwgen.lower.timing import TICKS_PER_NS
 from gradchain.hwgen.lower.verilog import Pipeline
 from gradchain.hwgen.render import TEMPLATES
 
-__all__ = ["LUT_RAM_WORDS", "LoweringError", "Memory", "Module", "Port", "library", "lower", "scheduled"]
+__all__ = ["LoweringError", "Memory", "Module", "Port", "library", "lower", "scheduled"]
 
 
 def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:

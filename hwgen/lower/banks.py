@@ -6,9 +6,7 @@ from gradchain.hwgen.lower.integers import limits
 from gradchain.hwgen.lower.node import Node, Op, reachable
 from gradchain.hwgen.lower.step import Step
 from gradchain.hwgen.lower.storage import Cell, Ram
-
-# Up to this many words a RAM or a stream is kept in LUTs. stream_fifo.sv draws the same line.
-LUT_RAM_WORDS = 64
+from gradchain.hwgen.sizes import LUT_RAM_WORDS
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,6 @@ from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 # Enough to ride out a neighbour's pause, and shallow enough for LUT RAM.
 DEPTH = 16
-# Between kernels of different boards or dies, vendor linkers take no more.
-MAX_LINK_BITS = 512
 _UNPLACED = -1
 
 

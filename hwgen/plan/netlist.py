@@ -1,6 +1,5 @@
 """Kernels and streams as the planner sees them."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +9,7 @@ import numpy as np
 
 from gradchain.hwgen.layout import beat_count
 from gradchain.hwgen.manifest import Content, Dram, Endpoint, LaneType, Span
+from gradchain.hwgen.sizes import ceil_div
 
 _NEARLY_NONE = 1e-9
 _T = TypeVar("_T")
@@ -28,18 +28,6 @@ def lane_bits(lane_type: LaneType) -> int:
 
 def signed_type(bits: int) -> LaneType:
     return "int8_t" if bits <= 8 else "int16_t" if bits <= 16 else "int32_t" if bits <= 32 else "int64_t"
-
-
-def signed_bits(largest: int) -> int:
-    return largest.bit_length() + 1
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
 def length(span: Span) -> int:

@@ -16,8 +16,9 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network, Node
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
-from gradchain.hwgen.plan.netlist import Resources, ceil_div, signed_bits, signed_type
+from gradchain.hwgen.plan.netlist import Resources, signed_type
 from gradchain.hwgen.precision import PrecisionChoice, PrecisionOption, choose_precision
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 MAX_BOARDS = 1024
 _DEEP_STAGES = 40

@@ -11,14 +11,15 @@ from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, like, signal
+from gradchain.hwgen.plan.circuit import like, signal
 from gradchain.hwgen.plan.cost.totals import UPDATE_DSPS
 from gradchain.hwgen.plan.naming import identifiers
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two, signed_type
+from gradchain.hwgen.plan.netlist import Stream, lane_bits, signed_type
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 from gradchain.hwgen.plan.sweep import make_sweep
 from gradchain.hwgen.plan.trips import BranchLeads, branch_leads, round_trips, stash_samples
+from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div, power_of_two
 
 MAX_UPDATE_LANES = 16
 # A stream that many kernels regroup should be idle most of the time, since regrouping adds steps.

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import Axis, Window
-from gradchain.hwgen.plan.netlist import ceil_div, signed_bits
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
 class Reach(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import SAMPLE, Network, Node, Norm, Pool, Simple
+from gradchain.hwgen.link_protocol import FRAMINGS
 from gradchain.hwgen.plan.cost.memory import REGISTER_DISTANCE
-from gradchain.hwgen.plan.links.protocol import FRAMINGS
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import accumulate, combinations, pairwise
 
 from gradchain.hwgen.boards import Board
-from gradchain.hwgen.plan.netlist import Kernel, ceil_div, power_of_two
+from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.sizes import ceil_div, power_of_two
 
 # The kernel ports that Vitis can attach to the whole of an HBM, and to each bank of DDR.
 MAX_PORTS = {"HBM": 32, "DDR": 15}

@@ -8,12 +8,11 @@ from typing import get_args
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import LaneType
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS
 from gradchain.hwgen.plan.netlist import Kernel, lane_bits
+from gradchain.hwgen.sizes import MAX_LINK_BITS, MAX_STREAM_BITS
 from gradchain.hwgen.vitis.link_rules import AxisPort, Ports, broken_link_rules
 from gradchain.hwgen.vitis.units import BoardUnits, Unit
 
-MAX_STREAM_BITS = 4096
 _UDP_BITS = 512  # UdpWord in ports.h
 _SHOWN = 8  # problems
 

@@ -2,7 +2,7 @@
 
 from gradchain.hwgen.bitstreams import SELF_TEST
 from gradchain.hwgen.boards import Board
-from gradchain.hwgen.plan.links.protocol import WORD
+from gradchain.hwgen.link_protocol import WORD
 from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.vitis.description import QSFP
 from gradchain.hwgen.vitis.memory import bank_bytes, host_bank

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.plan.circuit import DEPTH
-from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div, power_of_two
+from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.rtl.buses import PAGE_BYTES
+from gradchain.hwgen.sizes import ceil_div, power_of_two
 from gradchain.hwgen.vitis.memory import Group, banks_of, group_movers, host_bank, slr_of
 
 _EDGE_DEPTH = 2  # of a stream whose planned FIFO is in another unit

@@ -11,8 +11,8 @@ from gradchain.host.links import MAX_LINK_SETTING, Outside
 from gradchain.host.opencl import HostStreams
 from gradchain.host.timeout import timeout_seconds
 from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.link_protocol import FRAMINGS, timeout_cycles, wire_number
 from gradchain.hwgen.manifest import Manifest, Wire
-from gradchain.hwgen.plan.links.protocol import FRAMINGS, timeout_cycles, wire_number
 from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.emulator.build import build
 from gradchain.sim.emulator.loading import CableSettings, Emulation, thread_count

@@ -12,7 +12,7 @@ import jinja2
 
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Record
-from gradchain.hwgen.plan.netlist import ceil_div
+from gradchain.hwgen.sizes import ceil_div
 from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import YOSYS, ensure_tool
 

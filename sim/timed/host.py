@@ -5,10 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.host.orders import Orders
 from gradchain.hwgen.batch import Header, ParameterExponents, Update
-from gradchain.hwgen.commands import COMMANDS, LABELS, OUTPUTS, REPORTS, SAMPLES, SUMS, TOTALS, Operation
+from gradchain.hwgen.commands import (
+    BATCHES_IN_FLIGHT,
+    COMMANDS,
+    LABELS,
+    OUTPUTS,
+    REPORTS,
+    SAMPLES,
+    SUMS,
+    TOTALS,
+    Operation,
+)
 from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
 from gradchain.hwgen.layout import beat_count
 from gradchain.hwgen.manifest import Kernel, Manifest, Replication

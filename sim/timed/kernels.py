@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import permutations
 
-from gradchain.hwgen.lower import LUT_RAM_WORDS
 from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.sizes import LUT_RAM_WORDS
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.patterns import Pattern, Traffic, staged

@@ -5,7 +5,7 @@ from contextlib import closing
 from numbers import Integral
 from pathlib import Path
 
-from gradchain.host.device import BATCHES_IN_FLIGHT
+from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.progress import no_progress

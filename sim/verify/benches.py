@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.streams import Beats
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.plan.netlist import ceil_div
+from gradchain.hwgen.sizes import ceil_div
 
 CHAIN = "chain"
 LINKS = "links"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gradchain.host.streams import Beats
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Stream
-from gradchain.hwgen.plan.netlist import ceil_div
+from gradchain.hwgen.sizes import ceil_div
 
 Bytes = NDArray[np.uint8]  # a row for each beat, low byte first
 

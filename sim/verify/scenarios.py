@@ -16,9 +16,9 @@ from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.commands import COMMANDS, LABELS, REPORT_LANES, REPORTS, Operation
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import MASTER_BITS, largest
-from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.step import bank_bits
+from gradchain.hwgen.sizes import ceil_div
 from gradchain.sim.verify.benches import pass_samples
 
 # Batches are cut down to about this many cycles, so that any design stays tractable.

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradchain.host.links import MAX_LINK_SETTING
-from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.plan.links.protocol import (
+from gradchain.hwgen.link_protocol import (
     ALARM_DEAD,
     COMMAND_PORT,
     FAULT_LANES,
@@ -15,6 +14,7 @@ from gradchain.hwgen.plan.links.protocol import (
     TAG_BITS,
     WORD,
 )
+from gradchain.hwgen.manifest import Kernel
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology
 

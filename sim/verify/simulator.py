@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cocotb_tools import config
 
-from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.seal import digest
+from gradchain.hwgen.sizes import ceil_div
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.products import Product, make_products
 from gradchain.sim.store import Store, content_key

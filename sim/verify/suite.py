@@ -10,8 +10,8 @@ import numpy as np
 
 from gradchain.host.links import MAX_LINK_SETTING
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.link_protocol import REPORT_PORT
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.plan.links.protocol import REPORT_PORT
 from gradchain.sim.kinds import is_link
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words

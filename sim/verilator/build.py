@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gradchain import hwgen
-from gradchain.hwgen.plan.links.protocol import COMMAND_PORT, REPORT_PORT
+from gradchain.hwgen.link_protocol import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl

@@ -10,10 +10,10 @@ from host.recorder import TINY, Recorder
 
 from gradchain.host import flight
 from gradchain.host.data import load_data
-from gradchain.host.device import BATCHES_IN_FLIGHT
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.training import Settings, train
 from gradchain.host.weights import he_normal
+from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
 from gradchain.hwgen.errors import InputError, RunError
 
 

@@ -8,9 +8,9 @@ from random import Random
 import pytest
 from links.routes import route
 
+from gradchain.hwgen import link_protocol as protocol
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan.cost.links import link_rams
-from gradchain.hwgen.plan.links import protocol
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.crc import CRC_TAPS
 from gradchain.hwgen.plan.links.routes import Links, Route

@@ -1,7 +1,7 @@
 """What the link kernels cost."""
 
+from gradchain.hwgen.link_protocol import TAG_BITS
 from gradchain.hwgen.plan.cost.memory import ram
-from gradchain.hwgen.plan.links.protocol import TAG_BITS
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 
 # A flit's last lane is its tag: its channel, and a count. See templates/include/link.h.

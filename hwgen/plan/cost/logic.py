@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace as Sizes
 
-from gradchain.hwgen.plan.netlist import Kernel, ceil_div, lane_bits
+from gradchain.hwgen.plan.netlist import Kernel, lane_bits
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.sizes import ceil_div
 
 Terms = dict[str, float]
 WEIGHTS_FILE = Path(__file__).with_name("lut_weights.toml")

@@ -3,14 +3,14 @@
 from functools import cache
 from typing import NamedTuple
 
-from gradchain.hwgen.plan.netlist import Resources, Stream, ceil_div
+from gradchain.hwgen.plan.netlist import Resources, Stream
+from gradchain.hwgen.sizes import LUT_RAM_WORDS, ceil_div
 
 # Steps between a word's write and its next read, for RAMs that are read, changed and written back.
 SUM_DISTANCE = 6
 UPDATE_DISTANCE = 64
 REGISTER_DISTANCE = 32
 
-ALWAYS_IN_LUTS = 64  # words
 # A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12
 _POINTER_BIT_LUTS = 7  # a FIFO's control, for each bit of its addresses
@@ -53,7 +53,7 @@ def _cheapest(cells: tuple[_Cell, ...], depth: int, bits: int, banks: int = 1) -
 
 
 def _ordinary_cells(depth: int) -> tuple[_Cell, ...]:
-    return _LUT_CELLS if depth <= ALWAYS_IN_LUTS else _LUT_CELLS + _BLOCK_CELLS
+    return _LUT_CELLS if depth <= LUT_RAM_WORDS else _LUT_CELLS + _BLOCK_CELLS
 
 
 @cache

@@ -6,10 +6,11 @@ from dataclasses import replace
 from gradchain.hwgen.numbers import EXP_BITS
 from gradchain.hwgen.plan.cost.links import link_rams
 from gradchain.hwgen.plan.cost.logic import kind_of, logic_luts
-from gradchain.hwgen.plan.cost.memory import ALWAYS_IN_LUTS, fifo, ram, ultra_ram
+from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
 from gradchain.hwgen.plan.cost.rams import declared_rams
-from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream, ceil_div
+from gradchain.hwgen.plan.netlist import Kernel, Resources, Stream
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.sizes import LUT_RAM_WORDS, ceil_div
 
 UPDATE_DSPS = 6  # for each lane
 _LONG_FACTOR = 25  # bits; the lowering splits a wider one between two DSPs
@@ -68,7 +69,7 @@ def storage_cost(kernel: Kernel) -> Resources:
 def _as_stored(kernel: Kernel) -> Iterable[Stream]:
     """Its outputs. A FIFO also holds what is in the pipeline, and a moments kernel has a long one."""
     notes = kernel.outputs.get("notes")
-    if not notes or notes.depth <= ALWAYS_IN_LUTS:
+    if not notes or notes.depth <= LUT_RAM_WORDS:
         return kernel.outputs.values()
     return {**kernel.outputs, "notes": replace(notes, depth=notes.depth + _MORE_STAGES)}.values()
 

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError, signal
+from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, signal
 from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.stores import memory_word, weight_banks
 from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
 from gradchain.hwgen.plan.kernels.tiles import Tile, convolution_tile, depthwise_tile
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
+from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Store
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
+from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div
 
 _MAX_TRANSPOSE_LANES = 8  # its logic grows as their square
 _DRAIN_SLOWDOWN = 1.01  # that a tile may take on, for the sake of fewer rounding lanes

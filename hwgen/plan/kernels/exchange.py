@@ -9,8 +9,9 @@ from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.streams import private, sum_type
-from gradchain.hwgen.plan.netlist import Kernel, Stream, ceil_div
+from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.sizes import ceil_div
 
 EXCHANGED = "exchanged"  # the tensor of every stream on that way
 EXPORT = "kernels/export_sums"

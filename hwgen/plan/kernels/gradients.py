@@ -12,9 +12,10 @@ from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
 from gradchain.hwgen.plan.kernels.tiles import Tile, gradient_tile
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
+from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
 from gradchain.hwgen.plan.sweep import make_sweep, plain_sweep
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 # A store's words are full by the time that this many lanes of masters pass in each cycle.
 _MAX_STORED_LANES = 4

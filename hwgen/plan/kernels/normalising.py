@@ -14,9 +14,10 @@ from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash, stashed_samples
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import channel_bank, private, sum_type
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits, signed_type
+from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
 from gradchain.hwgen.plan.trips import norm_instructions, norm_notes, norm_pause
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 _SHARED_FIELDS = ("operation", "count", "report", "input_exponent", "sum_exponent")
 # By role, for a normalisation that is fixed, one that only trains, and one that tracks its samples.

@@ -7,7 +7,8 @@ from dataclasses import replace
 from gradchain.hwgen.manifest import Content, Span
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.streams import amended
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, signed_bits
+from gradchain.hwgen.plan.netlist import Stream
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
 def regroup(

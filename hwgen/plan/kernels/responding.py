@@ -8,8 +8,9 @@ from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.streams import sum_type
-from gradchain.hwgen.plan.netlist import Stream, ceil_div
+from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Pace, Stage
+from gradchain.hwgen.sizes import ceil_div
 
 
 def local_response(circuit: Circuit, pace: Pace, stage: Stage) -> tuple[Stream, Stream | None]:

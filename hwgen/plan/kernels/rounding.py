@@ -6,8 +6,9 @@ from gradchain.hwgen.manifest import Endpoint, Role, Tiling
 from gradchain.hwgen.numbers import affine_bits, bias_lift, output_bits
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.streams import amended
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_type
+from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.sizes import ceil_div
 
 
 def round_sums(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from gradchain.hwgen.graph import Fork, Join, LocalResponseNorm, Norm
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.numbers import BIAS_BITS
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, Circuit, TooSlowError
+from gradchain.hwgen.plan.circuit import Circuit, TooSlowError
 from gradchain.hwgen.plan.kernels.branching import join_errors, join_outputs, split_errors
 from gradchain.hwgen.plan.kernels.convolving import Convolution, convolve, meeting
 from gradchain.hwgen.plan.kernels.gradients import train_weights, weight_part
@@ -19,6 +19,7 @@ from gradchain.hwgen.plan.kernels.streams import channel_bank
 from gradchain.hwgen.plan.kernels.unweighted import backward_layer, forward_layer
 from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
+from gradchain.hwgen.sizes import MAX_LINK_BITS
 
 
 @dataclass(frozen=True)

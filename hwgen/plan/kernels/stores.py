@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from gradchain.hwgen.manifest import Dram, Endpoint
-from gradchain.hwgen.plan.circuit import DEPTH, MAX_LINK_BITS, Circuit, signal
+from gradchain.hwgen.plan.circuit import DEPTH, Circuit, signal
 from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
 from gradchain.hwgen.plan.kernels.streams import amended, private
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, lane_bits, power_of_two
+from gradchain.hwgen.plan.netlist import Stream, lane_bits
 from gradchain.hwgen.plan.storage import Place
+from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div, power_of_two
 
 # A mover serves requests in order, so each read is charged the cycles from its request to its first word.
 # Writes are posted: nothing but a later read waits for them to land.

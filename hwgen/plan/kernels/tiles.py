@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.hwgen.graph import Axis, Node, Window
-from gradchain.hwgen.plan.circuit import MAX_LINK_BITS, TooSlowError
-from gradchain.hwgen.plan.netlist import ceil_div
+from gradchain.hwgen.plan.circuit import TooSlowError
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.sweep import make_sweep, strip_columns
+from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div
 
 Grid = NDArray[np.int64]
 

@@ -14,10 +14,11 @@ from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.streams import amended, sum_type
-from gradchain.hwgen.plan.netlist import Stream, ceil_div, length, signed_bits
+from gradchain.hwgen.plan.netlist import Stream, length
 from gradchain.hwgen.plan.stages import Pace, winners_of
 from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.plan.sweep import Sweep, make_sweep
+from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
 def _resized(model: Stream, name: str, tensor: str, positions: int, lane_type: LaneType) -> Stream:

@@ -8,12 +8,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.manifest import Link
-from gradchain.hwgen.plan.links import monitors
-from gradchain.hwgen.plan.links.crc import CRC_TAPS
-from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
-from gradchain.hwgen.plan.links.fifos import link_fifo
-from gradchain.hwgen.plan.links.protocol import (
+from gradchain.hwgen.link_protocol import (
     FRAMINGS,
     GRANTS_PER_LANE,
     MAX_CHANNELS,
@@ -32,6 +27,11 @@ from gradchain.hwgen.plan.links.protocol import (
     timeout_cycles,
     wire_number,
 )
+from gradchain.hwgen.manifest import Link
+from gradchain.hwgen.plan.links import monitors
+from gradchain.hwgen.plan.links.crc import CRC_TAPS
+from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
+from gradchain.hwgen.plan.links.fifos import link_fifo
 from gradchain.hwgen.plan.links.routes import Links, Route, Wire
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 

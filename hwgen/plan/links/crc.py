@@ -2,7 +2,7 @@
 
 import zlib
 
-from gradchain.hwgen.plan.links.protocol import WORD
+from gradchain.hwgen.link_protocol import WORD
 
 
 def _taps() -> tuple[tuple[int, ...], ...]:

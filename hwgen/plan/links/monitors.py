@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count, islice
 
-from gradchain.hwgen.plan.links.fifos import link_fifo
-from gradchain.hwgen.plan.links.protocol import (
+from gradchain.hwgen.link_protocol import (
     COMMAND_LANES,
     COMMAND_PORT,
     FAULT_LANES,
@@ -16,6 +15,7 @@ from gradchain.hwgen.plan.links.protocol import (
     hops_after,
     wire_number,
 )
+from gradchain.hwgen.plan.links.fifos import link_fifo
 from gradchain.hwgen.plan.links.routes import Route
 from gradchain.hwgen.plan.netlist import Kernel, Stream
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from gradchain.hwgen.graph import LeakyReLU, MaxPool, Node, Norm, ReLU
 from gradchain.hwgen.numbers import MASTER_BITS
-from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store, choices_of
 from gradchain.hwgen.plan.trips import norm_notes
+from gradchain.hwgen.sizes import ceil_div
 
 _BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
 _MOVER_BYTES = 16  # that one slice's store moves in a cycle, once the work is dealt out

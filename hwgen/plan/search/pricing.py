@@ -11,8 +11,8 @@ from gradchain.hwgen.plan.naming import layer_of
 from gradchain.hwgen.plan.netlist import Kernel, Resources
 from gradchain.hwgen.plan.search.twins import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
+from gradchain.hwgen.sizes import MAX_STREAM_BITS
 
-MAX_STREAM_BITS = 4096  # Vitis HLS refuses wider words
 _PRECISION = 64  # a slice's width is sought to one part in this many
 
 

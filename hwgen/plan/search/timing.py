@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from gradchain.hwgen.commands import SUMS
+from gradchain.hwgen.commands import BATCHES_IN_FLIGHT, SUMS
 from gradchain.hwgen.plan.cost.totals import dram_bytes
 from gradchain.hwgen.plan.kernels.wiring import Netlist
 from gradchain.hwgen.plan.request import Request
@@ -93,14 +93,13 @@ def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
             yield Bound(batch * gradient[node.name] + drained, "exchange", node.name)
             late = trips[node.name] + period + skew + wait.returned + updating[node.name]
             yield Bound(early * period + late, "exchange", node.name)
-    # The host holds back a batch until the one three before it has reported.
+    # The host holds back a batch until there is room for it among those in flight.
     slowest = max(
         (trips[stage.node.name] + updating[stage.node.name] for stage in pace.stages if stage.node.trained),
         default=trips[pace.stages[0].node.name] / 2,  # forward only
     )
-    yield Bound(
-        (batch * period + slowest + _REPORT_CYCLES * request.boards) / 3, "lag", pace.stages[0].node.name
-    )
+    reported = batch * period + slowest + _REPORT_CYCLES * request.boards
+    yield Bound(reported / BATCHES_IN_FLIGHT, "lag", pace.stages[0].node.name)
     if request.whole:
         yield Bound(network_cycles(request, netlist), "network", "hosts")
     yield from transport_bounds(request, netlist)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from gradchain.hwgen.graph import Network, Node
-from gradchain.hwgen.plan.netlist import ceil_div
 from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.sizes import ceil_div
 
 _PRICED = 16  # of any set of twins
 
