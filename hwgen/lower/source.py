@@ -30,7 +30,8 @@ _RESERVED = frozenset({"volatile", "register", "while"})
 _STREAM = re.compile(r"\bStream\s*<(\s*\w+\s*),([^;{}]*?)>(\s*)&(\s*\w+)")
 _ULTRA = re.compile(r"HLS\s+bind_storage\b(?=.*\bimpl\s*=\s*uram\b).*\bvariable\s*=\s*(\w+).*", re.IGNORECASE)
 _HINTS = {  # each one's number of arguments, and its meaning
-    "REPEAT_WHILE": (1, " "),
+    "EMULATOR_REPEATS_WHILE": (1, " "),
+    "EMULATOR_REPEATS_PER_BEAT": (3, " "),
     "FOR_SOME": (4, "for (int {0} = 0; {0} < ({1}); {0}++)"),
     "WAS_WRITTEN": (1, "({})"),
     "DEEPER": (1, "({})"),

@@ -47,7 +47,7 @@ def signature(name: str, text: str) -> str | None:
 
 def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: str) -> SharedKernel | None:
     """`headers` are all that it includes, by the names it uses. Nothing if it must be compiled alone."""
-    own = (header for file, header in headers.items() if file != "kernel.h")
+    own = (header for file, header in headers.items() if file not in ("kernel.h", "hints.h"))
     if any(map(_reaches_others, (text, *own))):
         return None
     included = _QUOTED_INCLUDE.findall(text)

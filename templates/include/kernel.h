@@ -146,14 +146,4 @@ void WRITE(Stream<T, LANES> &port, const T (&lanes)[LANES]) {
 #define TASK(kernel, ...) hls_thread_local hls::task kernel##_task(kernel, __VA_ARGS__)
 #endif
 
-// Hints, which only the emulator's fast mode acts on. In hardware the block after REPEAT_WHILE runs once,
-// FOR_SOME takes every turn, and WAS_WRITTEN and DEEPER are their arguments.
-#ifndef REPEAT_WHILE
-#define REPEAT_WHILE(condition)
-#define FOR_SOME(index, count, first, end) for (int index = 0; index < (count); index++)
-#define WAS_WRITTEN(condition) (condition)
-#define DEEPER(depth) (depth)
-#define COPY_OVERLAP(to, TO_LANES, from, FROM_LANES, offset) \
-  for (int gc_l = 0; gc_l < (TO_LANES); gc_l++) \
-    if ((offset) + gc_l >= 0 && (offset) + gc_l < (FROM_LANES)) (to)[gc_l] = (from)[(offset) + gc_l]
-#endif
+#include "hints.h"

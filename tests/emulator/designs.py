@@ -66,7 +66,8 @@ def write_design(folder: Path, step: str = COPY, state: str = "", constants: str
         (folder / part).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text)
-    shutil.copy(TEMPLATES / "include/kernel.h", folder / "include")
+    for header in ("kernel.h", "hints.h"):
+        shutil.copy(TEMPLATES / "include" / header, folder / "include")
 
     ports = [("samples", "reports", "to_next", "from_next"), ("from_previous", "to_previous")]
     # The emulator reads only the wiring, so the network's fields are left out.

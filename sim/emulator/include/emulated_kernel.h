@@ -102,11 +102,5 @@ template <int TO_LANES, int FROM_LANES, class T>
 #define COUNTER(n) UINT(gradchain::bits_for((n) - 1))
 #define RAM(T, name, shape, distance) T(&name) shape = *(T(*) shape)gradchain::allocate(sizeof(T shape))
 #define EVERY_CYCLE for (uint32_t gradchain_steps = 0;; gradchain::end_step(gradchain_steps))
-
-#define REPEAT_WHILE(condition) for (bool gradchain_again = true; gradchain_again; gradchain_again = (condition))
-#define FOR_SOME(index, count, first, end) \
-  for (int index = (first) > 0 ? (first) : 0, index##_end = (end) < (count) ? (end) : (count); index < index##_end; index++)
-#define WAS_WRITTEN(condition) true
-#define DEEPER(depth) (8 * (depth))
-#define COPY_OVERLAP(to, TO_LANES, from, FROM_LANES, offset) gradchain::copy_overlap<TO_LANES, FROM_LANES>(to, from, offset)
+#define GRADCHAIN_FAST  // hints.h acts on it
 #endif
