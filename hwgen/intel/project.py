@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from gradchain.hwgen.bitstreams import IDENTITY_CHARACTERS, sources
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.intel.layout import HALT, IDENTIFY, board_numbers, ends_on, source_file, wire_ends
-from gradchain.hwgen.intel.translate import Source, Translation, opencl_name
+from gradchain.hwgen.intel.translate import Source, Translation, hint_definitions, opencl_name
 from gradchain.hwgen.manifest import FILE_NAME, Kernel, Manifest
 from gradchain.hwgen.render import BUILT_IN, Templates
 from gradchain.hwgen.seal import with_files
@@ -48,7 +48,7 @@ class _Project:
         self._cpp, self._manifest, self._templates = cpp, manifest, templates
         self._streams = manifest.streams_by_name()
         self._headers: dict[str, Translation] = {}
-        self.files = {"include/kernel.cl": templates.render("intel/kernel.cl.j2")}
+        self.files = {"include/kernel.cl": templates.render("intel/kernel.cl.j2", hints=hint_definitions())}
 
     def add_board(self, board: int) -> None:
         manifest = self._manifest

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gradchain.hwgen.frontend.errors import Location, LoweringError
+from gradchain.hwgen.frontend.parser import parse
 from gradchain.hwgen.lower.balance import balance
 from gradchain.hwgen.lower.banks import Bank, make_banks
-from gradchain.hwgen.lower.errors import Location, LoweringError
-from gradchain.hwgen.lower.hasten import hasten
+from gradchain.hwgen.lower.critical_path import shorten_critical_paths
 from gradchain.hwgen.lower.module import Memory, Module, Port
 from gradchain.hwgen.lower.registers import find_register_controls
 from gradchain.hwgen.lower.schedule import Schedule
-from gradchain.hwgen.lower.source import parse
 from gradchain.hwgen.lower.step import Step, build_step
 from gradchain.hwgen.lower.timing import TICKS_PER_NS
 from gradchain.hwgen.lower.verilog import Pipeline
@@ -33,7 +33,7 @@ def scheduled(step: Step) -> tuple[Schedule, list[Bank]]:
     """Rewrites the step's graph for speed, and gives each of its nodes a stage."""
     balance(step.roots)
     find_register_controls(step.roots)
-    hasten(step)
+    shorten_critical_paths(step)
     banks = make_banks(step)
     return Schedule(step, banks), banks
 

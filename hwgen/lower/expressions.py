@@ -7,13 +7,14 @@ from typing import Any
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 
+from gradchain.hwgen.frontend.declarations import PROMISES
+from gradchain.hwgen.frontend.errors import RuleError
+from gradchain.hwgen.frontend.parser import walk
 from gradchain.hwgen.lower import integers, operators
-from gradchain.hwgen.lower.errors import RuleError
 from gradchain.hwgen.lower.graph import Graph
 from gradchain.hwgen.lower.integers import INT, TYPES, IntegerType
 from gradchain.hwgen.lower.node import Node
 from gradchain.hwgen.lower.operators import Value
-from gradchain.hwgen.lower.source import walk
 from gradchain.hwgen.lower.storage import Place, Storage, Variable
 
 Scope = dict[str, Place]
@@ -120,7 +121,7 @@ class Evaluator(ABC):
             return TYPES[name], tuple(shape)
         if isinstance(specifier, c_ast.Enum) and specifier.values:
             macro = specifier.values.enumerators[0]
-            if macro.name in integers.PROMISES:
+            if macro.name in PROMISES:
                 size = self.constant(macro.value, f"the size of {macro.name}")
                 return integers.promise(macro.name, size), tuple(shape)
         raise unsupported(specifier)

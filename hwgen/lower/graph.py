@@ -2,7 +2,7 @@
 
 import operator
 
-from gradchain.hwgen.lower.errors import NOWHERE
+from gradchain.hwgen.frontend.errors import NOWHERE
 from gradchain.hwgen.lower.integers import bits_for, limits
 from gradchain.hwgen.lower.node import Node, Op, Table
 

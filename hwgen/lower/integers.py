@@ -4,9 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from gradchain.hwgen.lower.errors import RuleError
-
-PROMISES = ("INT", "UINT", "COUNTER")
+from gradchain.hwgen.frontend.errors import RuleError
 
 
 def limits(bits: int, signed: bool) -> tuple[int, int]:

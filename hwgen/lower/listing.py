@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from gradchain.hwgen.lower.errors import NOWHERE, Location
-from gradchain.hwgen.lower.source import code_lines
+from gradchain.hwgen.frontend.errors import NOWHERE, Location
+from gradchain.hwgen.frontend.parser import read_source
+from gradchain.hwgen.frontend.tokens import uncommented
 
 Row = tuple[str, ...]
 
@@ -21,7 +22,7 @@ class Listing:
     def __init__(self, source: Path, lines: Sequence[Location]) -> None:
         self._source = source
         self._ranks = {where: rank for rank, where in enumerate([*lines, NOWHERE])}
-        self._code = cache(code_lines)
+        self._code = cache(lambda path: uncommented(read_source(path)).split("\n"))
 
     def by_line(self, groups: Mapping[Location, Iterable[Row]]) -> Iterator[tuple[str, list[Row]]]:
         """Each line's quotation and its sorted rows, in the order that the step runs the lines."""

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from gradchain.hwgen.frontend.errors import NOWHERE
 from gradchain.hwgen.lower.banks import Bank
-from gradchain.hwgen.lower.errors import NOWHERE
 from gradchain.hwgen.lower.node import CASTS, WIRING, Node, Op, comparison_name
 from gradchain.hwgen.lower.step import Step
 

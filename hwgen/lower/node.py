@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gradchain.hwgen.lower.errors import NOWHERE, Location
+from gradchain.hwgen.frontend.errors import NOWHERE, Location
 from gradchain.hwgen.lower.integers import bits_for
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradchain.hwgen.lower.errors import RuleError
+from gradchain.hwgen.frontend.errors import RuleError
 from gradchain.hwgen.lower.graph import Graph
 from gradchain.hwgen.lower.integers import INT, IntegerType, common_type
 from gradchain.hwgen.lower.node import Node, Op

@@ -10,8 +10,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gradchain.hwgen.frontend.errors import LoweringError
 from gradchain.hwgen.lower.banks import Bank
-from gradchain.hwgen.lower.errors import LoweringError
 from gradchain.hwgen.lower.node import WIRING, Node, Op, components, reachable
 from gradchain.hwgen.lower.step import Step
 from gradchain.hwgen.lower.timing import HANDSHAKE, STAGE, adds_product, delay, is_large_table

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 
-from gradchain.hwgen.lower.errors import Location, LoweringError, RuleError
+from gradchain.hwgen.frontend.errors import Location, LoweringError, RuleError
+from gradchain.hwgen.frontend.parser import location
 from gradchain.hwgen.lower.expressions import Evaluator, Scope, unsupported
 from gradchain.hwgen.lower.integers import BOOL, INT, IntegerType
 from gradchain.hwgen.lower.node import Node
 from gradchain.hwgen.lower.operators import Value
-from gradchain.hwgen.lower.source import location
 from gradchain.hwgen.lower.storage import Place, Variable
 
 Result = TypeVar("Result")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 
+from gradchain.hwgen.frontend.errors import Location, LoweringError, RuleError
+from gradchain.hwgen.frontend.parser import location, walk
 from gradchain.hwgen.lower import operators
-from gradchain.hwgen.lower.errors import Location, LoweringError, RuleError
 from gradchain.hwgen.lower.integers import INT, IntegerType, limits
 from gradchain.hwgen.lower.node import Node, Op
 from gradchain.hwgen.lower.operators import Value
-from gradchain.hwgen.lower.source import location, walk
 from gradchain.hwgen.lower.statements import Executor, parameters, returns_nothing
 from gradchain.hwgen.lower.storage import Cell, Place, Ram, Variable
 

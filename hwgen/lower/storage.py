@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from gradchain.hwgen.lower.errors import Location, RuleError
+from gradchain.hwgen.frontend.errors import Location, RuleError
 from gradchain.hwgen.lower.graph import Graph
 from gradchain.hwgen.lower.integers import BOOL, IntegerType
 from gradchain.hwgen.lower.node import CASTS, Node, Op, Table

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gradchain.hwgen.frontend.errors import Location
 from gradchain.hwgen.lower.banks import Bank
-from gradchain.hwgen.lower.errors import Location
 from gradchain.hwgen.lower.listing import Listing, in_natural_order
 from gradchain.hwgen.lower.logic import Logic, index_width, table_width
 from gradchain.hwgen.lower.naming import Names, name_signals

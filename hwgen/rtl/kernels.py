@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.frontend.parser import preprocessed
 from gradchain.hwgen.lower import Module, lower
-from gradchain.hwgen.lower.source import words
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.rtl.mover import mover_module
 from gradchain.hwgen.seal import digest
@@ -48,7 +48,7 @@ def distinct_kernels(design: Path, manifest: Manifest) -> tuple[DistinctKernel, 
     """Groups the kernels by their sources as they are on disk, so an edited one stands alone."""
     groups: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in manifest.kernels:
-        code = " ".join(words(design / kernel.file, [design / INCLUDE_FOLDER]))
+        code = preprocessed(design / kernel.file, [design / INCLUDE_FOLDER])
         nameless = re.sub(rf"\bvoid {re.escape(kernel.name)} ?\(", "void (", code)
         groups[digest(nameless)].append(kernel)
     return tuple(DistinctKernel(design, manifest, key, tuple(kernels)) for key, kernels in groups.items())

@@ -1,13 +1,13 @@
 """The DRAM mover: the one kernel whose Verilog is written by hand, and not lowered from its C++."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.frontend.parser import read_source
+from gradchain.hwgen.frontend.tokens import Code
 from gradchain.hwgen.lower import Module, Port
-from gradchain.hwgen.lower.source import read_source
 from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
 from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.render import render
@@ -25,11 +25,6 @@ class _Described:
     outputs: dict[str, Stream]
 
 
-def _code(source: str) -> list[str]:
-    """Its words, less the directives that only Vitis reads."""
-    return re.sub(r"#pragma HLS .*", "", source).split()
-
-
 def _ports(direction: Literal["input", "output"], streams: dict[str, Stream]) -> list[Port]:
     return [Port(port, direction, it.type, it.lanes, lane_bits(it.type)) for port, it in streams.items()]
 
@@ -42,7 +37,7 @@ def mover_module(source: Path, kernel: Kernel, manifest: Manifest) -> Module:
         {port: streams[name] for port, name in ports.items()} for ports in (kernel.inputs, kernel.outputs)
     )
     described = _Described(kernel.name, kernel.board, kernel.dram, inputs, outputs)
-    if _code(read_source(source)) != _code(render("stores/mover.cpp.j2", kernel=described)):
+    if Code(read_source(source)).essence() != Code(render("stores/mover.cpp.j2", kernel=described)).essence():
         raise InputError(
             f"{source} is not gradchain's own mover, and the Verilog would not follow it: a mover is "
             "written for each target. Restore that file, or generate the design again without your template."

@@ -1,24 +1,45 @@
 """Tells Vitis HLS two things that the kernels take for granted, and that it would otherwise only weigh up."""
 
-import re
+from collections.abc import Iterator
+from functools import lru_cache
 
-_TYPE = r"(?:const )?(?:u?int\d+_t|int|bool|(?:U?INT|COUNTER)\([^;\n]*?\))"
-# Indented, so not one of a file's tables; and not the rest of a function's parameters.
-# Each starts with the newline before it, since a search for a plain character is far quicker than for ^.
-_LOCAL = re.compile(rf"\n( ++){_TYPE} (\w++\[(?:[^;)]++|\)(?! \{{))*+);.*(?=\n)")
-_HELPER = re.compile(r"\nstatic inline [^{;\[]*+\[[^{;]*+\{ *(?://.*)?(?=\n)")
+from gradchain.hwgen.frontend.declarations import declared, statements
+from gradchain.hwgen.frontend.tokens import Code, Edit, Token, outline
+
+_REMEMBERED_BODIES = 1024
 
 
 def with_directives(source: str) -> str:
     """An array that is not a RAM is registers, and a function that takes an array is part of its caller."""
-    return _HELPER.sub(r"\g<0>\n  #pragma HLS inline", _LOCAL.sub(_partitioned, source))
+    return "".join(head + (body and _body(body, _is_inlined(Code(head)))) for head, body in outline(source))
 
 
-def _partitioned(declaration: re.Match[str]) -> str:
-    indent, arrays = declaration[1], re.sub(r"\{.*?\}+", "", declaration[2], flags=re.DOTALL)
-    if declaration.string.startswith(f"\n{indent}#pragma HLS", declaration.end()):
-        return declaration[0]  # its template has chosen
-    return declaration[0] + "".join(
-        f"\n{indent}#pragma HLS array_partition variable={name} type=complete dim=0"
-        for name in re.findall(r"(?:^|, )(\w+)\[", arrays)
-    )
+def _is_inlined(head: Code) -> bool:
+    return bool(head.find("inline") and head.find("["))
+
+
+@lru_cache(maxsize=_REMEMBERED_BODIES)
+def _body(text: str, inlined: bool) -> str:
+    code = Code(text)
+    inlining = [_after(code, 1, "  ", ["inline"])] if inlined else []
+    blocks = code.find("{") if "[" in text else []
+    return code.edited([*inlining, *(edit for block in blocks for edit in _partitions(code, block))])
+
+
+def _partitions(code: Code, block: Token) -> Iterator[Edit]:
+    for statement in statements(block.inner):
+        if arrays := [name.text for name in declared(statement) if name.next and name.next.text == "["]:
+            line = code.text[code.text.rfind("\n", 0, statement[0].start) + 1 : statement[0].start]
+            pragmas = [f"array_partition variable={name} type=complete dim=0" for name in arrays]
+            edit = _after(code, statement[-1].end, line.removesuffix(line.lstrip()), pragmas)
+            if not code.text[edit.start :].lstrip().startswith("#pragma HLS"):  # or its template has chosen
+                yield edit
+
+
+def _after(code: Code, place: int, indent: str, pragmas: list[str]) -> Edit:
+    """Puts pragmas on lines of their own after a place, and after the comment that may end its line."""
+    lines = "".join(f"\n{indent}#pragma HLS {pragma}" for pragma in pragmas)
+    rest = code.text[place:].partition("\n")[0]
+    if rest.lstrip()[:2] in ("", "//"):
+        return Edit(place + len(rest), place + len(rest), lines)
+    return Edit(place, place, f"{lines}\n{indent}")

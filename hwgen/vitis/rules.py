@@ -1,28 +1,24 @@
 """The rules of AMD's tools that g++ cannot see. They are checked on the text that those tools will get."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import dropwhile
 from typing import get_args
 
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.frontend.declarations import rams
+from gradchain.hwgen.frontend.tokens import Code, outline, separated
 from gradchain.hwgen.manifest import LaneType
-from gradchain.hwgen.plan.netlist import Kernel, lane_bits
+from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.sizes import MAX_LINK_BITS, MAX_STREAM_BITS
 from gradchain.hwgen.vitis.link_rules import AxisPort, Ports, broken_link_rules
 from gradchain.hwgen.vitis.units import BoardUnits, Unit
 
 _UDP_BITS = 512  # UdpWord in ports.h
 _SHOWN = 8  # problems
-
-
-def _word(text: str) -> str:
-    """A pattern for text at the start of a word. One that opens with \\b is searched far more slowly."""
-    return rf"{text}(?<=\b{text})"
-
-
-_FIFO = re.compile(_word("FIFO") + r"\((\w+), (\w+), (\d+), (\d+)\)")
+_REMEMBERED_BODIES = 1024
 
 
 def check_board(card: Board, board: BoardUnits, files: Mapping[str, str]) -> None:
@@ -38,42 +34,53 @@ def check_board(card: Board, board: BoardUnits, files: Mapping[str, str]) -> Non
 def broken_rules(card: Board, board: BoardUnits, files: Mapping[str, str]) -> Iterator[str]:
     declared, depths = dict[str, Ports](), dict[str, int]()
     for unit in board.units:
-        text = _code(files[f"{board.name}/units/{unit.name}.cpp"])
-        declared |= _declared_ports(unit, text)
+        functions = [parts for parts in outline(files[f"{board.name}/units/{unit.name}.cpp"]) if parts[1]]
+        for head, _ in functions:
+            declared |= _declared_ports(unit, Code(head))
         for name, (bits, _) in declared.get(unit.name, {}).items():
             if bits > MAX_LINK_BITS:
                 yield f"{unit.name}.{name} is {bits} bits wide; the limit between units is {MAX_LINK_BITS}"
         if unit.kernels:
-            yield from _streams(unit, text)
-            depths |= {name: int(depth) for name, _, _, depth in _FIFO.findall(text)}
+            code = Code("".join(body for _, body in functions))
+            yield from _streams(unit, code, fifos := _fifos(code))
+            depths |= {name: int(depth) for name, _, _, depth in fifos}
         for kernel in unit.kernels:
-            yield from _rams(kernel, files[f"{board.name}/{kernel.name}.cpp"])
+            if "RAM" in (source := files[f"{board.name}/{kernel.name}.cpp"]):
+                for _, body in outline(source):
+                    yield from (f"{kernel.name} {problem}" for problem in _second_reads(body))
     yield from _store_depths(board, depths)
     if card.platform:
         settings = "\n".join(files[f"{board.name}/{name}"] for name in ("link.cfg", "place.cfg"))
         yield from broken_link_rules(card, board, declared, settings)
 
 
-def _declared_ports(unit: Unit, text: str) -> dict[str, Ports]:
-    """By the name of the file's top function, if it has one."""
-    if not (top := re.search(r'extern "C" void (\w+)\(([^)]*)\)', text)):
+def _declared_ports(unit: Unit, head: Code) -> dict[str, Ports]:
+    """Returns a function's streams under its name, if it is a unit's top function."""
+    if not head.find('"C"'):
         return {}
-    reads = {port.name: port.is_input for port in unit.ports}
-    ports = re.findall(r"hls::stream<(?:Word<(\d+)>|UdpWord)> &(\w+)", top[2])
-    return {top[1]: {name: AxisPort(int(bits or _UDP_BITS), reads.get(name, True)) for bits, name in ports}}
+    *_, function, parameters = head.outermost
+    reads, ports = {port.name: port.is_input for port in unit.ports}, {}
+    for parameter in separated(parameters.inner):
+        match [token.text for token in parameter]:
+            case ["hls", "::", "stream", "<", "Word", "<", bits, ">>", "&", name] if bits.isdecimal():
+                ports[name] = AxisPort(int(bits), reads.get(name, True))
+            case ["hls", "::", "stream", "<", "UdpWord", ">", "&", name]:
+                ports[name] = AxisPort(_UDP_BITS, reads.get(name, True))
+    return {function.text: ports}
 
 
-def _code(text: str) -> str:
-    return re.sub(r"//.*", "", text)
+def _fifos(code: Code) -> list[list[str]]:
+    """Returns the name, type, lanes and depth of each FIFO whose sizes are plain numbers."""
+    listed = (call.arguments for call in code.calls("FIFO"))
+    return [fifo for fifo in listed if [size.isdecimal() for size in fifo[2:]] == [True, True]]
 
 
-def _streams(unit: Unit, text: str) -> Iterator[str]:
-    fifos = _FIFO.findall(text)
+def _streams(unit: Unit, code: Code, fifos: list[list[str]]) -> Iterator[str]:
     inputs = {kernel.name: len(kernel.inputs) for kernel in unit.kernels}
-    readers = Counter(re.findall(_word("LEAVE") + r"\((\w+)", text))
-    writers = Counter(re.findall(_word("(?:ENTER|ADMIT)") + r"\((\w+)", text))
-    for call in re.findall(_word("TASK") + r"\(([^)]*)\)", text):
-        kernel, *streams = re.findall(r"\w+", call) or ["a task with no name"]
+    readers = Counter(name for call in code.calls("LEAVE") for name in call.arguments[:1])
+    writers = Counter(name for call in code.calls("ENTER", "ADMIT") for name in call.arguments[:1])
+    for call in code.calls("TASK"):
+        kernel, *streams = call.arguments or ["a task with no name"]
         if kernel not in inputs:
             yield f"{unit.name} starts {kernel}, which is not one of its kernels"
             continue
@@ -92,32 +99,20 @@ def _streams(unit: Unit, text: str) -> Iterator[str]:
             yield f"{name} has a depth of {depth}, and needs 2 to move a beat in every cycle"
 
 
-def _rams(kernel: Kernel, source: str) -> Iterator[str]:
-    """Each is bound to a RAM with one port for reads and one for writes."""
-    if "RAM(" not in source:
-        return
-    text = _code(source)
-    for name in re.findall(_word("RAM") + r"\(.*?, (\w+), \[", text):
+@lru_cache(maxsize=_REMEMBERED_BODIES)
+def _second_reads(body: str) -> list[str]:
+    """Each RAM is bound to a memory with one port for reads and one for writes."""
+    code, problems = Code(body), []
+    for ram in rams(code):
         addresses = set()
-        for access in re.finditer(_word(name) + r"(?=\[)", text):
-            subscripts, end = _subscripts(text, access.end())
-            if not re.match(r"\s*=[^=]", text[end : end + 16]):
-                addresses.add(re.sub(r"\s", "", subscripts[0]))
+        for use in code.find(ram.name):
+            after = next(dropwhile(lambda token: token.text == "[", use.onward()), None)
+            if use.next and use.next.text == "[" and not (after and after.text == "="):
+                addresses.add("".join(code.spelling(use.next.inner).split()))
         if len(addresses) > 1:
             places = " and at ".join(sorted(addresses))
-            yield f"{kernel.name} reads {name} at {places}, but it has one read port"
-
-
-def _subscripts(text: str, at: int) -> tuple[list[str], int]:
-    """Those that start at `at`, and where they end."""
-    found, depth, start = [], 0, at
-    while at < len(text) and (depth or text[at] == "["):
-        depth += (text[at] == "[") - (text[at] == "]")
-        at += 1
-        if not depth:
-            found.append(text[start + 1 : at - 1])
-            start = at
-    return found or [""], at
+            problems.append(f"reads {ram.name} at {places}, but it has one read port")
+    return problems
 
 
 def _store_depths(board: BoardUnits, depths: Mapping[str, int]) -> Iterator[str]:

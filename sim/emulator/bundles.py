@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from gradchain.hwgen.frontend.declarations import PROMISES
+from gradchain.hwgen.frontend.tokens import Code, outline
 from gradchain.sim.store import content_key
 
 _MOST_KERNELS = 24  # in a bundle
@@ -17,10 +19,7 @@ _MOST_KERNELS = 24  # in a bundle
 _OWN_FILE = "\x01"
 
 _COMMENT_LINE = re.compile(r"(?m)^//.*(?<!\\)$")
-_DEFINITION = re.compile(r"\n(void (\w+)\([^;{]*\)) \{")
-_QUOTED_INCLUDE = re.compile(r'(?m)^#include "([^"]+)"$')
-# Macros and file-scope checks would reach the bundle's other kernels.
-_UNSHAREABLE = re.compile(r"(?m)^\s*#\s*(define|undef|pragma\s+(GCC|clang))|^\S.*\b(U?INT|COUNTER)\s*\(.*=")
+_PRIMITIVES = ("kernel.h", "hints.h")  # their macros are the same for every kernel
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,17 @@ class Bundle:
 
 
 def signature(name: str, text: str) -> str | None:
-    """As the kernel's definition spells it."""
-    return next((found[1] for found in _DEFINITION.finditer(text) if found[2] == name), None)
+    """Returns the kernel's signature as its definition spells it."""
+    heads = (head.rpartition(f"void {name}(") for head, body in outline(text) if body)
+    return next((opening + rest.rstrip() for _, opening, rest in heads if opening), None)
 
 
 def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: str) -> SharedKernel | None:
     """`headers` are all that it includes, by the names it uses. Nothing if it must be compiled alone."""
-    own = (header for file, header in headers.items() if file not in ("kernel.h", "hints.h"))
+    own = (header for file, header in headers.items() if file not in _PRIMITIVES)
     if any(map(_reaches_others, (text, *own))):
         return None
-    included = _QUOTED_INCLUDE.findall(text)
+    included = [it.header for it in Code(text).directives if it.header and it.rest.startswith('"')]
     if not headers.keys() >= set(included):
         return None
     common = tuple(file for file in included if "#pragma once" in headers[file])
@@ -63,7 +63,11 @@ def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: st
 
 @lru_cache(maxsize=32)  # the headers
 def _reaches_others(text: str) -> bool:
-    return bool(_UNSHAREABLE.search(text))
+    """Macros, a compiler's pragmas and promises at file scope would reach a bundle's other kernels."""
+    return any(
+        directive.word in ("define", "undef") or directive.rest.startswith(("GCC", "clang"))
+        for directive in Code(text).directives
+    ) or any(Code(head).find(*PROMISES) for head, body in outline(text) if not body)
 
 
 def bundled(kernels: Iterable[SharedKernel], cores: int) -> Iterator[Bundle]:

@@ -1,7 +1,6 @@
 """Gathers the text to compile: a design's files as they are on disk, and a table of its ports."""
 
 import posixpath
-import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import get_args
 
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.frontend.tokens import Code, Edit
 from gradchain.hwgen.manifest import DspType, Manifest
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES
 from gradchain.sim.emulator.ports import port_table
@@ -17,9 +17,6 @@ HERE = Path(__file__).parent
 INCLUDE_FOLDER = "include"
 PRIMITIVES = f"{INCLUDE_FOLDER}/kernel.h"
 PORT_TABLE = "gradchain_design.cpp"
-
-_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-_CHOICE_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|::|[?:]', re.DOTALL)
 
 
 class Sources:
@@ -42,10 +39,8 @@ class Sources:
             if name not in found:
                 found[name] = self.read(name)
                 if name not in self._includes:
-                    headers = (
-                        self._find(header, posixpath.dirname(name))
-                        for header in _INCLUDE.findall(found[name])
-                    )
+                    named = filter(None, (directive.header for directive in Code(found[name]).directives))
+                    headers = (self._find(header, posixpath.dirname(name)) for header in named)
                     self._includes[name] = list(filter(None, headers))
                 waiting += self._includes[name]
         return found
@@ -54,7 +49,7 @@ class Sources:
     def has_built_in_headers(self) -> bool:
         """Whether the arithmetic's headers are those that gradchain's own templates give."""
         return all(
-            _code(self.read(name)) in _built_in_forms(name)
+            Code(self.read(name)).essence() in _built_in_forms(name)
             for name in (f"{INCLUDE_FOLDER}/{path.stem}" for path in TEMPLATES.glob(f"{INCLUDE_FOLDER}/*.j2"))
             if (self.design / name).is_file()
         )
@@ -76,20 +71,16 @@ class Sources:
                 raise InputError(
                     f"Cannot read {self.design / name} ({error.strerror}). Generate the design again."
                 ) from None
-            self.texts[name] = _with_plain_choices(text) if self.exact and name != PRIMITIVES else text
+            self.texts[name] = _with_plain_choices(text) if self.exact else text
         return self.texts[name]
 
 
 @cache
-def _built_in_forms(header: str) -> set[str]:
-    """Its code for 16 bits, and for 8 with each way of packing a DSP."""
+def _built_in_forms(header: str) -> set[tuple[str, ...]]:
+    """Returns a header's code for 16 bits, and for 8 with each way of packing a DSP."""
     kinds = {(None, 16), *((Board.model_construct(dsp_type=dsp).packing, 8) for dsp in get_args(DspType))}
-    return {_code(BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits)) for packing, bits in kinds}
-
-
-def _code(text: str) -> str:
-    """Without comments, spacing and the pragmas that a target adds."""
-    return "".join(re.sub(r"//.*|#pragma HLS.*", "", text).split())
+    texts = (BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits) for packing, bits in kinds)
+    return {Code(text).essence() for text in texts}
 
 
 def write_texts(texts: Mapping[str, str], folder: Path) -> None:
@@ -99,15 +90,10 @@ def write_texts(texts: Mapping[str, str], folder: Path) -> None:
 
 
 def _with_plain_choices(text: str) -> str:
-    """Put a unary plus before both results of every `?:`. Lane in checked_ram.h says why."""
-    open_choices = 0
-
-    def mark(match: re.Match[str]) -> str:
-        nonlocal open_choices
-        token = match[0]
-        if token == "?" or (token == ":" and open_choices):
-            open_choices += 1 if token == "?" else -1
-            return f"{token} + "
-        return token
-
-    return _CHOICE_TOKEN.sub(mark, text)
+    """Puts a unary plus before both results of every `?:`. Lane in checked_ram.h says why."""
+    code, edits, open_choices = Code(text), [], 0
+    for mark in code.find("?", ":"):
+        if mark.text == "?" or open_choices:
+            open_choices += 1 if mark.text == "?" else -1
+            edits.append(Edit(mark.end, mark.end, " + "))
+    return code.edited(edits)

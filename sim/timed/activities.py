@@ -6,20 +6,23 @@ A kernel that blocks has only one.
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import permutations
 from pathlib import Path
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 from pycparser.c_parser import ParseError  # type: ignore[import-untyped]
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.frontend.errors import LoweringError
+from gradchain.hwgen.frontend.parser import parse, parse_text, preprocessed, walk
+from gradchain.hwgen.frontend.tokens import outline
 from gradchain.hwgen.lower import scheduled
-from gradchain.hwgen.lower.errors import LoweringError
-from gradchain.hwgen.lower.source import parse, walk
 from gradchain.hwgen.lower.step import Step, Stream, build_step
-from gradchain.sim.timed.pieces import parse_piece, parse_shared, split
-from gradchain.sim.timed.slicing import drop_data
+from gradchain.sim.timed.slicing import drop_data, steers
 
+# Parsing is the slowest part of tracing, and most parts of a file recur in other kernels.
 _REMEMBERED_BODIES = 256
+_parse_shared = lru_cache(maxsize=4096)(parse_text)  # its results must not be changed
 
 
 @dataclass(frozen=True)
@@ -27,18 +30,20 @@ class GatedStep:
     source: Path
     ports: dict[str, Stream]
     gates: list[Stream]  # an activity moves only if its gate has room, and then writes to it
-    stages: dict[str, int]  # in which each output is written
+    stages: dict[str, int]  # the stage in which each output is written
+    at_once: set[tuple[int, int]]  # pairs of gates, of which the second sees the first move in the same cycle
 
 
 def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedStep:
     """Finding the stages means lowering all the arithmetic, so there are none unless it is `pipelined`."""
     stages = _stages(build_step(parse(source, [include_folder]), str(source))) if pipelined else {}
     try:
-        *outer, (signature, body) = split(source, include_folder)
-        block, names = _gated_body(body)
-        kernel = c_ast.FuncDef(parse_piece(f"{signature};"), None, block, block.coord)
+        parts = ((head.strip(), body) for head, body in outline(preprocessed(source, [include_folder])))
+        *outer, (signature, body) = sorted(parts, key=lambda part: part[0].startswith("void "))
+        block, names, at_once = _gated_body(body)
+        kernel = c_ast.FuncDef(parse_text(f"{signature};")[0], None, block, block.coord)
         kernel.decl.type.args.params += [_gate(name).decl.type.args.params[0] for name in names]
-        items = [parse_shared(head + rest) for head, rest in outer]
+        items = [item for head, rest in outer for item in _parse_shared(head + rest)]
         streams = build_step(c_ast.FileAST([*items, kernel]), str(source)).streams
     except (ParseError, LoweringError, LookupError, ValueError, AttributeError):
         build_step(parse(source, [include_folder]), str(source))  # which names the line of any fault
@@ -46,7 +51,8 @@ def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedS
     own = len(streams) - len(names)
     if not names and any(stream.is_polled for stream in streams):
         raise _unnamed_activities(source)
-    return GatedStep(source, {stream.name: stream for stream in streams[:own]}, streams[own:], stages)
+    ports = {stream.name: stream for stream in streams[:own]}
+    return GatedStep(source, ports, streams[own:], stages, at_once)
 
 
 def _stages(step: Step) -> dict[str, int]:
@@ -66,18 +72,24 @@ def _activities(statements: list[c_ast.Node]) -> list[str]:
 
 
 @lru_cache(maxsize=_REMEMBERED_BODIES)
-def _gated_body(text: str) -> tuple[c_ast.Compound, list[str]]:
-    """Kernels of one template mostly share it: their sizes are constants at file scope."""
-    body = parse_piece(f"void kernel() {text}").body
+def _gated_body(text: str) -> tuple[c_ast.Compound, list[str], set[tuple[int, int]]]:
+    """Kernels of one template mostly share a body, because their sizes are constants at file scope."""
+    body = parse_text(f"void kernel() {text}")[0].body
     step = body.block_items[-1].stmt
     drop_data(step)
     statements, names = step.block_items, _activities(step.block_items)
     declared = {item.name: item for item in statements if isinstance(item, c_ast.Decl) and item.init}
+    places = [statements.index(declared[name]) for name in names]
+    at_once = {
+        (first, second)
+        for first, second in permutations(range(len(names)), 2)
+        if steers(names[first], statements[places[first] + 1 : places[second]], statements[places[second]])
+    }
     for name in names:
         has_room, tell = _gate(name).body.block_items
         declared[name].init = c_ast.BinaryOp("&&", has_room, declared[name].init, has_room.coord)
         statements.insert(statements.index(declared[name]) + 1, tell)
-    return body, names
+    return body, names, at_once
 
 
 @cache

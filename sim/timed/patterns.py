@@ -9,9 +9,6 @@ from gradchain.sim.timed.library import Bound, Curve, Engine
 from gradchain.sim.timed.model import ROOM_CYCLES, End
 from gradchain.sim.timed.program import Commands, Overheads, Program
 
-# A tile's shadow may refill in the cycle that it empties. Other activities see each other a cycle later.
-_SAME_CYCLE = ["draining_gate", "computing_gate"]
-
 
 @dataclass(frozen=True)
 class Service:
@@ -71,7 +68,7 @@ class _Traces:
             )
 
     def order(self, held: int, other: int) -> Bound:
-        at_once = [self._step.gates[held].name, self._step.gates[other].name] == _SAME_CYCLE
+        at_once = (held, other) in self._step.at_once
         return Bound(held, other, self._engine.project(held, held, other), latency=0 if at_once else 1)
 
     def port(self, name: str) -> End:

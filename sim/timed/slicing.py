@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 
-from gradchain.hwgen.lower.source import walk
+from gradchain.hwgen.frontend.parser import walk
 
 _MOVES = ("READ", "POLL", "WRITE")
 _PRIMITIVES = (*_MOVES, "ROOM", "NEXT", "IDLE")
@@ -25,6 +25,17 @@ def drop_data(step: c_ast.Compound) -> None:
             kept.add(id(statement))
             needed |= reads
     _prune(step, kept)
+
+
+def steers(activity: str, between: list[c_ast.Node], decision: c_ast.Node) -> bool:
+    """Says whether an activity assigns, in the statements between, to something that a decision reads.
+
+    That is how a tile's shadow may refill in the cycle that it empties.
+    """
+    return any(
+        isinstance(statement, c_ast.Assignment) and activity in reads and (writes or set()) & _reads(decision)
+        for statement, writes, reads in _actions(c_ast.Compound(between), set())
+    )
 
 
 def _actions(

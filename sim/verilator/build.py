@@ -46,7 +46,8 @@ def build(rtl: DesignRtl, progress: CountProgress | None = None) -> Built:
 def _recipe() -> str:
     """All of gradchain that shapes the library, so that a build is found without lowering anything."""
     generator = Path(hwgen.__file__).parent
-    folders = (generator / "lower", generator / "rtl", TEMPLATES / "rtl", EMULATOR / "include", _HERE)
+    passes = (generator / name for name in ("frontend", "lower", "rtl"))
+    folders = (*passes, TEMPLATES / "rtl", TEMPLATES / "include", EMULATOR / "include", _HERE)
     files = (path for folder in folders for path in sorted(folder.glob("[!.]*")) if path.is_file())
     return content_key(*(path.read_text("utf-8") for path in files))
 

@@ -47,7 +47,7 @@ DIRECTED = {
         "ram[at][0] = in[1] & 63; ram[127 - at][1] = in[2] * in[3] & 31;"
         "is_full |= NEXT(at, 128); WRITE(y, out);",
     ),
-    "hastened_window": WINDOW,
+    "shortened_window": WINDOW,
     "trees": (
         "int32_t total = 0; UINT(16) peak = 0;",
         f"{READ} INT(17) most = 0; int16_t least = in[0]; int8_t narrow = 0;"

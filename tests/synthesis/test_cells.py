@@ -9,8 +9,8 @@ from lower.programs import kernel, tile_kernel
 
 from gradchain import RunError
 from gradchain.hwgen.boards import load_board
+from gradchain.hwgen.frontend.parser import preprocessed
 from gradchain.hwgen.lower import library, lower
-from gradchain.hwgen.lower.source import words
 from gradchain.hwgen.plan.cost.memory import ram, ultra_ram
 from gradchain.sim.synthesis import Job, Yosys
 from gradchain.sim.tools import YOSYS
@@ -71,7 +71,7 @@ def test_marked_rams_and_fifos_take_ultraram_as_planned_and_as_synth_xilinx_says
 def test_a_kernel_in_ultraram_differs_from_its_twin(tmp_path):
     (tmp_path / "ultra.cpp").write_text(STORE)
     (tmp_path / "block.cpp").write_text(STORE.replace(" impl=uram", ""))
-    assert words(tmp_path / "ultra.cpp", []) != words(tmp_path / "block.cpp", [])
+    assert preprocessed(tmp_path / "ultra.cpp", []) != preprocessed(tmp_path / "block.cpp", [])
 
 
 def test_results_are_shared_across_names_but_not_across_depths_or_families(tmp_path):

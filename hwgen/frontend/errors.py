@@ -1,4 +1,4 @@
-"""How the lowering refuses a kernel."""
+"""The errors by which the front end and the lowering refuse a kernel."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Location(NamedTuple):
     line: int
 
 
-NOWHERE = Location("", 0)  # of logic that no statement spells out
+NOWHERE = Location("", 0)  # the place of logic that no statement spells out
 
 
 class LoweringError(InputError):

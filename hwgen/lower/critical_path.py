@@ -19,7 +19,7 @@ _MOST_CHOICES = 3  # that one operation is moved across; each may double it
 _CONTROL = -1  # the region that is stage 0. Every other one is a loop of state
 
 
-def hasten(step: Step) -> None:
+def shorten_critical_paths(step: Step) -> None:
     for rewrite in (_Paths.look_ahead, _Paths.choose_last):
         paths = _Paths(step)
         if not paths.slow:
