@@ -24,7 +24,9 @@ BATCH = 2
 
 def fingerprint(design: gradchain.Design, device: str, data: dict) -> tuple:
     """Losses, and a hash of every master, velocity and bank. Two runs' states would not fit in memory."""
-    run = gradchain.train(design, data=data, device=device, batch_size=BATCH, lag=1, steps=2, lr=1e-4)
+    run = gradchain.train(
+        design, data=data, device=device, batch_size=BATCH, lag=1, lag_warmup=0, steps=2, lr=1e-4
+    )
     hashes = {
         (name, part): hashlib.sha256(np.ascontiguousarray(values)).hexdigest()
         for name, state in run.states.items()

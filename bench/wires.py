@@ -29,7 +29,7 @@ def train(design: gradchain.Design, steps: int = STEPS, **options) -> gradchain.
     samples = rng.standard_normal((STEPS * BATCH + 1, *network.input_shape))
     labels = rng.integers(network.classes, size=len(samples))
     data = {"x_train": samples[1:], "y_train": labels[1:], "x_test": samples[:1], "y_test": labels[:1]}
-    return gradchain.train(design, data=data, steps=steps, **options)
+    return gradchain.train(design, data=data, steps=steps, lag_warmup=0, **options)
 
 
 def timed_cycles(design: gradchain.Design, gbps: float) -> float:

@@ -27,6 +27,7 @@ from gradchain.sim.reference import ReferenceDevice
 
 # Six steps in an epoch, of which the last is shorter than the lag.
 SETTINGS = {"epochs": 3, "lr": 0.003, "weight_decay": 0.01, "batch_size": 8, "crop": 1, "flip": True}
+SETTINGS["lag_warmup"] = 8  # Runs stop both within it and after it.
 
 
 @pytest.fixture(scope="module")

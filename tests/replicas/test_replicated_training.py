@@ -24,7 +24,7 @@ LAYERS = (Conv("conv", 3, 3), ReLU("relu"), Flatten("flatten"), Dropout("drop"),
 SMALL = Network("small", (2, 5, 5), LAYERS)
 # Neither the batch nor the lags divide evenly, and an epoch's last batch has one sample.
 OPTIONS = {"boards": 2, "max_dsp": 24, "batch_size": 7, "lag": 3, "dense_lag": 5}
-SAMPLES, EPOCHS = 22, 2
+SAMPLES, EPOCHS, LAG_WARMUP = 22, 2, 2
 
 # One replica fails while the others wait for its sums.
 FAILING = """
@@ -49,7 +49,12 @@ def folder(tmp_path_factory):
         design = gradchain.generate(SMALL, replicas=replicas, out=folder / f"design{replicas}", **OPTIONS)
         assert len(design.manifest.boards) == 2
     gradchain.train(
-        folder / "design1", data=folder / "data.npz", device="reference", epochs=EPOCHS, out=folder / "alone"
+        folder / "design1",
+        data=folder / "data.npz",
+        device="reference",
+        epochs=EPOCHS,
+        lag_warmup=LAG_WARMUP,
+        out=folder / "alone",
     )
     return folder
 
@@ -65,6 +70,7 @@ def launch(folder, out, ranks, replicas, *options, program=("-m", "gradchain")):
         folder / "data.npz",
         "--epochs",
         EPOCHS,
+        f"--lag-warmup={LAG_WARMUP}",
         "--out",
         out,
     )
@@ -99,7 +105,7 @@ def test_a_failing_replica_ends_the_job_and_is_named(folder, tmp_path):
 
 
 def test_a_run_resumes_with_other_counts_of_replicas(folder, tmp_path):
-    common = {"data": folder / "data.npz", "out": tmp_path}
+    common = {"data": folder / "data.npz", "out": tmp_path, "lag_warmup": LAG_WARMUP}
     gradchain.train(folder / "design4", device="reference", steps=2, **common)
     gradchain.train(folder / "design1", device="reference", steps=3, resume=True, **common)
     gradchain.train(folder / "design2", steps=4 * EPOCHS, resume=True, check_steps=2, **common)
