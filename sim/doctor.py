@@ -33,6 +33,7 @@ _EXTRA_USES = {
     "torch": "PyTorch models, compare",
     "onnx": "ONNX models",
     "tensorboard": "train --tensorboard",
+    "imagecodecs": "colour images of 16 bits",
     "intel": "train --device intel-emulator",
     "mpi": "training under mpiexec",
 }
