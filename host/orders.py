@@ -136,9 +136,10 @@ class Orders:
             case "moments":
                 banks = (header.parameters[name] for name in node.parameters)
                 exponents = (ByBank(bank.older, bank.newer) for bank in banks)
+                window = moment_shift(header.first_sample, steady=not node.needs_backward)
                 yield from runs(
                     training=ByBank(training, training),
-                    moment_shift=ByBank(*[moment_shift(header.first_sample)] * 2),
+                    moment_shift=ByBank(window, window),
                     input_exponent=ByBank(*[self._shifts.input_exponent(header, node)] * 2),
                     sum_exponent=self._shifts.output_sum_exponents(header, node),
                     **dict(zip(("gamma_exponent", "beta_exponent"), exponents, strict=False)),

@@ -49,6 +49,7 @@ _DROPOUT_GAIN_BITS, _AVERAGE_BITS, _RESPONSE_GAIN_BITS = 13, 12, 12
 # With each sample, Online Normalization's drift moves 1 / 2^DRIFT_SHIFT of the way to the sample's own.
 DRIFT_SHIFT = 7
 _FIRST_MOMENT_SHIFT, _LAST_MOMENT_SHIFT, _SAMPLES_TO_A_WINDOW = 7, 10, 16
+_LAST_STEADY_SHIFT = 15
 SCALE_GRADIENT_FRACTION = 8
 MAX_NORMALISED_EXPONENT = 16  # of what a normalising layer reads, so that no float overflows
 SMALLEST_FLOAT_EXPONENT = -100
@@ -104,11 +105,15 @@ def softmax_factor(logit_exponent: int) -> Factor:
     return Factor.of(math.ldexp(1 / math.log(2), logit_exponent + TABLE_BITS))
 
 
-def moment_shift(seen: int) -> int:
+def moment_shift(seen: int, *, steady: bool) -> int:
     """After `seen` samples, the next moves a running mean and variance by 2 to the minus this of the way.
 
     Early in a run the weights change fast, and stale statistics do the harm. Later it is noisy ones.
+    A `steady` input has no layer that learns before it, so nothing goes stale. A short window would forget
+    a rare value, such as a one-hot column's, and magnify the next one hundreds of times.
     """
+    if steady:
+        return min(max(seen.bit_length(), _LAST_MOMENT_SHIFT), _LAST_STEADY_SHIFT)
     return min(max((seen // _SAMPLES_TO_A_WINDOW).bit_length() - 1, _FIRST_MOMENT_SHIFT), _LAST_MOMENT_SHIFT)
 
 

@@ -216,7 +216,7 @@ class _Norm(Layer):
         exponent = batch.shifts.input_exponent(batch.header, node)
         moments, shift = batch.statistics[node.moments], None
         if node.tracks and batch.header.training:
-            shift = moment_shift(batch.header.first_sample)
+            shift = moment_shift(batch.header.first_sample, steady=not node.needs_backward)
             if batch.calibrate:
                 moments = batch.measured[node.moments] = measured_moments(
                     inputs[0], exponent, batch.top, moments

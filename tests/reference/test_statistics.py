@@ -61,19 +61,37 @@ def test_a_channel_that_has_not_yet_varied_keeps_the_models_variance():
 
 
 @pytest.mark.parametrize(
-    ("seen", "window"), [(0, 128), (4095, 128), (4096, 256), (8192, 512), (16384, 1024), (10**9, 1024)]
+    ("seen", "window", "steady"),
+    [(0, 128, 10), (4095, 128, 12), (4096, 256, 13), (8192, 512, 14), (16384, 1024, 15), (10**9, 1024, 15)],
 )
-def test_the_window_grows_with_the_run(seen, window):
-    labels, net = np.arange(32) % 2, nn.Sequential(nn.BatchNorm1d(1), nn.Linear(1, 2))
-    run, network = started(net, (1,), Samples(2.0 * labels.reshape(32, 1, 1, 1) - 1, labels))
-    after(run, seen)
-    run.train(Samples(np.ones((32, 1, 1, 1)), labels))
-    mean = running_buffers(network, run.device.export())["0.running_mean"]
-    assert mean == pytest.approx(1 - (1 - 1 / window) ** 32, rel=1e-4)
+def test_the_window_grows_with_the_run_and_is_longer_where_nothing_earlier_learns(seen, window, steady):
+    labels, net = np.arange(32) % 2, nn.Sequential(nn.Linear(1, 1, False), nn.BatchNorm1d(1), nn.Linear(1, 2))
+    nn.init.ones_(net[0].weight)
+    for learns, samples in ((True, window), (False, 2**steady)):
+        net[0].requires_grad_(learns)
+        run, network = started(net, (1,), Samples(2.0 * labels.reshape(32, 1, 1, 1) - 1, labels))
+        after(run, seen)
+        run.train(Samples(np.ones((32, 1, 1, 1)), labels))
+        mean = running_buffers(network, run.device.export())["1.running_mean"]
+        assert mean == pytest.approx(1 - (1 - 1 / samples) ** 32, rel=1e-4)
+
+
+def test_rare_one_hot_columns_do_not_upset_a_first_normalisation(tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = rng.choice(12, 2000, p=[0.6, 0.38, *[0.002] * 10])
+    x = np.column_stack([rng.normal(size=(2000, 2)), np.eye(12)[kinds]])
+    y = (x[:, 0] + x[:, 1] > kinds % 2).astype(int)
+    torch.manual_seed(0)
+    net = nn.Sequential(
+        nn.BatchNorm1d(14), nn.Linear(14, 32), nn.ReLU(), nn.BatchNorm1d(32), nn.Linear(32, 2)
+    )
+    design = gradchain.generate(net, input_shape=(14,), max_dsp=200, out=tmp_path)
+    assert gradchain.train(design, data=(x, y), device="reference", epochs=4, lr=0.1).test_accuracy > 0.95
 
 
 def test_the_emulator_gives_the_references_bits_at_every_window(tmp_path):
     net, rng = two_normalisations(), np.random.default_rng(0)
+    net[0].requires_grad_(False)  # so that the two have different windows
     design = gradchain.generate(net, input_shape=SHAPE, precision="int16", max_dsp=200, out=tmp_path)
     manifest = design.manifest
     run, network = started(net, SHAPE, random_samples(rng, manifest.network, 8))
