@@ -45,7 +45,10 @@ def new_start(network: Network, data: Dataset, given: Mapping[str, ArrayLike] | 
     if chosen or not is_flat(network) or not (scale := column_scale(_sample(network, data))):
         return Start(data.normalisation, None, weights)
     layers = list(first_layers(network))
-    frozen = any(node.parameters and not node.trains_weight for node in layers)
+    # Fixed statistics are saved as they came in, like frozen weights.
+    frozen = any(
+        (node.parameters and not node.trains_weight) or (node.buffers and not node.tracks) for node in layers
+    )
     if frozen or looks_trained(network, given):
         kept = foldable(network, scale)
         return Start(data.normalisation, kept, unfolded(network, weights, kept))

@@ -91,6 +91,16 @@ def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, t
         assert torch.equal(tuned.state_dict()[name], values)
 
 
+@pytest.mark.parametrize("first", ["norm", "no gamma"])
+def test_fixed_statistics_that_standardise_the_columns_still_do(first, tmp_path):
+    net, x = module(first), X * np.float32([1e4, 1, 1, 0, 1, 1, 1]) / np.float32([1, 100, 1, 1, 1, 1, 1])
+    net[0].eval().running_mean.copy_(torch.tensor(x.mean(axis=0)))
+    net[0].running_var.copy_(torch.tensor(x.var(axis=0)).clamp(1))
+    run = train(net, tmp_path, x, "int16")
+    assert run.test_accuracy > 0.93
+    np.testing.assert_allclose(on_reference(run, x), in_torch(net, run, x), atol=0.1)
+
+
 def test_a_table_of_bytes_keeps_its_one_normalisation(tmp_path):
     ages = np.column_stack([(CAUSES * 20 + 120).round(), np.full(1500, 9), np.eye(3)[KINDS]]).astype(np.uint8)
     run = train(net := module("dense"), tmp_path, ages, "int16", epochs=8)
