@@ -302,14 +302,14 @@ class ScalePolicy:
 
         Normalisations that track their samples start from these samples' statistics.
         """
-        peaks[INPUT] = samples.peak()
+        training = not self._network.forward_only
+        peaks[INPUT] = samples.usual_peak(operand_bits(self._precision)) if training else samples.peak()
         exponents = {INPUT: self._exponent(INPUT, peaks[INPUT])}
 
         def calibrate(tensor: str, peak: float, floor: int) -> None:
             room = self._room(tensor, samples.target_peak())
             peaks[tensor], exponents[tensor] = peak, self._exponent(tensor, peak, floor, *room)
 
-        training = not self._network.forward_only
         header = replace(self._header(len(samples), exponents, {}, training=training), lag=0, dense_lag=0)
         banks = {name: (state.older, state.newer) for name, state in self.initial_state.items()}
         batch = Propagation(

@@ -45,7 +45,7 @@ from gradchain.hwgen.batch import BatchResult, Header
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
-from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.numbers import Precision, operand_bits
 from gradchain.hwgen.shifts import Shifts
 
 _Tag = TypeVar("_Tag")
@@ -243,7 +243,8 @@ class Trainer:
                     ran_out = self._data_failure is None
                     return
                 rate, peak = self._settings.rate(number, self._recipe.steps), batch.peak()
-                header = self._policy.training_header(len(batch), rate, peak, batch.target_peak())
+                usual = batch.usual_peak(operand_bits(self._recipe.precision))
+                header = self._policy.training_header(len(batch), rate, usual, batch.target_peak())
                 yield header, batch, Step(header, rate, peak, self._policy.parameters)
                 number += 1
                 if time.monotonic() >= self._checkpoint_due:

@@ -13,6 +13,8 @@ from gradchain.hwgen.numbers import largest
 Reals = NDArray[np.floating]
 
 _BYTE_VALUES = np.arange(256)
+_BITS_OF_A_USUAL_SAMPLE = 4  # with its sign
+_SAMPLES_FOR_AN_OUTLIER = 16
 
 
 def bits_of(images: NDArray[Any]) -> Literal[8, 16] | None:
@@ -65,6 +67,16 @@ class Samples:
         channels = np.moveaxis(self.images, -1, 0) if self._by_channel else [self.images]
         extremes = np.array([(channel.min(), channel.max()) for channel in channels])
         return float(np.abs(self._real(extremes.T)).max())
+
+    def usual_peak(self, bits: int) -> float:
+        """Without outliers, whose range would round the other samples to nothing."""
+        if self.images.dtype == np.uint8:
+            return self.peak()
+        peaks = np.sort(np.abs(self.real()).reshape(len(self.images), -1).max(axis=1)).astype(np.float64)
+        if not len(peaks := peaks[peaks > 0]):
+            return 0
+        usual = peaks[-1 - len(peaks) // _SAMPLES_FOR_AN_OUTLIER]
+        return float(peaks[peaks <= usual * 2 ** (bits - _BITS_OF_A_USUAL_SAMPLE)][-1])
 
     def target_peak(self) -> float:
         """0 for classes."""

@@ -75,3 +75,13 @@ def test_a_run_that_is_stopped_while_it_measures_ends_as_an_unbroken_one(tmp_pat
     resumed, unbroken = run(Recorder(), RunFolder(tmp_path, resume=True)), run(Recorder(), None)
     assert resumed.checkpoint.record.calibrated == unbroken.checkpoint.record.calibrated
     assert resumed.epochs == unbroken.epochs
+
+
+@pytest.mark.parametrize("place", [3, 300])
+def test_one_outlier_does_not_blind_an_int8_run(place):
+    x = np.random.default_rng(0).standard_normal((800, 4))
+    y, spoilt = (x[:, 0] > 0).astype(int), x.copy()
+    spoilt[place] *= 1000
+    options = {"shuffle": False, "mean": 0, "std": 1}
+    run = fit((spoilt, y, x, y), perceptron(2, "cross-entropy"), "int8", options, epochs=3)
+    assert run.test_accuracy > 0.95
