@@ -74,8 +74,12 @@ def compare(
         dataset, weights = as_in_training(dataset, recipe), run.device_weights()
     else:
         assert isinstance(subject, Design)
-        start = new_start(network, dataset, subject.weights(), chosen.seed)
-        dataset = replace(dataset, normalisation=composed(start.normalisation, start.folded))
+        start = new_start(network, dataset, subject.weights(), chosen)
+        dataset = replace(
+            dataset,
+            normalisation=composed(start.normalisation, start.folded),
+            target_normalisation=dataset.target_normalisation or start.folded_targets,
+        )
         weights = start.weights
     weights = equalised(network, weights)
     policy = seeded_policy(network, precision, dataset, chosen, weights)

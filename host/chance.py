@@ -20,7 +20,8 @@ _STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
 
 def targets_out_of_reach(run: Run, data: Dataset) -> str | None:
     """Words for a regression that learnt nothing of targets far from unit size. That is more than a hint."""
-    if not run.network.regresses or run.target_normalisation or run.steps < _FEW_STEPS:
+    scaled = run.target_normalisation or run.checkpoint.record.recipe.folded_targets
+    if not run.network.regresses or scaled or run.steps < _FEW_STEPS:
         return None
     labels = data.survey.labels
     deviation, peak = math.sqrt(_variance(labels)), float(np.abs(labels).max())

@@ -11,7 +11,18 @@ from numpy.typing import ArrayLike
 from gradchain.host.data import Dataset
 from gradchain.host.data.samples import Normalisation, Reals, Samples
 from gradchain.host.data.split import Pass
-from gradchain.host.folding import by_column, composed, first_layers, takes_deviation, takes_mean, unfolded
+from gradchain.host.folding import (
+    by_column,
+    composed,
+    first_layers,
+    in_target_units,
+    inverse,
+    takes_deviation,
+    takes_mean,
+    unfolded,
+)
+from gradchain.host.settings import Settings
+from gradchain.host.target_scales import is_fresh, target_scale
 from gradchain.host.weights import starting_weights
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.pretrained import looks_trained
@@ -31,15 +42,30 @@ _FURTHEST_FOLDED_MEAN = 2**12
 
 
 class Start(NamedTuple):
-    """How a new run prepares its inputs, and the weights that go with that."""
+    """How a new run prepares its data, and the weights that go with that."""
 
     normalisation: Normalisation | None  # what the saved weights will want
     folded: Normalisation | None  # what the device gets on top of that, and the saved weights will hold
     weights: dict[str, Reals]  # for the device
+    folded_targets: Normalisation | None = None  # what the device's targets get, and the saved weights undo
 
 
-def new_start(network: Network, data: Dataset, given: Mapping[str, ArrayLike] | None, seed: int) -> Start:
-    """Fresh weights suit columns of unit size as they are. Trained or frozen ones keep their function."""
+def new_start(
+    network: Network, data: Dataset, given: Mapping[str, ArrayLike] | None, settings: Settings
+) -> Start:
+    """Fresh weights suit data of unit size as they are. Trained or frozen ones keep their function."""
+    start = _with_scaled_columns(network, data, given, settings.seed)
+    if not network.regresses:
+        return start
+    fresh = is_fresh(network, given)
+    scale = target_scale(network, data, settings.lr, fresh=fresh)
+    weights = start.weights if fresh else in_target_units(network, start.weights, inverse(scale))
+    return start._replace(weights=weights, folded_targets=scale)
+
+
+def _with_scaled_columns(
+    network: Network, data: Dataset, given: Mapping[str, ArrayLike] | None, seed: int
+) -> Start:
     weights = starting_weights(network, given, seed)
     chosen = data.options.standardise or data.options.mean is not None
     if chosen or not is_flat(network) or not (scale := column_scale(_sample(network, data))):

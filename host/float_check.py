@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gradchain.host import floating
 from gradchain.host.calibration import joined
-from gradchain.host.data.samples import Normalisation, Reals, Samples
+from gradchain.host.data.samples import Reals, Samples
 from gradchain.host.metrics import Score, Tally
 from gradchain.hwgen.graph import Network
 
@@ -76,17 +76,17 @@ class Spread:
 def float_check(
     network: Network,
     weights: Mapping[str, Reals],
-    normalisation: Normalisation | None,
+    as_saved: Samples,
     samples: Samples,
     tested: Tally,
     on_device: Scorer,
     batch_size: int,
 ) -> FloatCheck:
-    """`normalisation` is what the weights want, and `tested` the device's score on the whole test set."""
+    """`as_saved` is `samples` in the weights' units, and `tested` the device's score on the test set."""
     count = len(samples)
-    losses, hits = _float_scores(network, weights, replace(samples, normalisation=normalisation))
+    losses, hits = _float_scores(network, weights, as_saved)
     ours = float(losses.mean()), None if hits is None else float(hits.mean())
-    if tested.count == count and not _is_wide(ours, tested.means(), samples):
+    if tested.count == count and not _is_wide(ours, tested.means(), as_saved):
         return FloatCheck(count, *ours, *tested.means(), passed=True)
     # A device reports only sums, so small groups stand in for pairs of samples.
     size = min(max(count // _GROUPS, 1), batch_size)
@@ -98,7 +98,7 @@ def float_check(
     # If the two were as good, each gap would be as likely to have either sign. One outlier counts as 1.
     is_sure = abs(sum(gaps)) > _STANDARD_ERRORS * math.hypot(*gaps)
     return FloatCheck(
-        count, *ours, *theirs.means(), not (is_sure and _is_wide(ours, theirs.means(), samples))
+        count, *ours, *theirs.means(), not (is_sure and _is_wide(ours, theirs.means(), as_saved))
     )
 
 

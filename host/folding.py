@@ -1,4 +1,4 @@
-"""Moves a normalisation of a flat input into the layers that read it, and out again."""
+"""Moves a normalisation of a flat input, or of the targets, into the layers that meet it, and out again."""
 
 from collections.abc import Iterator, Mapping
 
@@ -65,7 +65,24 @@ def folded(network: Network, weights: Mapping[str, Reals], scale: Normalisation 
 
 def unfolded(network: Network, weights: Mapping[str, Reals], scale: Normalisation | None) -> dict[str, Reals]:
     """The reverse of `folded`."""
+    return folded(network, weights, inverse(scale))
+
+
+def inverse(scale: Normalisation | None) -> Normalisation | None:
+    if not scale:
+        return None
+    deviation = np.array(scale.deviation)
+    return by_column(-np.array(scale.mean) / deviation, 1 / deviation)
+
+
+def in_target_units(
+    network: Network, weights: Mapping[str, Reals], scale: Normalisation | None
+) -> dict[str, Reals]:
+    """Weights that give the targets, where `weights` give them normalised by `scale`."""
+    result, last = dict(weights), network.nodes[-1]
     if scale:
         deviation = np.array(scale.deviation)
-        scale = by_column(-np.array(scale.mean) / deviation, 1 / deviation)
-    return folded(network, weights, scale)
+        result[last.weight] = weights[last.weight] * deviation[:, None]
+        if last.bias:
+            result[last.bias] = weights[last.bias] * deviation + scale.mean
+    return result

@@ -16,7 +16,7 @@ from gradchain.host.data import Normalisation
 from gradchain.host.data.samples import Reals
 from gradchain.host.divergence import Divergence, Watch
 from gradchain.host.float_check import FloatCheck
-from gradchain.host.folding import folded, unfolded
+from gradchain.host.folding import folded, in_target_units, inverse, unfolded
 from gradchain.host.links import WireCounters
 from gradchain.host.metrics import Epoch, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -186,16 +186,19 @@ class Run:
         return {name: values.astype(np.float32, order="C") for name, values in self._saved_weights().items()}
 
     def device_weights(self) -> dict[str, Reals]:
-        """Those for the inputs as the device gets them, with a table's columns scaled. Any run has them."""
-        return unfolded(self.network, self._saved_weights(), self.checkpoint.record.recipe.folded)
+        """Those for the data as the device gets it, with columns and targets scaled. Any run has them."""
+        recipe = self.checkpoint.record.recipe
+        weights = in_target_units(self.network, self._saved_weights(), inverse(recipe.folded_targets))
+        return unfolded(self.network, weights, recipe.folded)
 
     def _saved_weights(self) -> dict[str, Reals]:
         masters = {
             name: self.states[name].master * math.ldexp(1, self.exponents[name].master)
             for name in self.network.parameters
         }
-        held = {**masters, **running_buffers(self.network, self.states)}
-        return {**folded(self.network, held, self.checkpoint.record.recipe.folded), **self.checkpoint.frozen}
+        recipe = self.checkpoint.record.recipe
+        held = folded(self.network, masters | running_buffers(self.network, self.states), recipe.folded)
+        return {**in_target_units(self.network, held, recipe.folded_targets), **self.checkpoint.frozen}
 
     def state_dict(self) -> dict[str, Any]:
         """All that the model's `load_state_dict` wants: tensors, or arrays if PyTorch is not installed."""
@@ -228,6 +231,7 @@ class Run:
             "normalisation": self.normalisation and asdict(self.normalisation),
             "folded_normalisation": recipe.folded and asdict(recipe.folded),
             "target_normalisation": self.target_normalisation and asdict(self.target_normalisation),
+            "folded_target_normalisation": recipe.folded_targets and asdict(recipe.folded_targets),
             "class_names": self.class_names,
             "target_names": recipe.target_names,
             "epochs": [asdict(epoch) for epoch in self.epochs],

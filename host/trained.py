@@ -18,7 +18,7 @@ from gradchain.host.data.inputs import Inputs
 from gradchain.host.data.options import Bits, Resize
 from gradchain.host.divergence import had_diverged
 from gradchain.host.equalising import equalised
-from gradchain.host.folding import composed, unfolded
+from gradchain.host.folding import composed, in_target_units, inverse, unfolded
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.scales import ScalePolicy
@@ -51,13 +51,14 @@ class Preparation:
     output_names: tuple[str, ...] | None = None
     folded: Normalisation | None = None  # the last part of `normalisation`, which the float weights hold
     pixel_bits: Bits = None
+    folded_targets: Normalisation | None = None  # `target_normalisation`, if the float weights hold it
 
     @classmethod
     def of(cls, run: Run) -> "Preparation":
         recipe = run.checkpoint.record.recipe
         return cls(
             composed(recipe.normalisation, recipe.folded),
-            recipe.target_normalisation,
+            recipe.target_normalisation or recipe.folded_targets,
             recipe.of_bytes,
             recipe.options.resize,
             recipe.columns,
@@ -65,6 +66,7 @@ class Preparation:
             recipe.class_names or recipe.target_names,
             recipe.folded,
             recipe.pixel_bits,
+            recipe.folded_targets,
         )
 
     def normalised_by(self, normalisation: Normalisation) -> "Preparation":
@@ -128,7 +130,10 @@ class Trained:
                 preparation, normalisation=composed(preparation.normalisation, scale), folded=scale
             )
             samples = Samples.unlabelled(images, preparation.normalisation)
-        start = equalised(network, unfolded(network, checked_weights(network, weights), preparation.folded))
+        start = in_target_units(
+            network, checked_weights(network, weights), inverse(preparation.folded_targets)
+        )
+        start = equalised(network, unfolded(network, start, preparation.folded))
         try:
             policy = ScalePolicy(network, precision, Settings(), start, samples)
             header = policy.evaluation_header(0)

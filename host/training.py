@@ -40,6 +40,7 @@ from gradchain.host.saving.resuming import (
 from gradchain.host.saving.stopping import Stopped, StopRequest
 from gradchain.host.scales import SEED_SAMPLES, Peaks, ScalePolicy
 from gradchain.host.settings import Settings
+from gradchain.host.target_scales import loss_unit
 from gradchain.host.weights import frozen_weights, starting_weights
 from gradchain.hwgen.batch import BatchResult, Header
 from gradchain.hwgen.errors import InputError, RunError
@@ -121,13 +122,19 @@ class Trainer:
                 self._recipe,
                 normalisation=then.normalisation,
                 folded=then.folded,
+                folded_targets=then.folded_targets,
                 target_normalisation=then.target_normalisation,
             )
             data = as_in_training(data, self._recipe)
             self._policy = ScalePolicy(network, precision, settings, state=saved.record.policy)
         else:
-            start = new_start(network, data, weights, settings.seed)
-            self._recipe = replace(self._recipe, normalisation=start.normalisation, folded=start.folded)
+            start = new_start(network, data, weights, settings)
+            self._recipe = replace(
+                self._recipe,
+                normalisation=start.normalisation,
+                folded=start.folded,
+                folded_targets=start.folded_targets,
+            )
             data = as_in_training(data, self._recipe)
             self._policy = seeded_policy(
                 network, precision, data, settings, equalised(network, start.weights)
@@ -137,7 +144,8 @@ class Trainer:
         self._data, self._settings, self._folder = data, settings, folder
         self._layout = saved.layout if saved else layout or StateLayout()
         self._shifts = Shifts(network, precision)
-        self._watch = Watch(network, settings, data.seen_labels(data.survey.labels))
+        self._loss_unit, labels = loss_unit(self._recipe.folded_targets), data.seen_labels(data.survey.labels)
+        self._watch = Watch(network, settings, labels * math.sqrt(self._loss_unit))
         self._at = saved.record.position if saved else Position(0, 0, 0.0, [], Tally(), 0)
         self._start = saved.states if saved else self._policy.initial_state
         self._unwritten = saved.record.metrics if saved else MetricsState()
@@ -166,7 +174,7 @@ class Trainer:
                 return self._run()
         except (Diverging, OutOfRange) as cause:
             found = Divergence(self._at.step, str(cause))
-        raw_targets = self._recipe.network.regresses and not self._recipe.target_normalisation
+        raw_targets = self._recipe.network.regresses and not self._data.target_normalisation
         message = f"Training {found}. {remedy(self._settings, raw_targets=raw_targets)}"
         raise RunError(message + self._mark_diverged(found))
 
@@ -207,12 +215,13 @@ class Trainer:
         if not tested.count:
             return run
         samples, scorer = spread.samples(), partial(self._scores, policy)
-        return replace(
-            run,
-            float_check=float_check(
-                run.network, run.weights(), run.normalisation, samples, tested, scorer, settings.batch_size
-            ),
+        as_saved = replace(samples, normalisation=run.normalisation)
+        if scale := self._recipe.folded_targets:
+            as_saved = replace(as_saved, labels=samples.labels * scale.deviation + scale.mean)
+        checked = float_check(
+            run.network, run.weights(), as_saved, samples, tested, scorer, settings.batch_size
         )
+        return replace(run, float_check=checked)
 
     def _train_epoch(self) -> bool:
         """Whether the epoch's data ran out before the run's steps did."""
@@ -331,7 +340,7 @@ class Trainer:
 
     def _score(self, header: Header, result: BatchResult) -> Score:
         correct = None if self._recipe.network.regresses else result.correct
-        return Score(header.count, self._shifts.real_loss(header, result.loss), correct)
+        return Score(header.count, self._loss_unit * self._shifts.real_loss(header, result.loss), correct)
 
     def _pause_if_asked(self) -> None:
         if self._stop.signal_number or self._data_failure:
@@ -407,7 +416,8 @@ def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> boo
 def as_in_training(data: Dataset, recipe: Recipe) -> Dataset:
     """As the device gets it."""
     inputs = composed(recipe.normalisation, recipe.folded)
-    return replace(data, normalisation=inputs, target_normalisation=recipe.target_normalisation)
+    targets = recipe.target_normalisation or recipe.folded_targets
+    return replace(data, normalisation=inputs, target_normalisation=targets)
 
 
 def _recipe(network: Network, precision: Precision, data: Dataset, settings: Settings) -> Recipe:

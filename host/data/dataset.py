@@ -137,8 +137,6 @@ def load_data(
     targets = None
     if network.regresses and options.standardise:
         targets = standardising.of_columns([surveys[0].labels])
-    elif network.regresses:
-        said += notes.on_size("targets", float(np.abs(surveys[0].labels).max()))
     for split, each in zip(splits, surveys, strict=True):
         said += notes.on_repeating(split, each)
     tested = len(splits) > 1
@@ -187,7 +185,7 @@ def _normalisation(
     if found.bits:
         return Normalisation.of(found.level_counts)
     if shape.pixels > 1:  # training gives each of a table's columns a scale of its own
-        said += notes.on_size("inputs", found.extremes.peak())
+        said += notes.on_size(found.extremes.peak())
     return None
 
 

@@ -14,10 +14,10 @@ def on_class_names(names: Sequence[str]) -> Iterator[str]:
         yield "Some class names differ only in case or spaces. Each is a class of its own."
 
 
-def on_size(part: str, peak: float) -> Iterator[str]:
-    """Of inputs or targets that are not normalised."""
+def on_size(peak: float) -> Iterator[str]:
+    """Of inputs that are not normalised."""
     if peak and not 1 / _FAR_FROM_ONE < peak < _FAR_FROM_ONE:
-        yield f"The {part} reach {peak:.4g} and are used as given. {_ADVICE}"
+        yield f"The inputs reach {peak:.4g} and are used as given. {_ADVICE}"
 
 
 def on_repeating(split: Split, found: Survey) -> Iterator[str]:

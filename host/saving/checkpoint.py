@@ -50,6 +50,8 @@ class Recipe:
     # The device's inputs get this after `normalisation`. The saved weights do that part themselves.
     folded: Normalisation | None = None
     pixel_bits: Bits = None
+    # The device's targets get this. The saved weights and every reported loss are in the targets' own units.
+    folded_targets: Normalisation | None = None
 
 
 @dataclass

@@ -78,7 +78,7 @@ def test_every_way_to_predict_prepares_the_columns_as_training_did(tmp_path):
 def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, tmp_path):
     net = module(first)
     wanted = in_torch(net, run := train(net, tmp_path), X)
-    start = new_start(run.network, load_data((X, Y), run.network), run.weights(), 0)
+    start = new_start(run.network, load_data((X, Y), run.network), run.weights(), run.settings)
     scaled = (X - np.array(start.folded.mean)) / start.folded.deviation
     assert start.normalisation is None
     found = floating.outputs(run.network, start.weights, scaled[:, None, None])

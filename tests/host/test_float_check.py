@@ -83,9 +83,9 @@ def test_a_wide_gap_fails_after_every_file_is_written_and_int16_cures_it(loss, t
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e5])
-def test_targets_far_from_unit_size_fail_and_name_what_cures_them(scale, tmp_path):
+def test_raw_targets_far_from_unit_size_fail_and_name_what_cures_them(scale, tmp_path):
     design = gradchain.generate(NETWORK, out=tmp_path)
     options = {"data": (X, scale * (Y + 3)), "device": "reference", "steps": 120}
     with pytest.raises(gradchain.RunError, match="--standardise"):
-        gradchain.train(design, **options)
+        gradchain.train(design, **options, lr=9e-4)
     assert gradchain.train(design, **options, standardise=True).test_loss < 0.1

@@ -48,7 +48,7 @@ def test_a_target_far_beyond_the_others_is_not_clipped():
 def test_standardised_targets_come_back_in_their_own_units(precision):
     x, y = X * [1e4, 1, 1e-3] + [5e4, 0, 1], Y * [1e6, 1e-6] + [3e8, 0]
     with pytest.raises(gradchain.RunError, match="--standardise"):
-        fit((x, y), precision=precision, epochs=3)
+        fit((x, y), precision=precision, epochs=3, lr=9e-4)
     run = fit((x, y), precision=precision, options={"standardise": True}, epochs=30, lr=0.05)
     values = gradchain.predict(run, x, device="reference").values
     assert (np.abs(values - y).mean(axis=0) < 0.15 * y.std(axis=0)).all()
