@@ -21,6 +21,7 @@ from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.stopping import Stopped
 from gradchain.host.training import Settings, Trainer
+from gradchain.hwgen.defaults import LAG_WARMUP
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import Dense, Flatten, Network
 from gradchain.sim.reference import ReferenceDevice
@@ -131,7 +132,7 @@ def test_a_run_that_began_with_no_warm_up_of_its_lag_goes_on_without(train, tmp_
     train(tmp_path / "broken", epochs=1, lag_warmup=0)
     with pytest.raises(InputError, match="lag_warmup was 0 and is now 5"):
         train(tmp_path / "broken", resume=True, lag_warmup=5)
-    train(tmp_path / "broken", resume=True)
+    train(tmp_path / "broken", resume=True, lag_warmup=LAG_WARMUP)
     assert outcome(tmp_path / "broken") == outcome(train(tmp_path / "whole", lag_warmup=0).folder)
 
 
