@@ -78,7 +78,7 @@ def test_every_way_to_predict_prepares_the_columns_as_training_did(tmp_path):
 def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, tmp_path):
     net = module(first)
     wanted = in_torch(net, run := train(net, tmp_path), X)
-    start = new_start(run.network, load_data((X, Y), run.network), run.weights(), 0)
+    start = new_start(run.network, load_data((X, Y), run.network), run.weights(), run.settings)
     scaled = (X - np.array(start.folded.mean)) / start.folded.deviation
     assert start.normalisation is None
     found = floating.outputs(run.network, start.weights, scaled[:, None, None])
@@ -89,6 +89,16 @@ def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, t
     assert tuned.test_accuracy > 0.93
     for name, values in net[0].state_dict(prefix="0.").items():
         assert torch.equal(tuned.state_dict()[name], values)
+
+
+@pytest.mark.parametrize("first", ["norm", "no gamma"])
+def test_fixed_statistics_that_standardise_the_columns_still_do(first, tmp_path):
+    net, x = module(first), X * np.float32([1e4, 1, 1, 0, 1, 1, 1]) / np.float32([1, 100, 1, 1, 1, 1, 1])
+    net[0].eval().running_mean.copy_(torch.tensor(x.mean(axis=0)))
+    net[0].running_var.copy_(torch.tensor(x.var(axis=0)).clamp(1))
+    run = train(net, tmp_path, x, "int16")
+    assert run.test_accuracy > 0.93
+    np.testing.assert_allclose(on_reference(run, x), in_torch(net, run, x), atol=0.1)
 
 
 def test_a_table_of_bytes_keeps_its_one_normalisation(tmp_path):
