@@ -17,6 +17,11 @@ HERE = Path(__file__).parent
 INCLUDE_FOLDER = "include"
 PRIMITIVES = f"{INCLUDE_FOLDER}/kernel.h"
 PORT_TABLE = "gradchain_design.cpp"
+# The headers are rendered for 16 bits, and for 8 with each way of packing a DSP.
+ARITHMETIC_FORMS = {
+    (None, 16),
+    *((Board.model_construct(dsp_type=it).packing, 8) for it in get_args(DspType)),
+}
 
 
 class Sources:
@@ -31,7 +36,7 @@ class Sources:
         self.read(PRIMITIVES)
 
     def closure(self, file: str) -> dict[str, str]:
-        """The text of a file, and of all that it includes from the design."""
+        """Returns the text of a file, and of all that it includes from the design."""
         found: dict[str, str] = {}
         waiting = [file]
         while waiting:
@@ -47,7 +52,7 @@ class Sources:
 
     @property
     def has_built_in_headers(self) -> bool:
-        """Whether the arithmetic's headers are those that gradchain's own templates give."""
+        """Says whether the arithmetic's headers are those that gradchain's own templates give."""
         return all(
             Code(self.read(name)).essence() in _built_in_forms(name)
             for name in (f"{INCLUDE_FOLDER}/{path.stem}" for path in TEMPLATES.glob(f"{INCLUDE_FOLDER}/*.j2"))
@@ -77,9 +82,9 @@ class Sources:
 
 @cache
 def _built_in_forms(header: str) -> set[tuple[str, ...]]:
-    """Returns a header's code for 16 bits, and for 8 with each way of packing a DSP."""
-    kinds = {(None, 16), *((Board.model_construct(dsp_type=dsp).packing, 8) for dsp in get_args(DspType))}
-    texts = (BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits) for packing, bits in kinds)
+    texts = (
+        BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits) for packing, bits in ARITHMETIC_FORMS
+    )
     return {Code(text).essence() for text in texts}
 
 
