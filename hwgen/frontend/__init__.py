@@ -1,1 +1,1 @@
-"""The C front end, through which every back end reads and rewrites a kernel's source. See docs/kernels.md."""
+"""Every back end reads and rewrites a kernel's source through this C front end. See docs/kernels.md."""

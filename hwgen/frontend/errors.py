@@ -1,4 +1,4 @@
-"""The errors by which the front end and the lowering refuse a kernel."""
+"""Defines the errors by which the front end and the lowering refuse a kernel."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Location(NamedTuple):
     line: int
 
 
-NOWHERE = Location("", 0)  # the place of logic that no statement spells out
+NOWHERE = Location("", 0)  # Logic that no statement spells out has this place.
 
 
 class LoweringError(InputError):
@@ -25,4 +25,4 @@ class LoweringError(InputError):
 
 
 class RuleError(Exception):
-    """A breach found by code that does not know the line. The statement being run supplies it."""
+    """The code that found this breach does not know its line. The statement being run supplies it."""

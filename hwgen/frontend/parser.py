@@ -177,7 +177,7 @@ def _on_same_lines(code: Code, start: int, end: int, text: str) -> Edit:
 
 @lru_cache(maxsize=_REMEMBERED_PARTS)
 def _respelt(text: str) -> str:
-    """A malformed use of a macro stays as it is, for the parser to refuse."""
+    """Respells the primitives. A malformed use of a macro stays as it is, for the parser to refuse."""
     code = Code(text)
     edits = [Edit(word.start, word.end, _WORDS[word.text]) for word in code.find(*_WORDS)]
     for call in code.calls(*_MACROS):

@@ -32,7 +32,7 @@ class Token:
     start: int
     end: int
     inner: Sequence["Token"] = ()
-    next: "Token | None" = None  # within the same brackets
+    next: "Token | None" = None  # It lies within the same brackets.
 
     def onward(self) -> Iterator["Token"]:
         """Yields the tokens that follow this one within the same brackets."""
@@ -45,18 +45,18 @@ class Token:
 class Edit(NamedTuple):
     start: int
     end: int
-    text: str  # takes the place of what lies between them
+    text: str  # It takes the place of what lies between them.
 
 
 class Directive(NamedTuple):
-    word: str  # such as `include`
-    rest: str  # on one line, without comments
+    word: str  # It is `include`, for example.
+    rest: str  # It is on one line, without comments.
     start: int
-    end: int  # before the newline
+    end: int  # The newline is not a part of it.
 
     @property
     def header(self) -> str | None:
-        """The file that an `#include` names, in either kind of quotes."""
+        """Returns the file that an `#include` names, in either kind of quotes."""
         return self.rest[1:-1] if self.word == "include" else None
 
     @property
@@ -65,17 +65,17 @@ class Directive(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A use of a function or a macro."""
+    """A call is a use of a function or a macro."""
 
     name: str
-    arguments: list[str]  # as they are written
+    arguments: list[str]  # They are as they were written.
     start: int
     end: int
     brackets: Token
 
 
 class Code:
-    """A file, or a part of one. It is cut into tokens only when a question needs them."""
+    """Holds a file, or a part of one. It is cut into tokens only when a question needs them."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -92,12 +92,12 @@ class Code:
 
     @property
     def outermost(self) -> list[Token]:
-        """The tokens that lie within no brackets."""
+        """Returns the tokens that lie within no brackets."""
         return _tokenised(self.text)[0]
 
     @property
     def tokens(self) -> list[Token]:
-        """Every token, in the order of the text. Comments and directives are not tokens."""
+        """Returns every token, in the order of the text. Comments and directives are not tokens."""
         return _tokenised(self.text)[1]
 
     def find(self, *words: str) -> list[Token]:
@@ -135,7 +135,9 @@ class Code:
 def _tokenised(text: str) -> tuple[list[Token], list[Token]]:
     """Returns the outermost tokens, and all of them. They are shared, and must not be changed."""
     run: list[Token] = []
-    opened: list[tuple[str, list[Token]]] = []  # around each open bracket: what closes that run, and the run
+    opened: list[
+        tuple[str, list[Token]]
+    ] = []  # Each open bracket interrupts a run, which awaits its closing.
     outermost, every, end, closing = run, [], 0, ""
     for gap, word in _TOKEN.findall(text):
         if not word:

@@ -1,4 +1,4 @@
-"""The target "intel": OpenCL C with channels, and a project for aoc. See docs/intel.md."""
+"""Generates the target "intel": OpenCL C with channels, and a project for aoc. See docs/intel.md."""
 
 from gradchain.hwgen.intel.project import with_intel
 

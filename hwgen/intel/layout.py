@@ -1,4 +1,4 @@
-"""What the project, the host and the emulator agree on: names of files and kernels, and the cabling."""
+"""Holds what the project, the host and the emulator agree on: names of files and kernels, and the cabling."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _TO_EARLIER_BOARD, _TO_LATER_BOARD = (0, 1), (2, 3)
 
 @dataclass(frozen=True)
 class WireEnd:
-    """A kernel between a stream and io channels. The host launches it: autorun kernels may not touch them."""
+    """This kernel joins a stream to io channels. No autorun kernel may do that, so the host starts it."""
 
     kernel: str
     stream: Stream
@@ -21,12 +21,12 @@ class WireEnd:
 
     @property
     def channels(self) -> tuple[str, ...]:
-        """As the 520N's board package names them."""
+        """Returns the io channels, as the 520N's board package names them."""
         return tuple(f"kernel_{'output' if self.sends else 'input'}_ch{port}" for port in self.ports)
 
 
 def wire_ends(manifest: Manifest) -> list[tuple[WireEnd, WireEnd]]:
-    """For each wire, the end that sends and the end that receives."""
+    """Returns, for each wire, the end that sends and the end that receives."""
     streams = manifest.streams_by_name()
     ends = []
     for wire in manifest.wires:

@@ -1,4 +1,4 @@
-"""A design's OpenCL C, Makefile and cabling. The kernels are derived from the C++ beside them."""
+"""Generates a design's OpenCL C, Makefile and cabling. The kernels are derived from the C++ beside them."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ _SETTINGS = "intel/settings.mk"
 def with_intel(
     files: Mapping[str, str], platform: str | None, templates: Templates = BUILT_IN
 ) -> dict[str, str]:
-    """A design's files, and its project for aoc. `platform` is the board package's name for the board."""
+    """Adds a project for aoc to a design's files. `platform` is the board package's name for the board."""
     manifest = Manifest.model_validate_json(files[FILE_NAME])
     if manifest.wires and manifest.link != "serial":
         raise InputError(

@@ -8,7 +8,7 @@ from gradchain.hwgen.routed import over_plan
 
 
 def read_aoc_reports(work: Path, planned: BoardSummary, clock_mhz: float) -> tuple[int, list[str]]:
-    """How many reports one build's folder holds, and what is wrong in them.
+    """Returns how many reports one build's folder holds, and what is wrong in them.
 
     Only DSPs are compared: the counts of RAM and logic include the board package's.
     """

@@ -24,13 +24,13 @@ _WITH_CREDITS = {"READ": "READ_AND_CREDIT", "POLL": "POLL_AND_CREDIT", "WRITE": 
 @dataclass(frozen=True)
 class Translation:
     text: str
-    names: tuple[str, ...]  # declared at file scope
-    guards: tuple[str, ...]  # the macros that it defines
-    includes: tuple[str, ...]  # as the C++ names them
+    names: tuple[str, ...]  # It declares these at file scope.
+    guards: tuple[str, ...]  # It defines these macros.
+    includes: tuple[str, ...]  # They are named as in the C++.
 
 
 class Source:
-    """One file in the kernels' subset of C. `name` is its path in the design."""
+    """Translates one file in the kernels' subset of C. `name` is its path in the design."""
 
     def __init__(self, name: str, text: str) -> None:
         self._name, self._code = name, Code(text)

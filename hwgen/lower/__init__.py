@@ -20,7 +20,7 @@ __all__ = ["LoweringError", "Memory", "Module", "Port", "library", "lower", "sch
 
 
 def lower(path: Path, include_folders: Sequence[Path] = ()) -> Module:
-    """Lower the one kernel in a file. Includes are sought beside it, and then in the folders."""
+    """Lowers the one kernel in a file. Includes are sought beside it, and then in the folders."""
     try:
         return _lower(path, include_folders)
     except RecursionError:
@@ -60,5 +60,5 @@ def _lower(path: Path, include_folders: Sequence[Path]) -> Module:
 
 
 def library() -> dict[str, str]:
-    """The files that every lowered module needs, by name. A design takes one copy."""
+    """Returns the files that every lowered module needs, by name. A design takes one copy."""
     return {"stream_fifo.sv": (TEMPLATES / "rtl" / "stream_fifo.sv").read_text(encoding="utf-8")}

@@ -33,7 +33,7 @@ class _Case(NamedTuple):
 
 
 def _parts(node: Node) -> tuple[_Kind | None, tuple[Node, ...]]:
-    """The associative operation that a node performs, if any, and what on."""
+    """Returns the associative operation that a node performs, if any, and its operands."""
     if node.op in (Op.ADD, Op.SUBTRACT):
         return Op.ADD, node.operands
     if node.op in (Op.AND, Op.OR, Op.XOR):
@@ -52,7 +52,7 @@ def balance(roots: list[Node]) -> None:
 
 class _Balancer:
     def __init__(self, roots: list[Node]) -> None:
-        self.graph = Graph()  # a new one, which cannot hand back a node that is being replaced
+        self.graph = Graph()  # A new graph cannot hand back a node that is being replaced.
         self.order = reachable(roots)
         groups = components(self.order, lambda node: node.sources)
         self.loop = {node: index for index, group in enumerate(groups) for node in group}
@@ -100,7 +100,7 @@ class _Balancer:
         return node.op is Op.SELECT and _parts(node)[0] is None
 
     def _cases(self, node: Node, absorbed: set[Node]) -> tuple[list[_Case], Node]:
-        """A cascade of multiplexers as if, else if and so on, and its final else."""
+        """Returns a cascade of multiplexers as the cases of an if and its else-ifs, and the final else."""
         cases = []
         while True:
             absorbed.add(node)
@@ -109,7 +109,7 @@ class _Balancer:
             if a_goes_on and not b_goes_on:
                 condition, a, b = self.graph.negate(condition), b, a
             cases.append(_Case(condition, a))
-            if a_goes_on == b_goes_on:  # the end, or the top of what is a tree already
+            if a_goes_on == b_goes_on:  # This is the end, or the top of what is a tree already.
                 return cases, b
             node = b
 
@@ -158,7 +158,7 @@ class _Balancer:
         return self.graph.subtract(self.graph.constant(0), total.node) if total.is_negative else total.node
 
     def _tree(self, kind: _Kind, terms: list[_Term]) -> _Term:
-        """Always join the two terms that are ready first."""
+        """Builds a tree by always joining the two terms that are ready first."""
         heap = [(self._time(term.node), index, term) for index, term in enumerate(terms)]
         heapq.heapify(heap)
         for index in range(len(terms), 2 * len(terms) - 1):

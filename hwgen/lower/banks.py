@@ -15,7 +15,7 @@ class Bank:
     ram: Ram
     read: Node
     write: Node
-    cells: tuple[Cell, ...]  # the lanes of its word, lowest first
+    cells: tuple[Cell, ...]  # These are the lanes of its word, lowest first.
 
     @property
     def depth(self) -> int:
@@ -27,12 +27,12 @@ class Bank:
 
 
 def make_banks(step: Step) -> list[Bank]:
-    """Rewire every lane that matters as a slice of its bank's word."""
+    """Rewires every lane that matters as a slice of its bank's word."""
     needed, banks = set(reachable(step.roots)), []
     for ram in step.rams:
         groups: dict[tuple[Node, Node], list[tuple[Cell, Node, Node]]] = {}
         for cell, lane in sorted(ram.values.items()):
-            if lane.carried is None:  # never written, so any value is right
+            if lane.carried is None:  # It is never written, so any value is right.
                 lane.op, lane.operands, lane.hi = Op.CONSTANT, (), lane.lo
             elif lane in needed:
                 enable, address, value = lane.carried.operands

@@ -15,8 +15,8 @@ from gradchain.hwgen.lower.timing import GATE, HANDSHAKE, STAGE, delay
 
 _ARITHMETIC = frozenset({Op.ADD, Op.SUBTRACT, Op.LESS, Op.EQUAL, Op.LOOKUP})
 _LOGIC = WIRING | _ARITHMETIC | {Op.AND, Op.OR, Op.XOR, Op.SELECT}
-_MOST_CHOICES = 3  # that one operation is moved across; each may double it
-_CONTROL = -1  # the region that is stage 0. Every other one is a loop of state
+_MOST_CHOICES = 3  # One operation is moved across this many, and each may double it.
+_CONTROL = -1  # This region is stage 0. Every other one is a loop of state.
 
 
 def shorten_critical_paths(step: Step) -> None:
@@ -28,10 +28,10 @@ def shorten_critical_paths(step: Step) -> None:
 
 
 class _Paths:
-    """When each signal is ready, and the longest path through it, within the stage that it is bound to."""
+    """Knows when each signal is ready, and the longest path through it, within the stage that holds it."""
 
     def __init__(self, step: Step) -> None:
-        self.graph = Graph()  # a new one, which cannot hand back a node that is being replaced
+        self.graph = Graph()  # A new graph cannot hand back a node that is being replaced.
         order = reachable(step.roots)
         groups = components(order, same_stage_sources)
         self._region = {node: index for index, group in enumerate(groups) if len(group) > 1 for node in group}
@@ -59,7 +59,7 @@ class _Paths:
         return self._time(node, self._region[node]) + self._after[node]
 
     def look_ahead(self) -> None:
-        sole: dict[Node, Node] = {}  # the one state that a node depends on
+        sole: dict[Node, Node] = {}  # Each of these nodes depends on only one state.
         for node in reachable(self.slow):
             states = {sole.get(operand) for operand in node.operands if not operand.is_constant}
             if node.op is Op.STATE:
@@ -110,7 +110,7 @@ class _Paths:
     def _soonest(
         self, node: Node, operands: Sequence[Node], region: int, choices: int = _MOST_CHOICES
     ) -> Node:
-        """The node's operation on these operands, with their latest choice made last if that helps."""
+        """Applies the node's operation to these operands, with their latest choice last if that helps."""
         plain = self._apply(node, operands)
         latest = max(operands, key=lambda operand: self._time(operand, region))
         inner = latest.beneath(WIRING - {Op.NOT})
@@ -168,7 +168,7 @@ class _Paths:
 
 
 def _exact(node: Node) -> Node:
-    """A sum with a constant, if that is what lies beneath the promises, so that constants can fold."""
+    """Returns the sum with a constant that lies beneath the promises, if any, so that constants fold."""
     inner = node.beneath((Op.PROMISE,))
     return inner if inner.is_offset else node
 

@@ -60,11 +60,11 @@ class Evaluator(ABC):
 
     @abstractmethod
     def call(self, syntax: c_ast.FuncCall) -> Value | None:
-        """Run a function or a primitive."""
+        """Runs a function or a primitive."""
 
     @abstractmethod
     def returned_type(self, syntax: c_ast.FuncCall) -> IntegerType:
-        """The promoted type of a call, without running it."""
+        """Returns the promoted type of a call, without running it."""
 
     def evaluate(self, syntax: c_ast.Node) -> Value:
         if evaluator := self._evaluators.get(type(syntax)):
@@ -105,7 +105,7 @@ class Evaluator(ABC):
         return Value(self.graph.constant(value), INT)
 
     def declared_type(self, declarator: c_ast.Node) -> tuple[IntegerType, tuple[int, ...]]:
-        """The element type and the dimensions, with 0 for one that is left empty."""
+        """Returns the element type and the dimensions, with 0 for one that is left empty."""
         shape = []
         while isinstance(declarator, c_ast.ArrayDecl):
             shape.append(self.constant(declarator.dim, "an array's size") if declarator.dim else 0)
@@ -214,7 +214,7 @@ class Evaluator(ABC):
         return value
 
     def _type_of(self, syntax: c_ast.Node) -> IntegerType:
-        """The promoted type of an expression that is not run, and so may index outside an array."""
+        """Returns the promoted type of an expression that is not run, and so may index outside an array."""
         match syntax:
             case c_ast.Constant():
                 return _literal(syntax.value)[1]

@@ -9,17 +9,17 @@ from gradchain.hwgen.lower.node import Node, Op, Table
 Range = tuple[int, int]
 
 _BITWISE = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}
-# The signed operands of a DSP48E1, the smallest multiplier that gradchain packs.
+# These are the signed operands of a DSP48E1, the smallest multiplier that gradchain packs.
 _LONG_FACTOR, _SHORT_FACTOR = 25, 18
 # Two int8 values are packed this wide only for a DSP48E2, which takes them whole, times a third.
 _PACKED_PAIR, _PACKED_VALUE = 27, 8
 
 
 class Graph:
-    """Operations on unbounded integers. C's overflow is an explicit `wrap`."""
+    """Makes operations on unbounded integers. C's overflow is an explicit `wrap`."""
 
     def __init__(self) -> None:
-        # New nodes take these.
+        # New nodes take their place in the C from these fields.
         self.where = NOWHERE
         self.turns: tuple[str, ...] = ()
         self._nodes: dict[object, Node] = {}
@@ -64,7 +64,7 @@ class Graph:
         return self._node(Op.WRAP, (a,), lo, hi)
 
     def promise(self, a: Node, lo: int, hi: int) -> Node:
-        """`a`, given that it lies in lo..hi whenever it matters."""
+        """Returns `a`, which is promised to lie in lo..hi whenever it matters."""
         if lo <= a.lo and a.hi <= hi:
             return a
         if a.hi < lo or hi < a.lo:
@@ -72,7 +72,7 @@ class Graph:
         return self._node(Op.PROMISE, (a,), max(lo, a.lo), min(hi, a.hi))
 
     def shift(self, a: Node, places: int) -> Node:
-        """To the left, or to the right if `places` is negative."""
+        """Shifts to the left, or to the right if `places` is negative."""
         if places == 0:
             return a
         if a.op is Op.SHIFT and (a.number > 0 or places < 0):
@@ -80,12 +80,12 @@ class Graph:
         return self._node(Op.SHIFT, (a,), _shifted(a.lo, places), _shifted(a.hi, places), places)
 
     def bit(self, a: Node, position: int) -> Node:
-        while a.op is Op.WRAP and position < a.width:  # so that one bit is one node
+        while a.op is Op.WRAP and position < a.width:  # This makes one bit one node.
             a = a.operands[0]
         return self.wrap(self.shift(a, -position), 1, False)
 
     def shift_by(self, a: Node, count: Node, direction: int) -> Node:
-        """A logarithmic shifter. `direction` is 1 for left and -1 for right."""
+        """Builds a logarithmic shifter. `direction` is 1 for left and -1 for right."""
         if count.is_constant:
             return self.shift(a, direction * count.lo)
         corners = [_shifted(x, direction * places) for x in (a.lo, a.hi) for places in (count.lo, count.hi)]
@@ -129,7 +129,7 @@ class Graph:
         return self.promise(product, min(corners), max(corners))
 
     def _scale(self, a: Node, factor: int) -> Node:
-        """Shifts and adds, one for each digit of the factor's non-adjacent form."""
+        """Multiplies by a shift and an addition for each digit of the factor's non-adjacent form."""
         digits = []
         for position in range(factor.bit_length() + 1):
             if factor & 1:
@@ -173,7 +173,7 @@ class Graph:
         return self.bitwise(Op.OR, a, b)
 
     def negate(self, a: Node) -> Node:
-        """Of one bit."""
+        """Inverts one bit."""
         return a.operands[0] if a.op is Op.NOT else self._node(Op.NOT, (a,), 1 - a.hi, 1 - a.lo)
 
     def truth(self, a: Node) -> Node:
@@ -227,7 +227,7 @@ class Graph:
                 # Nested branches that otherwise give one value need one multiplexer, not one each.
                 inner, first, second = this.operands
                 if _compares(condition, other) or _compares(inner, other):
-                    continue  # but a maximum must stay recognisable
+                    continue  # A maximum must stay recognisable.
                 inner, value = (inner, first) if other is second else (self.negate(inner), second)
                 chosen = self.both(condition if taken else self.negate(condition), inner)
                 return self.promise(self.select(chosen, value, other), lo, hi)
@@ -257,7 +257,7 @@ def _compares(condition: Node, a: Node) -> bool:
 
 
 def _facts(condition: Node, holds: bool) -> dict[Node, Range]:
-    """What the outcome of a comparison says about its operands."""
+    """Returns what the outcome of a comparison says about its operands."""
     if condition.op is Op.LESS:
         a, b = condition.operands
         if holds:
@@ -270,7 +270,7 @@ def _facts(condition: Node, holds: bool) -> dict[Node, Range]:
 
 
 def _together(facts: dict[Node, Range], more: dict[Node, Range]) -> dict[Node, Range]:
-    """Where they contradict each other, the branch is never taken, and either will do."""
+    """Merges facts. Where they contradict each other the branch is never taken, so either will do."""
     known = more | facts
     for node in facts.keys() & more.keys():
         lo, hi = max(facts[node][0], more[node][0]), min(facts[node][1], more[node][1])

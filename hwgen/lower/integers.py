@@ -1,4 +1,4 @@
-"""C's integer types and literals, and the types that promise a range."""
+"""Defines C's integer types and literals, and the types that promise a range."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ def limits(bits: int, signed: bool) -> tuple[int, int]:
 
 
 def bits_for(lo: int, hi: int) -> int:
-    """The width that holds a range: two's complement if it goes below zero, else unsigned."""
+    """Returns the width that holds a range: two's complement if it goes below zero, else unsigned."""
     if lo >= 0:
         return max(1, hi.bit_length())
     return 1 + max((~lo).bit_length(), max(hi, 0).bit_length())
@@ -31,7 +31,7 @@ class IntegerType:
 
     @cached_property
     def promoted(self) -> "IntegerType":
-        """The type in which a value of this type computes."""
+        """Returns the type in which a value of this type computes."""
         if INT.holds(self.lo, self.hi):
             return INT
         return TYPES["int64_t"] if self.promised else self
@@ -58,7 +58,7 @@ def promise(macro: str, size: int) -> IntegerType:
 
 
 def common_type(left: IntegerType, right: IntegerType) -> IntegerType:
-    """The usual arithmetic conversions, between promoted types: the wider wins, and then the unsigned."""
+    """Applies C's usual conversions to two promoted types: the wider wins, and then the unsigned."""
     return left if left.hi >= right.hi else right
 
 

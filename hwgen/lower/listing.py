@@ -14,7 +14,7 @@ Row = tuple[str, ...]
 
 _LONGEST_QUOTATION = 100
 _DIGITS = re.compile(r"\d+")
-# All but printable ASCII, and what means something to a Verilog preprocessor or to `Signals.resolve`.
+# This matches all but printable ASCII, and what a Verilog preprocessor or `Signals.resolve` would act on.
 _UNSAFE = re.compile(r"[^ -~]|[`\\]")
 
 
@@ -25,7 +25,7 @@ class Listing:
         self._code = cache(lambda path: uncommented(read_source(path)).split("\n"))
 
     def by_line(self, groups: Mapping[Location, Iterable[Row]]) -> Iterator[tuple[str, list[Row]]]:
-        """Each line's quotation and its sorted rows, in the order that the step runs the lines."""
+        """Yields each line's quotation and its sorted rows, in the order that the step runs the lines."""
         for where in sorted(groups, key=self._ranks.__getitem__):
             yield self._quotation(where), in_natural_order(groups[where])
 
@@ -39,5 +39,5 @@ class Listing:
 
 
 def in_natural_order(rows: Iterable[Row]) -> list[Row]:
-    """By their first parts, with lane 9 before lane 10."""
+    """Sorts rows by their first parts, with lane 9 before lane 10."""
     return sorted(rows, key=lambda row: _DIGITS.sub(lambda digits: digits[0].zfill(8), row[0]))

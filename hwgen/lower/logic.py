@@ -28,7 +28,7 @@ class Logic:
         self._nesting = 0
 
     def operand(self, node: Node, width: int, stage: int) -> str:
-        """The node's value in a stage, extended or cut to a width."""
+        """Returns the node's value in a stage, extended or cut to a width."""
         if node.is_constant:
             return literal(node.lo, width)
         if width > node.width:
@@ -58,7 +58,7 @@ class Logic:
         return text if node.lo < 0 and width > node.width and not node.is_constant else f"$signed({text})"
 
     def expression(self, node: Node, width: int) -> str:
-        """The low bits of a node's result, from its operands."""
+        """Returns the low bits of a node's result, in terms of its operands."""
         stage, operands = node.stage, node.operands
         if node.op is Op.SELECT:
             condition = self.operand(operands[0], 1, stage)

@@ -18,7 +18,7 @@ _ROLES = {
 }
 _CELL = re.compile(r"(_\d+)+$")
 _JUNCTIONS = {Op.AND: "and", Op.OR: "or"}
-_LONGEST_DESCRIPTION = 40  # beyond which a condition reads better under the name of its use
+_LONGEST_DESCRIPTION = 40  # A longer condition reads better under the name of its use.
 
 
 class Names:
@@ -40,7 +40,7 @@ class Names:
 def name_signals(
     signals: Sequence[Node], order: Sequence[Node], step: Step, banks: Sequence[Bank]
 ) -> dict[Node, str]:
-    """`signals` are the nodes of `order` that need a name. The stage is still to be added to it."""
+    """Names the `signals`, which are some of the nodes of `order`. The stage is added to a name later."""
     labels = _labels(order, dict(_uses(order, step, banks)))
     labels = _with_turns({node: labels.get(node, node.name) for node in signals})
     # A C variable's plain name goes to its register, or else to its last value.
@@ -52,7 +52,7 @@ def name_signals(
 
 
 def _uses(order: Sequence[Node], step: Step, banks: Sequence[Bank]) -> Iterator[tuple[Node, str]]:
-    """What each input of a register, a RAM or a stream is for. Of several uses, the last names it."""
+    """Yields what each input of a register, a RAM or a stream is for. The last of several uses names it."""
     updates = {state: state.carried.operands for state in order if state.op is Op.STATE and state.carried}
     sharers = Counter(control for update in updates.values() for control in update[:2])
     # A state that is worked out a step ahead has a line. It borrows the controls of one that the C declares.
@@ -74,9 +74,9 @@ def _uses(order: Sequence[Node], step: Step, banks: Sequence[Bank]) -> Iterator[
 
 
 def _labels(order: Sequence[Node], uses: dict[Node, str]) -> dict[Node, str]:
-    """For each node that should not simply bear the name of its C variable."""
+    """Returns a label for each node that should not simply bear the name of its C variable."""
     states = {node.name for node in order if node.op is Op.STATE}
-    owners: dict[Node, str] = {}  # the variable or the use that a node helps to compute
+    owners: dict[Node, str] = {}  # A node's owner is the variable or the use that it helps to compute.
     labels = {}
     for node in reversed(order):
         use = uses.get(node)
@@ -94,7 +94,7 @@ def _labels(order: Sequence[Node], uses: dict[Node, str]) -> dict[Node, str]:
 
 
 def _description(node: Node) -> str | None:
-    """Of a comparison, or of two conditions that are joined."""
+    """Describes a comparison, or two conditions that are joined."""
     if node.op not in _JUNCTIONS or not all(operand.is_bit for operand in node.operands):
         return comparison_name(node)
     a, b = map(_condition_name, node.operands)

@@ -1,4 +1,4 @@
-"""The nodes of a step's dataflow graph, and ways to walk it."""
+"""Defines the nodes of a step's dataflow graph, and ways to walk it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ class Op(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and every node is hashed
 
     CONSTANT = auto()
-    PORT = auto()  # a signal from outside the pipeline: a beat, or a stream's valid or room
+    PORT = auto()  # It comes from outside the pipeline, as a beat or a stream's valid or room.
     STATE = auto()  # `number` is its value after reset
-    UPDATE = auto()  # a state's next value: clear, enable, value, and the state
-    LANE = auto()  # one lane of a RAM at an address, until the RAM is cut into banks
-    READ = auto()  # a bank's word at an address
-    WRITE = auto()  # enable, address, lanes
-    PUSH = auto()  # enable, lanes
-    WRAP = auto()  # the low bits of its operand
-    PROMISE = auto()  # the same, where the operand is known to fit whenever the result matters
-    SHIFT = auto()  # by `number` places to the left, or to the right if that is negative
-    NOT = auto()  # of one bit
+    UPDATE = auto()  # It gives a state's next value from a clear, an enable, a value and the state.
+    LANE = auto()  # It reads one lane of a RAM at an address, until the RAM is cut into banks.
+    READ = auto()  # It reads a bank's word at an address.
+    WRITE = auto()  # It takes an enable, an address and lanes.
+    PUSH = auto()  # It takes an enable and lanes.
+    WRAP = auto()  # It keeps the low bits of its operand.
+    PROMISE = auto()  # It wraps an operand that is known to fit whenever the result matters.
+    SHIFT = auto()  # It shifts by `number` places to the left, or to the right if that is negative.
+    NOT = auto()  # It inverts one bit.
     ADD = auto()
     SUBTRACT = auto()
     MULTIPLY = auto()
@@ -31,8 +31,8 @@ class Op(Enum):
     XOR = auto()
     LESS = auto()
     EQUAL = auto()
-    SELECT = auto()  # condition, value if true, value if false
-    LOOKUP = auto()  # an entry of `table`
+    SELECT = auto()  # It takes a condition, the value if true and the value if false.
+    LOOKUP = auto()  # It picks an entry of `table`.
 
 
 CASTS = frozenset({Op.WRAP, Op.PROMISE})
@@ -47,7 +47,7 @@ class Table:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Node:
-    """An unbounded integer that is known to lie in lo..hi."""
+    """A node is an unbounded integer that is known to lie in lo..hi."""
 
     op: Op
     operands: tuple["Node", ...]
@@ -57,8 +57,8 @@ class Node:
     table: Table | None = None
     name: str = ""
     where: Location = NOWHERE
-    turns: tuple[str, ...] = ()  # the counters of the loops that made it, such as ("n1", "k3")
-    # What this step leaves for later ones to find here: a state's next value, or a RAM's write.
+    turns: tuple[str, ...] = ()  # These are the counters of the loops that made it, such as ("n1", "k3").
+    # This step leaves this for later ones to find here: a state's next value, or a RAM's write.
     carried: "Node | None" = None
     stage: int = 0
 
@@ -80,11 +80,11 @@ class Node:
 
     @property
     def sources(self) -> tuple["Node", ...]:
-        """What it depends on, in this step or an earlier one."""
+        """Returns the nodes that it depends on, in this step or an earlier one."""
         return self.operands if self.carried is None else (*self.operands, self.carried)
 
     def beneath(self, ops: Iterable[Op]) -> "Node":
-        """The first node that is not one of these one-operand kinds."""
+        """Returns the first node at or under this one that is not of these one-operand kinds."""
         node = self
         while node.op in ops:
             node = node.operands[0]
@@ -110,7 +110,7 @@ def comparison_name(node: Node) -> str | None:
 
 
 def reachable(roots: Iterable[Node]) -> list[Node]:
-    """Everything that the roots depend on, through state too, with operands before their users."""
+    """Returns everything that the roots depend on, through state too, with operands before their users."""
     order: dict[Node, None] = {}
     pending = list(roots)
     for root in pending:
@@ -127,10 +127,10 @@ def reachable(roots: Iterable[Node]) -> list[Node]:
 
 
 def components(order: Sequence[Node], sources: Callable[[Node], Sequence[Node]]) -> list[list[Node]]:
-    """Strongly connected components (Gabow's method), sources first, each in the order given."""
+    """Returns the strongly connected components (Gabow's method), sources first, each in the given order."""
     position = {node: index for index, node in enumerate(order)}
     found: list[list[Node]] = []
-    height: dict[Node, int] = {}  # on the stack, or -1 once in a component
+    height: dict[Node, int] = {}  # It is a node's place on the stack, or -1 once it is in a component.
     stack: list[Node] = []
     starts: list[int] = []
     calls: list[tuple[Node, Iterator[Node]]] = []

@@ -1,4 +1,4 @@
-"""The meaning of C's arithmetic operators. Signed overflow wraps, as under -fwrapv."""
+"""Gives C's arithmetic operators their meaning. Signed overflow wraps, as under -fwrapv."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ _TRUTH_VALUED = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||"})
 
 class Value(NamedTuple):
     node: Node
-    type: IntegerType  # already promoted
+    type: IntegerType  # It is already promoted.
 
 
 def result_type(symbol: str, left: IntegerType, right: IntegerType) -> IntegerType:

@@ -5,7 +5,7 @@ from gradchain.hwgen.lower.node import Node, Op, reachable
 
 
 def find_register_controls(roots: list[Node]) -> None:
-    """Replace each state's next value by an UPDATE."""
+    """Replaces each state's next value by an UPDATE."""
     graph = Graph()
     for state in reachable(roots):
         if state.op is Op.STATE and state.carried:

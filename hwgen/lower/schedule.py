@@ -16,7 +16,7 @@ from gradchain.hwgen.lower.node import WIRING, Node, Op, components, reachable
 from gradchain.hwgen.lower.step import Step
 from gradchain.hwgen.lower.timing import HANDSHAKE, STAGE, adds_product, delay, is_large_table
 
-Moment = tuple[int, int]  # a stage, and a time within it
+Moment = tuple[int, int]  # A moment is a stage and a time within it.
 
 
 def same_stage_sources(node: Node) -> Sequence[Node]:
@@ -24,7 +24,7 @@ def same_stage_sources(node: Node) -> Sequence[Node]:
 
 
 def find_control(decisions: list[Node]) -> set[Node]:
-    """All that must be in stage 0."""
+    """Returns all the nodes that must be in stage 0."""
     control, pending = set(decisions), list(decisions)
     for node in pending:
         fresh = set(same_stage_sources(node)) - control
@@ -63,7 +63,7 @@ class Schedule:
         self._floor |= self._late_stages()
         self._place_early()
         self._honour_distances()
-        for bank in banks:  # or else a write could overtake the read of an earlier step
+        for bank in banks:  # Otherwise a write could overtake the read of an earlier step.
             bank.write.stage = max(bank.write.stage, bank.read.stage)
 
     @property
@@ -81,7 +81,7 @@ class Schedule:
                 raise LoweringError(node.where, f"{what} {reason}")
 
     def _find_tails(self) -> dict[Node, int]:
-        """The time that each node needs from its operands: to its result, or to the end of its loop."""
+        """Returns each node's time from its operands to its result, or to the end of its loop."""
         tail = dict(self._delay)
         for group in self._groups:
             members = set(group)
@@ -109,7 +109,7 @@ class Schedule:
                     ready[node] = stage, start + self._delay[node]
 
     def _honour_distances(self) -> None:
-        """Hold each read back until a write `distance` steps earlier has landed."""
+        """Holds each read back until a write `distance` steps earlier has landed."""
         # A delay can pass through each bank once. If it keeps growing, it is going round a loop.
         for _ in range(len({bank.ram for bank in self.banks}) + 3):
             if not (early := self._early_reads()):
@@ -128,7 +128,7 @@ class Schedule:
         return [bank for bank in self.banks if bank.write.stage + 1 - bank.read.stage > bank.ram.distance]
 
     def _late_stages(self) -> dict[Node, int]:
-        """The last stage that makes nothing else later, for the nodes that are better off there."""
+        """Returns the last stage that delays nothing else, for each node that is better off there."""
         uses = Counter(operand for node in self.order for operand in node.operands)
         deadline: dict[Node, Moment] = {}
         late = {}
@@ -166,7 +166,7 @@ class Schedule:
 
 
 def _live_bits(node: Node) -> int:
-    """The bits that a register would have to hold."""
+    """Returns the bits that a register would have to hold."""
     if node.op in WIRING:
         return min(node.width, _live_bits(node.operands[0]))
     return 0 if node.is_constant else node.width

@@ -14,7 +14,7 @@ _DECIMAL_BITS = 20
 
 @dataclass(frozen=True)
 class Signal:
-    """Bits high..low of a node, as they are in one stage."""
+    """A signal is bits high..low of a node, as they are in one stage."""
 
     name: str
     high: int
@@ -41,7 +41,7 @@ class Signal:
 
 
 def literal(value: int, width: int) -> str:
-    """In decimal, unless it is so large that it is more likely a pattern of bits."""
+    """Spells a value in decimal, unless it is so large that it is more likely a pattern of bits."""
     if width == 1:
         return f"1'b{value & 1}"
     if -(1 << min(width - 1, _DECIMAL_BITS)) < value < 0:
@@ -59,15 +59,15 @@ def concatenation(parts: list[str]) -> str:
 
 
 class Signals:
-    """Records uses. A signal's width is known only after its last, so the text has placeholders till then."""
+    """Records each use of a signal. Its width is known only after the last, so the text has placeholders."""
 
     def __init__(self) -> None:
-        self.used: dict[Node, dict[int, int]] = {}  # a mask of bits for each stage
+        self.used: dict[Node, dict[int, int]] = {}  # Each stage has a mask of the bits in use.
         self.declared: dict[tuple[Node, int], Signal] = {}
         self._references: list[tuple[Node, int, int, int]] = []
 
     def bits(self, node: Node, low: int, count: int, stage: int) -> list[str]:
-        """The parts that make up some bits of a value, high first. Past its width they repeat its sign."""
+        """Returns the parts that make up some bits of a value, high first. Past its width is its sign."""
         if node.is_constant:
             return [literal(node.lo >> low, count)]
         width = node.width
@@ -93,7 +93,7 @@ class Signals:
         return [*moved, literal(0, zeros)] if zeros else moved
 
     def needed_from(self, node: Node, stage: int) -> int:
-        """The bits that this stage or a later one uses."""
+        """Returns the bits that this stage or a later one uses."""
         needed = 0
         for when, mask in self.used.get(node, {}).items():
             if when >= stage:

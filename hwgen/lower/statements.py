@@ -42,7 +42,7 @@ def _is_void(declarator: c_ast.Node) -> bool:
 
 
 def _completed(shape: tuple[int, ...], initialiser: c_ast.Node) -> tuple[int, ...]:
-    """The shape of an array whose first size is left to its initialiser."""
+    """Returns the shape of an array whose first size is left to its initialiser."""
     listed = initialiser.exprs if isinstance(initialiser, c_ast.InitList) else []
     rows = sum(isinstance(item, c_ast.InitList) for item in listed)
     return (rows or math.ceil(len(listed) / math.prod(shape[1:])), *shape[1:])
@@ -53,7 +53,7 @@ class Executor(Evaluator):
         super().__init__()
         self.functions: dict[str, c_ast.FuncDef] = {}
         self.enumerators: dict[str, int] = {}
-        self.locations: dict[c_ast.Node, Location] = {}  # in the order that they were first run
+        self.locations: dict[c_ast.Node, Location] = {}  # They are in the order that they were first run.
         self._calling: list[str] = []
         self._runners: dict[type, Callable[[Any], object]] = {
             c_ast.Compound: self._block,
@@ -72,10 +72,10 @@ class Executor(Evaluator):
 
     @abstractmethod
     def primitive(self, name: str, arguments: list[c_ast.Node]) -> Value | None:
-        """Run something that kernel.h provides."""
+        """Runs something that kernel.h provides."""
 
     def at_line_of(self, syntax: c_ast.Node, action: Callable[[Any], Result]) -> Result:
-        """Do something with a piece of syntax, and blame its line for any breach of the rules."""
+        """Applies an action to a piece of syntax, and blames its line for any breach of the rules."""
         if (where := self.locations.get(syntax)) is None:
             where = self.locations[syntax] = location(syntax)
         outer, self.graph.where = self.graph.where, where
@@ -127,7 +127,7 @@ class Executor(Evaluator):
         self.scopes.pop()
 
     def _counters(self) -> Iterator[str]:
-        """What the innermost loop declares, each with its value as in `k3`."""
+        """Yields what the innermost loop declares, each with its value as in `k3`."""
         for name, place in self.scopes[-1].items():
             if (value := place.variable.values.get(())) and value.is_constant and value.lo >= 0:
                 yield f"{name}{value.lo}"
@@ -171,7 +171,7 @@ class Executor(Evaluator):
             self.storage.store(Place(variable, tuple(map(self.graph.constant, cell))), value)
 
     def _initial(self, syntax: c_ast.Node, shape: tuple[int, ...]) -> Iterator[Node]:
-        """Every element that an initialiser gives, with zeros for those that it leaves out."""
+        """Yields every element that an initialiser gives, with zeros for those that it leaves out."""
         if not isinstance(syntax, c_ast.InitList):
             yield self.evaluate(syntax).node
             return
@@ -238,7 +238,7 @@ class Executor(Evaluator):
         return Value(node, kind.promoted)
 
     def _pass(self, function: c_ast.FuncDef, arguments: list[c_ast.Node]) -> Scope:
-        """Copy the integers and refer to the arrays."""
+        """Binds a function's parameters: integers are copied, and arrays are referred to."""
         declared = parameters(function)
         if len(declared) != len(arguments):
             raise RuleError(f"{function.decl.name} takes {len(declared)} arguments, not {len(arguments)}")

@@ -15,7 +15,7 @@ from gradchain.hwgen.lower.statements import Executor, parameters, returns_nothi
 from gradchain.hwgen.lower.storage import Cell, Place, Ram, Variable
 
 _ARGUMENTS = {"READ": 2, "POLL": 2, "WRITE": 2, "ROOM": 1, "NEXT": 2, "IDLE": 0}
-# The keywords that someone might give a kernel as its name, and the library's module.
+# These are the keywords that someone might give a kernel as its name, and the library's module.
 _TAKEN_NAMES = """
     alias assign begin bind bins bit buf byte cell checker config context cover cross design disable dist
     edge end event expect final force fork generate input instance interface join library local logic
@@ -30,13 +30,13 @@ class Stream:
     type: IntegerType
     lanes: int
     is_input: bool
-    # The stream's side of the handshake: an input has a beat, or an output has room.
+    # This is the stream's side of the handshake: an input has a beat, or an output has room.
     can_move: Node = field(init=False)
     data: Node = field(init=False)
-    # An input's condition for taking a beat, or an output's PUSH. None if no step uses it.
+    # This is an input's condition for taking a beat, or an output's PUSH. It is None if no step uses it.
     transfer: Node | None = None
     is_polled: bool = False
-    # When, as far as stage 0 can tell, a step must wait for `can_move`. None if never.
+    # This says when a step must wait for `can_move`, as far as stage 0 can tell. It is None if none does.
     waits: Node | None = None
 
     def __post_init__(self) -> None:
@@ -49,11 +49,11 @@ class Step:
     name: str
     streams: list[Stream]
     rams: list[Ram]
-    lines: list[Location]  # in the order that they are first run
+    lines: list[Location]  # They are in the order that they are first run.
 
     @property
     def decisions(self) -> list[Node]:
-        """What must be known before a step can start."""
+        """Returns the nodes that must be known before a step can start."""
         wanted = [stream.transfer for stream in self.streams if stream.is_input]
         return [node for node in (*wanted, *(stream.waits for stream in self.streams)) if node]
 
@@ -79,7 +79,7 @@ class _StepBuilder(Executor):
         self.rams: list[Ram] = []
 
     def define(self, item: c_ast.Node) -> None:
-        """Take in something at file scope."""
+        """Takes in a declaration or a function at file scope."""
         if not isinstance(item, c_ast.FuncDef):
             if isinstance(item, c_ast.Decl) and item.name and "const" not in item.quals:
                 self.declared_type(item.type)
@@ -120,7 +120,7 @@ class _StepBuilder(Executor):
         return Step(function.decl.name, list(self.streams.values()), self.rams, lines)
 
     def _name_fields(self, syntax: list[c_ast.Node]) -> None:
-        """So that the state `order[COUNT]` is called order_count."""
+        """Notes the enumerators that index state, so that `order[COUNT]` is called order_count."""
         for part in syntax:
             match part:
                 case c_ast.ArrayRef(name=c_ast.ID(name=array), subscript=c_ast.ID(name=index)):
@@ -128,7 +128,7 @@ class _StepBuilder(Executor):
                         self.scopes[-1][array].variable.fields.setdefault((self.enumerators[index],), index)
 
     def _make_registers(self) -> dict[tuple[Variable, Cell], Node]:
-        """Turn the state's first values into registers that are reset to them."""
+        """Turns the state's first values into registers that are reset to them."""
         states = {}
         for variable, _, is_const in self.scopes[-1].values():
             kind = variable.type
@@ -138,7 +138,7 @@ class _StepBuilder(Executor):
         return states
 
     def _carry(self, states: dict[tuple[Variable, Cell], Node]) -> None:
-        """Hand what the step has left in its state and RAMs on to the next."""
+        """Hands what the step has left in its state and RAMs on to the next step."""
         for (variable, cell), state in states.items():
             state.carried = variable.values[cell]
         for ram in self.rams:
@@ -177,7 +177,7 @@ class _StepBuilder(Executor):
             ram.is_ultra = True
         elif not isinstance(item, c_ast.Decl | c_ast.StaticAssert):
             raise RuleError("only declarations may come before EVERY_CYCLE")
-        elif isinstance(item, c_ast.StaticAssert) or not item.name:  # or an enum
+        elif isinstance(item, c_ast.StaticAssert) or not item.name:  # An enum has no name.
             self.run(item)
         elif "register" in item.storage:
             self._declare_ram(item)
@@ -253,7 +253,7 @@ class _StepBuilder(Executor):
 
 
 def _calls_by_first_argument(syntax: list[c_ast.Node]) -> dict[str, set[str]]:
-    """By the text, so that a use of a stream that sizes switch off still gives the port its direction."""
+    """Finds calls by the text, so that a use that the sizes switch off still gives a port its direction."""
     calls = defaultdict(set)
     for part in syntax:
         match part:
@@ -265,7 +265,7 @@ def _calls_by_first_argument(syntax: list[c_ast.Node]) -> dict[str, set[str]]:
 
 
 def _value_without(condition: Node, flag: Node, known: dict[Node, int | None]) -> int | None:
-    """The value that a condition must have when a flag is false, if its logic alone decides that."""
+    """Returns the value that a condition must have when a flag is false, if its logic alone decides that."""
     if condition is flag or condition.is_constant:
         return condition.lo
     if condition.op not in (Op.NOT, Op.AND, Op.OR, Op.SELECT) or not all(

@@ -1,4 +1,4 @@
-"""Variables, arrays and RAMs while a step runs symbolically, and the branches that change them."""
+"""Holds variables, arrays and RAMs while a step runs symbolically, and joins what its branches change."""
 
 import itertools
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Variable:
     branch_depth: int
     values: dict[Cell, Node] = field(default_factory=dict)
     is_parameter: bool = False
-    fields: dict[Cell, str] = field(default_factory=dict)  # the cells that the code indexes by an enumerator
+    fields: dict[Cell, str] = field(default_factory=dict)  # The code indexes these cells by an enumerator.
 
     def cells(self) -> list[Cell]:
         return list(itertools.product(*map(range, self.shape)))
@@ -38,7 +38,7 @@ class Variable:
 
 @dataclass(eq=False, kw_only=True)
 class Ram(Variable):
-    """Its cells are the lanes of a word, and `values` holds those that the step reads."""
+    """A RAM's cells are the lanes of a word, and `values` holds those that the step reads."""
 
     distance: int
     where: Location
@@ -48,7 +48,7 @@ class Ram(Variable):
 
 
 class Place(NamedTuple):
-    """A variable, or the part of one that some leading indices pick."""
+    """A place is a variable, or the part of one that some leading indices pick."""
 
     variable: Variable
     indices: tuple[Node, ...] = ()
@@ -72,10 +72,10 @@ class Place(NamedTuple):
 class Storage:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.path = graph.constant(1)  # true when the step gets here
-        self.known: dict[Node, bool] = {}  # conditions whose values that implies
+        self.path = graph.constant(1)  # It is true when the step gets here.
+        self.known: dict[Node, bool] = {}  # The path implies these conditions' values.
         self.changed: list[Variable] = []
-        # For each open branch, what it has overwritten.
+        # Each open branch keeps what it has overwritten.
         self._journals: list[dict[tuple[Variable, Cell], Node | None]] = []
 
     @property
@@ -96,7 +96,7 @@ class Storage:
     def fork(
         self, condition: Node, then: Callable[[], Result], otherwise: Callable[[], Result]
     ) -> tuple[Result, Result]:
-        """Run both sides of a branch, and join what they changed with multiplexers."""
+        """Runs both sides of a branch, and joins what they changed with multiplexers."""
         first, if_true = self._side(condition, then)
         second, if_false = self._side(self.graph.negate(condition), otherwise)
         for variable, cell in if_true | if_false:
@@ -139,7 +139,7 @@ class Storage:
             signal.name = "not_" * is_negated + variable.label(cell)
 
     def _on_this_path(self, value: Node) -> Node:
-        """Skip the multiplexers that the open branches have already decided."""
+        """Skips the multiplexers that the open branches have already decided."""
         while value.op is Op.SELECT and value.operands[0] in self.known:
             value = value.operands[1 if self.known[value.operands[0]] else 2]
         return value
@@ -181,7 +181,7 @@ class Storage:
         return ram.values[cell]
 
     def _choose(self, name: str, choices: list[Node | None], index: Node) -> Node | None:
-        """A ROM or a tree of multiplexers. Trees whose indices differ by a constant form one shifter."""
+        """Builds a ROM or a tree of multiplexers. Trees whose indices differ by a constant are a shifter."""
         entries = tuple(choice.lo for choice in choices if choice and choice.is_constant)
         if len(entries) == len(choices):
             return self.graph.lookup(Table(name, entries), index)
@@ -206,7 +206,7 @@ class Storage:
         return pick(offset, 0)
 
     def _split(self, index: Node, depth: int = 4) -> tuple[Node, int]:
-        """The index as a variable part plus a constant."""
+        """Returns the index as a variable part plus a constant."""
         index = index.beneath((Op.PROMISE,))
         if index.is_constant:
             return self.graph.constant(0), index.lo
@@ -237,7 +237,7 @@ class Storage:
             variable.writes[cell] = Node(Op.WRITE, (self.graph.both(self.path, hit), address, value), 0, 0)
 
     def _decode(self, indices: tuple[Node, ...], shape: tuple[int, ...]) -> list[tuple[Cell, Node]]:
-        """Each cell that the indices may pick, with the condition under which they do."""
+        """Returns each cell that the indices may pick, with the condition under which they do."""
         graph = self.graph
         cells: list[tuple[Cell, Node]] = [((), graph.constant(1))]
         for index, size in zip(indices, shape, strict=True):
@@ -254,7 +254,7 @@ class Storage:
 
 
 def _implied(condition: Node) -> dict[Node, bool]:
-    """What follows from a condition being true."""
+    """Returns what follows from a condition being true."""
     known, pending = {}, [(condition, True)]
     for node, holds in pending:
         known[node] = holds

@@ -1,21 +1,21 @@
-"""How long logic takes, in tenths of a nanosecond on an ECP5 of speed grade 8, routing included."""
+"""Says how long logic takes, in tenths of a nanosecond on an ECP5 of speed grade 8, routing included."""
 
 from gradchain.hwgen.lower.node import WIRING, Node, Op
 
 TICKS_PER_NS = 10
-# What fits between two registers at 120 MHz, less their own delays and a margin for long wires.
+# This much fits between two registers at 120 MHz, less their own delays and a margin for long wires.
 STAGE = 55
 GATE = 5  # a LUT takes in about two levels of these
 MULTIPLEXER = 10
-# From a signal to the many registers or RAM cells that it enables or addresses.
+# A signal takes this long to reach the many registers or RAM cells that it enables or addresses.
 FANOUT = 20
-# From what decides whether a stream moves, through `fire`, to all that it enables.
+# What decides whether a stream moves takes this long to reach, through `fire`, all that it enables.
 HANDSHAKE = 2 * GATE + FANOUT
 _BLOCK_TABLE_BITS = 2048
 
 
 def delay(node: Node) -> int:
-    """From the last operand to the result."""
+    """Returns the time from a node's last operand to its result."""
     op = node.op
     if op in WIRING or op in (Op.CONSTANT, Op.STATE):
         return 0
@@ -35,24 +35,24 @@ def delay(node: Node) -> int:
     if op in (Op.ADD, Op.SUBTRACT):
         width = max(1, width - _low_zeros(node.operands[1]))
     if op is Op.EQUAL or width <= 2:
-        return GATE * (1 + (width - 1).bit_length())  # a tree
+        return GATE * (1 + (width - 1).bit_length())  # It is a tree.
     if op is Op.LESS and node.operands[1].is_constant and node.operands[1].lo == 0:
-        return GATE  # the sign
-    return 16 + width * 2 // 5  # into a carry chain and out again, and along it
+        return GATE  # It is the sign bit.
+    return 16 + width * 2 // 5  # The signal enters a carry chain, runs along it and leaves.
 
 
 def _low_zeros(node: Node) -> int:
-    """The places that need no carry when this is added."""
+    """Returns the places that need no carry when this node is added."""
     if node.is_constant:
         return max(0, (node.lo & -node.lo).bit_length() - 1)
     return max(0, node.number) if node.op is Op.SHIFT else 0
 
 
 def is_large_table(node: Node) -> bool:
-    """Whether synthesis may put it in block RAM."""
+    """Says whether synthesis may put the node in block RAM."""
     return node.table is not None and len(node.table.entries) * node.width >= _BLOCK_TABLE_BITS
 
 
 def adds_product(node: Node) -> bool:
-    """Whether it can be the adder inside a DSP block, which needs a stage to itself."""
+    """Says whether the node can be the adder inside a DSP block, which needs a stage to itself."""
     return node.op is Op.ADD and any(operand.is_product for operand in node.operands)

@@ -18,25 +18,25 @@ from gradchain.hwgen.render import render
 
 _LINE = 110
 
-_Assignment = tuple[str, str]  # a signal, and its value
-_ByLine = dict[Location, list[tuple[str, str, str]]]  # the same, after the loops' turn that it is for
+_Assignment = tuple[str, str]  # It pairs a signal with its value.
+_ByLine = dict[Location, list[tuple[str, str, str]]]  # Each assignment comes after its loops' turn.
 
 
 @dataclass
 class _States:
-    """Registers that are cleared and enabled together."""
+    """These registers are cleared and enabled together."""
 
     clear: str
     enable: str
-    members: list[tuple[str, str, str]] = field(default_factory=list)  # name, when cleared, when enabled
+    members: list[tuple[str, str, str]] = field(default_factory=list)  # Each is (name, cleared, next).
 
 
 @dataclass
 class _Stage:
-    """What one stage computes, and what it hands to the next."""
+    """Holds what one stage computes, and what it hands to the next."""
 
-    held: list[tuple[str, str]] = field(default_factory=list)  # each state, and its declaration
-    declarations: list[tuple[str, str]] = field(default_factory=list)  # the same of other signals
+    held: list[tuple[str, str]] = field(default_factory=list)  # Each state comes with its declaration.
+    declarations: list[tuple[str, str]] = field(default_factory=list)  # So does each other signal.
     wires: _ByLine = field(default_factory=lambda: defaultdict(list))
     states: dict[tuple[Node, ...], _States] = field(default_factory=dict)
     results: _ByLine = field(default_factory=lambda: defaultdict(list))
@@ -96,7 +96,7 @@ class Pipeline:
         return "".join(map(_fold, self._signals.resolve(text).splitlines(keepends=True)))
 
     def _values(self, schedule: Schedule) -> dict[Node, str]:
-        """The expression of each node that needs a signal. A state's is its next value."""
+        """Returns the expression of each node that needs a signal. A state's is its next value."""
         banks = {bank.read: bank for bank in schedule.banks}
         values = {node: self._state(node) for node in schedule.order if node.op is Op.STATE}
         for node in reversed(schedule.order):
@@ -108,7 +108,7 @@ class Pipeline:
         return values
 
     def _when(self, condition: Node, stage: int) -> str:
-        """A step is in this stage, and the condition holds for it."""
+        """Spells the test that a step is in this stage, and that the condition holds for it."""
         self._last_live = max(self._last_live, stage)
         if condition.is_constant:
             return _live(stage) if condition.lo else "1'b0"
@@ -172,7 +172,7 @@ class Pipeline:
         return self._signals.needed_from(node, 0).bit_length()
 
     def _lay_out(self, node: Node, name: str, value: str) -> None:
-        """Declare a node's signal, in the first stage that can see it."""
+        """Declares a node's signal, in the first stage that can see it."""
         high, stage, here = self._width(node) - 1, node.stage, self._stages[node.stage]
         turn = " ".join(node.turns)
         self.multipliers += node.op is Op.MULTIPLY
@@ -197,7 +197,7 @@ class Pipeline:
         self._delay(node, name, signal, stage)
 
     def _delay(self, node: Node, name: str, signal: Signal, stage: int) -> None:
-        """Add the registers that carry a signal from this stage to its last user."""
+        """Adds the registers that carry a signal from this stage to its last user."""
         while True:
             self._signals.declared[node, stage] = signal
             spare = signal.mask & ~self._signals.used.get(node, {}).get(stage, 0)
@@ -230,7 +230,7 @@ def _table(name: str, table: Table) -> dict[str, object]:
 
 
 def _shared_factors(order: list[Node]) -> set[Node]:
-    """Sums that feed a product and something else.
+    """Returns the sums that feed a product and something else.
 
     Yosys 0.69 moves such a sum into one DSP48E1's pre-adder and silently feeds zero to its other users,
     unless the sum's register is kept.

@@ -1,4 +1,4 @@
-"""A design as SystemVerilog: its kernels, its boards and the whole chain. See docs/verilog.md."""
+"""Turns a design into SystemVerilog: its kernels, its boards and the whole chain. See docs/verilog.md."""
 
 from gradchain.hwgen.rtl.design import CHAIN, DesignRtl
 from gradchain.hwgen.rtl.folder import VERILOG_FOLDER, open_rtl, rewrite_verilog, with_verilog

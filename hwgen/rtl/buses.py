@@ -1,4 +1,4 @@
-"""The signals that join modules: a stream's, and those between a mover and its DRAM."""
+"""Describes the signals that join modules: a stream's, and those between a mover and its DRAM."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ PAGE_BYTES = 4096  # no AXI4 burst may cross from one page to the next
 
 @dataclass(frozen=True)
 class Bus:
-    """A stream's signals: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
+    """A bus is a stream's signals: `<name>_tdata`, `_tvalid` and `_tready`, with lane 0 in the low bits."""
 
     stream: Stream
     is_input: bool  # it enters its board from the host or from a wire
@@ -25,13 +25,13 @@ class Bus:
 
     @property
     def inside(self) -> str:
-        """The signals that kernels use. An input has no kernel to hold its FIFO, so its board holds one."""
+        """Names the signals that kernels use. An input has no kernel to hold its FIFO, so its board does."""
         return f"{self.name}_queued" if self.is_input else self.name
 
 
 @dataclass(frozen=True)
 class DramPort:
-    """An AXI4 master, `<name>_awaddr` and so on, with `<name>_base` and `<name>_failed`."""
+    """This is an AXI4 master, `<name>_awaddr` and so on, with `<name>_base` and `<name>_failed`."""
 
     name: str
     word: Stream
@@ -39,7 +39,7 @@ class DramPort:
 
     @property
     def bits(self) -> int:
-        """Of its data: a word, padded to a width that AXI4 has."""
+        """Returns the width of its data, which is a word padded to a width that AXI4 has."""
         return power_of_two(max(self.word.bits, 8))
 
     @property
@@ -48,7 +48,7 @@ class DramPort:
 
 
 def dram_ports(manifest: Manifest) -> dict[str, DramPort]:
-    """By mover, whose name each bears."""
+    """Returns each mover's port under the mover's name."""
     streams = manifest.streams_by_name()
     return {
         kernel.name: DramPort(kernel.name, streams[kernel.inputs["written"]], kernel.dram.words)

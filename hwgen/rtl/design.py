@@ -12,7 +12,7 @@ from gradchain.hwgen.rtl.buses import Bus, DramPort, dram_ports
 from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
 from gradchain.hwgen.seal import digest
 
-CHAIN = "chain"  # the module that holds every board
+CHAIN = "chain"  # This module holds every board.
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class _Instance:
     file: str
     module: str
     parameters: dict[str, int]
-    connections: dict[str, str]  # the signals of each port
+    connections: dict[str, str]  # Each port is joined to these signals.
     dram: DramPort | None
 
 
@@ -45,7 +45,7 @@ class DesignRtl:
         return self._by_kernel[kernel.name]
 
     def module(self, kernel: Kernel) -> Module:
-        """The module that this kernel is an instance of. It may bear the name of another."""
+        """Returns the module that this kernel is an instance of. It may bear the name of another kernel."""
         module = self.distinct_of(kernel).module
         found = [(port.direction, port.name, port.type, port.lanes) for port in module.ports]
         planned = [
@@ -62,7 +62,7 @@ class DesignRtl:
         return module
 
     def parameters(self, kernel: Kernel) -> dict[str, int]:
-        """The depths of its outputs' FIFOs."""
+        """Returns the parameters that set the depths of a kernel's output FIFOs."""
         return {
             name: value
             for port in self.module(kernel).ports
@@ -109,7 +109,7 @@ class DesignRtl:
         return files | {f"{CHAIN}.sv": top}
 
     def _routes(self, kernels: Sequence[Kernel]) -> dict[str, str]:
-        """In words, where each stream of a board comes from and goes to."""
+        """Says in words where each stream of a board comes from and goes to."""
         writers = dict.fromkeys(self.manifest.from_host, "the host")
         readers = dict.fromkeys(self.manifest.to_host, "the host")
         for wire in self.manifest.wires:

@@ -1,4 +1,4 @@
-"""The Verilog in a design's folder. It is derived from the C++ beside it, and must never disagree."""
+"""Keeps the Verilog in a design's folder, which is derived from the C++ beside it and must never disagree."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ VERILOG_FOLDER = "rtl"
 
 
 def open_rtl(design: Path, manifest: Manifest) -> DesignRtl:
-    """For checks. Refuses a design whose own Verilog is not what its C++ now lowers to."""
+    """Opens a design for checks, and refuses one whose Verilog is not what its C++ now lowers to."""
     rtl = DesignRtl(design, manifest)
     if _listed(manifest):
         for name, text in _verilog(rtl).items():
@@ -31,7 +31,7 @@ def open_rtl(design: Path, manifest: Manifest) -> DesignRtl:
 
 
 def with_verilog(files: Mapping[str, str]) -> dict[str, str]:
-    """A design's files, and their Verilog."""
+    """Returns a design's files with their Verilog added."""
     with TemporaryDirectory() as scratch:
         design = Path(scratch)
         write_design(files, design)
@@ -43,7 +43,7 @@ def with_verilog(files: Mapping[str, str]) -> dict[str, str]:
 
 
 def rewrite_verilog(design: Path, manifest: Manifest) -> None:
-    """Write the Verilog of the C++ as it now is. Verilog that someone has edited is not overwritten."""
+    """Writes the Verilog of the C++ as it now is. Verilog that someone has edited is not overwritten."""
     try:
         with claim(design, "lower"):
             check_current(design, manifest)

@@ -18,12 +18,12 @@ INCLUDE_FOLDER = "include"
 
 @dataclass(frozen=True)
 class DistinctKernel:
-    """One module, which is named after its first instance."""
+    """These kernels share one module, which is named after the first of them."""
 
     design: Path
     manifest: Manifest
-    key: str  # a hash of the code with its includes, but without the name and the comments
-    instances: tuple[Kernel, ...]  # in the manifest's order
+    key: str  # It hashes the code with its includes, but without the name and the comments.
+    instances: tuple[Kernel, ...]  # They are in the manifest's order.
 
     @property
     def name(self) -> str:
@@ -35,7 +35,7 @@ class DistinctKernel:
 
     @cached_property
     def module(self) -> Module:
-        """Lowered on first use."""
+        """Returns the module, which is lowered on first use."""
         if self.instances[0].dram:
             return mover_module(self.source, self.instances[0], self.manifest)
         module = lower(self.source, [self.design / INCLUDE_FOLDER])

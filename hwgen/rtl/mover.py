@@ -1,4 +1,4 @@
-"""The DRAM mover: the one kernel whose Verilog is written by hand, and not lowered from its C++."""
+"""Renders the DRAM mover, the one kernel whose Verilog is written by hand and not lowered from its C++."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from gradchain.hwgen.rtl.buses import DramPort
 
 @dataclass(frozen=True)
 class _Described:
-    """What the C++ template asks of a kernel."""
+    """Holds what the mover's C++ template asks of a kernel."""
 
     name: str
     board: int

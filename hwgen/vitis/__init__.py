@@ -1,1 +1,1 @@
-"""AMD's projects: a Vitis project for each Alveo card, and Vivado IP for boards that have no platform."""
+"""Generates a Vitis project for each Alveo card, and Vivado IP for AMD's boards that have no platform."""

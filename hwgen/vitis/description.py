@@ -1,4 +1,4 @@
-"""What the host must know about a board's project, beyond the manifest."""
+"""Describes what the host must know about a board's project, beyond the manifest."""
 
 from pathlib import Path
 from typing import Final, Literal
@@ -9,14 +9,14 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Record
 
 FILE_NAME = "project.json"
-QSFP: Final = {"previous": 0, "next": 1}  # a card's ports, by the neighbour that each faces
+QSFP: Final = {"previous": 0, "next": 1}  # Each of a card's ports faces one neighbour.
 
 
 class Project(Record):
     format: Literal[1] = 1
-    platform: str | None  # None for Vivado IP
-    product: str  # the file that `make hw` leaves in the board's folder
-    dram_bytes: dict[str, int]  # by the kernel that the host hands them to
+    platform: str | None  # It is None for Vivado IP.
+    product: str  # `make hw` leaves this file in the board's folder.
+    dram_bytes: dict[str, int]  # The host hands this many to each named kernel.
 
 
 def read_project(folder: Path) -> Project:

@@ -32,7 +32,7 @@ def _partitions(code: Code, block: Token) -> Iterator[Edit]:
             line = code.text[code.text.rfind("\n", 0, statement[0].start) + 1 : statement[0].start]
             pragmas = [f"array_partition variable={name} type=complete dim=0" for name in arrays]
             edit = _after(code, statement[-1].end, line.removesuffix(line.lstrip()), pragmas)
-            if not code.text[edit.start :].lstrip().startswith("#pragma HLS"):  # or its template has chosen
+            if not code.text[edit.start :].lstrip().startswith("#pragma HLS"):  # A template may choose.
                 yield edit
 
 

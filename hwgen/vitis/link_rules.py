@@ -1,4 +1,4 @@
-"""The rules of `v++ --link`, checked on the text of its configuration files."""
+"""Checks the rules of `v++ --link` on the text of its configuration files."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,9 +10,9 @@ from gradchain.hwgen.vitis.description import QSFP
 from gradchain.hwgen.vitis.memory import MAX_PORTS, bank_bytes
 from gradchain.hwgen.vitis.units import BoardUnits
 
-MAX_BUFFER_BYTES = 2**32  # XRT's CL_DEVICE_MAX_MEM_ALLOC_SIZE
-MAX_NAME = 63  # of "kernel:instance", which an xclbin keeps in 64 bytes
-LINK_DEPTHS = tuple(2**power for power in range(4, 16))  # that Vivado's FIFO takes
+MAX_BUFFER_BYTES = 2**32  # This is XRT's CL_DEVICE_MAX_MEM_ALLOC_SIZE.
+MAX_NAME = 63  # An xclbin keeps "kernel:instance" in 64 bytes.
+LINK_DEPTHS = tuple(2**power for power in range(4, 16))  # Vivado's FIFO takes these.
 
 
 class AxisPort(NamedTuple):
@@ -20,7 +20,7 @@ class AxisPort(NamedTuple):
     reads: bool
 
 
-Ports = dict[str, AxisPort]  # a kernel's, by name
+Ports = dict[str, AxisPort]  # A kernel's ports are kept by name.
 
 _IN, _OUT = AxisPort(512, reads=True), AxisPort(512, reads=False)
 _CORES: dict[str, Ports] = {
@@ -28,7 +28,7 @@ _CORES: dict[str, Ports] = {
     **{f"cmac_{n}": {"S_AXIS": _IN, "M_AXIS": _OUT} for n in QSFP.values()},
     "networklayer": {"S_AXIS_sk2nl": _IN, "S_AXIS_eth2nl": _IN, "M_AXIS_nl2sk": _OUT, "M_AXIS_nl2eth": _OUT},
 }
-# The settings that are checked: the form that each must have, and its numbers of fields.
+# These settings are checked. Each has the form that it must take, and its numbers of fields.
 _FORMS = {
     "nk": ("KERNEL:COUNT:NAMES", (3,)),
     "stream_connect": ("WRITER:READER[:DEPTH]", (2, 3)),
@@ -39,12 +39,12 @@ _SETTING = re.compile(rf"^ *(sc|{'|'.join(_FORMS)}) *= *(.*?) *(?:#.*)?$", re.MU
 
 
 def broken_link_rules(card: Board, board: BoardUnits, units: Mapping[str, Ports], text: str) -> Iterator[str]:
-    """`units` has the ports that the board's sources declare."""
+    """Yields each breach of the rules. `units` has the ports that the board's sources declare."""
     settings = defaultdict(list)
     for key, value in re.findall(_SETTING, text):
         key = "stream_connect" if key == "sc" else key
         form, counts = _FORMS[key]
-        fields = re.split(r":(?!\d+\])", value)  # but not within HBM[1:3]
+        fields = re.split(r":(?!\d+\])", value)  # The colon of HBM[1:3] separates nothing.
         if len(fields) in counts:
             settings[key].append(fields)
         else:

@@ -10,23 +10,23 @@ from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.sizes import ceil_div, power_of_two
 
-# The kernel ports that Vitis can attach to the whole of an HBM, and to each bank of DDR.
+# Vitis can attach this many kernel ports to the whole of an HBM, and to each bank of DDR.
 MAX_PORTS = {"HBM": 32, "DDR": 15}
 _NARROWEST_WORD = 32
 
 
 @dataclass(frozen=True)
 class Group:
-    """Stores of one die whose words are equally wide. One port serves them in turn."""
+    """A group is the stores of one die whose words are equally wide. One port serves them in turn."""
 
     die: int
     bits: int
     movers: tuple[Kernel, ...]
-    load: float  # the share of its cycles in which the port is busy, as predicted
+    load: float  # The port is predicted to be busy in this share of its cycles.
 
     @property
     def bases(self) -> tuple[int, ...]:
-        """In words. The last is the end."""
+        """Returns each store's first word, and then the end of the last store."""
         return (0, *accumulate(mover.dram.words for mover in self.movers if mover.dram))
 
     @property
@@ -58,7 +58,7 @@ def group_movers(request: Request, period: int, movers: Sequence[Kernel], *, tak
         while len(groups) > MAX_PORTS[board.memory] - taken * (controller == _controller(board, 0)):
             pairs = [(a, b) for a, b in combinations(groups, 2) if (a.die, a.bits) == (b.die, b.bits)]
             if not pairs:
-                break  # the rules refuse it
+                break  # The rules will refuse the design.
             a, b = min(pairs, key=lambda pair: pair[0].load + pair[1].load)
             groups[:] = [group for group in groups if group is not a and group is not b]
             groups.append(Group(a.die, a.bits, a.movers + b.movers, a.load + b.load))

@@ -1,4 +1,4 @@
-"""A plan's AMD projects, as files."""
+"""Renders a plan's AMD projects as files."""
 
 import re
 from collections import defaultdict
@@ -47,7 +47,7 @@ def _templates_in(folder: str) -> list[str]:
 
 
 def _check_names(card: Board) -> None:
-    """They go into Makefiles, and from there into commands."""
+    """Refuses a platform or a part that is unsafe in a Makefile, and so in a command."""
     for what, name in (("platform", card.platform), ("part", card.part)):
         if name is not None and not re.fullmatch(r"[\w/][\w./+-]*", name, re.ASCII):
             raise InputError(

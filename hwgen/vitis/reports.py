@@ -17,13 +17,13 @@ _VIVADO_ROWS = {
 
 
 def read_reports(work: Path, planned: BoardSummary) -> tuple[int, list[str]]:
-    """How many reports one build's folder holds, and what is wrong in them."""
+    """Returns how many reports one build's folder holds, and what is wrong in them."""
     count, problems = 0, list[str]()
     # Beside these lie *_timing_paths_routed.rpt and *_clock_utilization_routed.rpt, which are other tables.
     for pattern, read in (
         ("*_csynth.xml", _schedule),
         ("*timing_summary_routed.rpt", _slack),
-        ("*_timing_routed.rpt", _slack),  # as Vitis HLS names it
+        ("*_timing_routed.rpt", _slack),  # Vitis HLS names it so.
         ("*kernel_util_routed.rpt", lambda text: over_plan(_linked_use(text), planned)),
         ("report/*_utilization_routed.rpt", lambda text: over_plan(_routed_use(text), planned)),
     ):
@@ -72,7 +72,7 @@ def _rows(text: str) -> list[list[str]]:
 
 
 def _linked_use(text: str) -> dict[str, float]:
-    """The sum over the dies in v++'s table, which lists each as a kernel and again as its instance."""
+    """Sums over the dies in v++'s table, which lists each as a kernel and again as its instance."""
     rows = _rows(text)
     heading = next((row for row in rows if row[0] == "Name"), [])
     dies = {row[0]: row for row in rows if re.fullmatch(r"board\d+_die\d+", row[0])}
@@ -86,7 +86,7 @@ def _linked_use(text: str) -> dict[str, float]:
 
 
 def _routed_use(text: str) -> dict[str, float]:
-    """From Vivado's `report_utilization`, of one unit."""
+    """Returns one unit's resources from Vivado's `report_utilization`."""
     rows = _rows(text)
     found = {
         key: float(row[1])

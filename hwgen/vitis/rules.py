@@ -1,4 +1,4 @@
-"""The rules of AMD's tools that g++ cannot see. They are checked on the text that those tools will get."""
+"""Checks the rules of AMD's tools that g++ cannot see, on the text that those tools will get."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,8 +16,8 @@ from gradchain.hwgen.sizes import MAX_LINK_BITS, MAX_STREAM_BITS
 from gradchain.hwgen.vitis.link_rules import AxisPort, Ports, broken_link_rules
 from gradchain.hwgen.vitis.units import BoardUnits, Unit
 
-_UDP_BITS = 512  # UdpWord in ports.h
-_SHOWN = 8  # problems
+_UDP_BITS = 512  # This is the width of UdpWord in ports.h.
+_SHOWN = 8  # A refusal lists this many problems.
 _REMEMBERED_BODIES = 1024
 
 

@@ -1,4 +1,4 @@
-"""One small bitstream for all of a chain's cards, which tests cables and memory before the long builds."""
+"""Makes one small bitstream for all of a chain's cards, to test cables and memory before the long builds."""
 
 from gradchain.hwgen.bitstreams import SELF_TEST
 from gradchain.hwgen.boards import Board
@@ -8,7 +8,7 @@ from gradchain.hwgen.vitis.description import QSFP
 from gradchain.hwgen.vitis.memory import bank_bytes, host_bank
 from gradchain.hwgen.vitis.units import BoardUnits, Cable, Port, Unit, control_unit
 
-_TESTED_BYTES = 2**27  # of each bank
+_TESTED_BYTES = 2**27  # This much of each bank is tested.
 _HBM_STRIDE = 8  # an HBM has too few ports for a probe of each bank, but this reaches each stack
 
 

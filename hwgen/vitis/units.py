@@ -13,7 +13,7 @@ from gradchain.hwgen.rtl.buses import PAGE_BYTES
 from gradchain.hwgen.sizes import ceil_div, power_of_two
 from gradchain.hwgen.vitis.memory import Group, banks_of, group_movers, host_bank, slr_of
 
-_EDGE_DEPTH = 2  # of a stream whose planned FIFO is in another unit
+_EDGE_DEPTH = 2  # A stream has this depth if its planned FIFO is in another unit.
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Port:
 @dataclass(frozen=True)
 class Unit:
     name: str
-    template: str  # in templates/vitis/units
+    template: str  # It lies in templates/vitis/units.
     slr: int
     ports: tuple[Port, ...]
-    arguments: tuple[str, ...] = ()  # that the host sets. They come first, and none is a VHDL keyword
-    bank: str | None = None  # of its first argument
-    dram_bytes: int = 0  # that it has to itself
-    kernels: tuple[Kernel, ...] = ()  # whose files it is compiled with
-    values: Mapping[str, Any] = field(default_factory=dict)  # for its template
+    arguments: tuple[str, ...] = ()  # The host sets these. They come first, and none is a VHDL keyword.
+    bank: str | None = None  # Its first argument lies in this bank.
+    dram_bytes: int = 0  # It has these to itself.
+    kernels: tuple[Kernel, ...] = ()  # It is compiled with their files.
+    values: Mapping[str, Any] = field(default_factory=dict)  # Its template sees these.
 
     @property
     def declaration(self) -> str:
@@ -60,7 +60,7 @@ class End(NamedTuple):
 
 @dataclass(frozen=True)
 class Connection:
-    """A stream at the edge of a unit. One to a cable, or to a host with no platform, has a single end."""
+    """This is a stream at a unit's edge. One to a cable, or to a host with no platform, has a single end."""
 
     writer: End | None = None
     reader: End | None = None
@@ -72,7 +72,7 @@ class Connection:
 
 @dataclass(frozen=True)
 class Cable:
-    """A board's end of a cable."""
+    """Describes a board's end of a cable."""
 
     qsfp: int
     sent: Stream
@@ -87,7 +87,7 @@ class BoardUnits:
 
     @property
     def connections(self) -> dict[str, Connection]:
-        """By stream."""
+        """Returns the connections by the names of their streams."""
         found: dict[str, dict[str, End]] = {}
         for unit in self.units:
             for port in unit.ports:
@@ -97,7 +97,7 @@ class BoardUnits:
 
     @property
     def dram_bases(self) -> list[tuple[Unit, int]]:
-        """Each memory unit's first byte, where no runtime hands out the memory."""
+        """Returns each memory unit's first byte, where no runtime hands out the memory."""
         users = [unit for unit in self.units if unit.dram_bytes]
         sizes = (ceil_div(unit.dram_bytes, PAGE_BYTES) * PAGE_BYTES for unit in users)
         return list(zip(users, accumulate(sizes, initial=0), strict=False))
@@ -116,7 +116,7 @@ def cut_board(
     movers = [_host_mover(card, port) for port in host_ports] if hosted else []
     stores = [kernel for kernel in kernels if kernel.dram]
     groups = group_movers(request, period, stores, taken=len(movers) + hosted)
-    started = [*movers, *_memories(card, name, groups)]  # by the host, if there is one
+    started = [*movers, *_memories(card, name, groups)]  # The host starts these, if there is one.
     gates: dict[str, Stream] = {}
     if hosted:
         halts = [Stream(f"{unit.name}_halt", number, "uint8_t", 1, _EDGE_DEPTH) for unit in started]
@@ -129,13 +129,13 @@ def cut_board(
 
 
 def control_unit(card: Board, name: str, halts: Sequence[Stream] = ()) -> Unit:
-    """Gives the bitstream's identity, and passes the host's halt on."""
+    """Returns the unit that gives the bitstream's identity, and passes the host's halt on."""
     ports, arguments = tuple(Port(halt, False) for halt in halts), ("uint8_t *memory", "uint32_t halt")
     return Unit(f"{name}_control", "control", slr_of(card, 0), ports, arguments, host_bank(card))
 
 
 def _halted(units: Sequence[Unit], halts: Sequence[Stream]) -> tuple[list[Unit], dict[str, Stream]]:
-    """The units with ports for their halts, and the halts that go to dies instead, by the stream gated.
+    """Returns the units with ports for their halts, and the halts that go to dies, by the stream gated.
 
     A mover from the host cannot give up a write, so its halt goes to the die that it feeds.
     """

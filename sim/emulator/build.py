@@ -41,8 +41,8 @@ _DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sect
 
 @dataclass(frozen=True)
 class Built:
-    driver: Path  # the OpenCL driver, which every design shares
-    library: Path  # the design's backend
+    driver: Path  # Every design shares this OpenCL driver.
+    library: Path  # This is the design's backend.
 
 
 def build(
@@ -71,7 +71,7 @@ class _DesignBuild:
             for name, kernel in self._shared_kernels(manifest).items()
             if bundling or store.follow(kernel.symbol)
         }
-        self._texts: dict[str, str] = {}  # of the files that are not the design's own
+        self._texts: dict[str, str] = {}  # These files are not the design's own.
         alone = dict.fromkeys(kernel.file for kernel in manifest.kernels if kernel.name not in self._shared)
         self._objects = [
             *(self._object(file, self._kernel_flags) for file in alone),
@@ -149,7 +149,7 @@ def _compiled(key: str, file: str, flags: Sequence[str]) -> Product:
 
 
 def _flags(compiler: Compiler, sources: Sources) -> tuple[list[str], list[str]]:
-    """For the wiring, and for kernels."""
+    """Returns the compiler's flags for the wiring, and those for the kernels."""
     if sources.exact:
         bounds = "array-bounds" if compiler.is_clang else "bounds"
         return ["-DGRADCHAIN_EXACT"], ["-DGRADCHAIN_EXACT", "-Og", f"-fsanitize={bounds},shift-exponent"]
@@ -164,7 +164,7 @@ def driver_product(compiler: Compiler) -> Product:
 
 
 def _tools_key(compiler: Compiler) -> str:
-    """What every product depends on."""
+    """Returns a hash of what every product depends on."""
     return content_key(compiler.identity, *COMMON_FLAGS, _own_texts("include"))
 
 

@@ -13,8 +13,8 @@ from gradchain.hwgen.frontend.declarations import PROMISES
 from gradchain.hwgen.frontend.tokens import Code, outline
 from gradchain.sim.store import content_key
 
-_MOST_KERNELS = 24  # in a bundle
-# OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place. It goes into the C++ as it is,
+_MOST_KERNELS = 24  # A bundle holds at most this many.
+# This is OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place. The C++ has it as it is,
 # because a recent clang allows no numeric escape in a #line.
 _OWN_FILE = "\x01"
 
@@ -24,8 +24,8 @@ _PRIMITIVES = ("kernel.h", "hints.h")  # their macros are the same for every ker
 
 @dataclass(frozen=True)
 class SharedKernel:
-    symbol: str  # a hash of all that it is built from
-    common: tuple[str, ...]  # the headers that a file takes only once
+    symbol: str  # It is a hash of all that the kernel is built from.
+    common: tuple[str, ...]  # A file takes these headers only once.
     text: str
 
 
@@ -46,7 +46,7 @@ def signature(name: str, text: str) -> str | None:
 
 
 def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: str) -> SharedKernel | None:
-    """`headers` are all that it includes, by the names it uses. Nothing if it must be compiled alone."""
+    """Returns None if the kernel must be compiled alone. `headers` are all that it includes, by name."""
     own = (header for file, header in headers.items() if file not in _PRIMITIVES)
     if any(map(_reaches_others, (text, *own))):
         return None
@@ -61,7 +61,7 @@ def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: st
     return SharedKernel(symbol, common, f'namespace of_{symbol} {{\n#line 1 "{_OWN_FILE}"\n{renamed}\n}}\n')
 
 
-@lru_cache(maxsize=32)  # the headers
+@lru_cache(maxsize=32)  # The headers recur.
 def _reaches_others(text: str) -> bool:
     """Macros, a compiler's pragmas and promises at file scope would reach a bundle's other kernels."""
     return any(
@@ -90,7 +90,7 @@ def _bundle(common: Sequence[str], members: Sequence[SharedKernel]) -> Bundle:
 
 
 def calling(file: str, text: str, symbols: Mapping[str, str]) -> str:
-    """A top level that calls its shared kernels, given by name, by their symbols."""
+    """Returns a top level that calls its shared kernels, which are given by name, by their symbols."""
     text = re.sub(r"(?m)^void (\w+)\(", lambda it: f'extern "C" {it[0]}' if it[1] in symbols else it[0], text)
     names = (f"#define {name} {symbol}\n" for name, symbol in symbols.items())
     return "".join(['#include "kernel.h"\n', *names, f'#line 1 "{file}"\n', text])

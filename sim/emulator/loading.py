@@ -18,7 +18,7 @@ from gradchain.sim.emulator.build import Built, build
 
 
 class Observer(Protocol):
-    """Knows more about a backend's model than the driver does."""
+    """An observer knows more about a backend's model than the driver does."""
 
     def may_be_stuck(self) -> bool: ...
 
@@ -28,7 +28,7 @@ class Observer(Protocol):
 def open_emulator(
     design: Path, manifest: Manifest, *, exact: bool = False, progress: CountProgress | None = None
 ) -> HostStreams:
-    """Build the design's C++ as it is on disk, start its boards, and return the first one's ports.
+    """Builds the design's C++ as it is on disk, starts its boards, and returns the first one's ports.
 
     `progress(done, total)` counts files, and is not called when the cache holds the build.
     """
@@ -43,12 +43,12 @@ def thread_count(exact: bool) -> int:
 def open_built(
     built: Built, manifest: Manifest, *, threads: int, observer: Observer | None = None
 ) -> HostStreams:
-    """Start any backend of the driver."""
+    """Starts any backend of the driver."""
     return Emulation(built, threads=threads, observer=observer).streams(manifest)
 
 
 def platform_for(built: Built, *, threads: int) -> cl.Platform:
-    """The platform whose devices are this design's boards. The machine's own platforms are untouched."""
+    """Returns the platform whose devices are this design's boards. The machine's own are untouched."""
     error = ctypes.create_string_buffer(1024)
     handle = _driver(built.driver).gradchain_platform(os.fsencode(built.library), threads, error, len(error))
     if not handle:
@@ -78,7 +78,7 @@ def _driver(path: Path) -> ctypes.CDLL:
 
 
 class CableSettings(ctypes.Structure):
-    """As in driver/cable.h."""
+    """Mirrors the struct of the same name in driver/cable.h."""
 
     _fields_ = (
         *((name, ctypes.c_char_p) for name in ("out_port", "in_port")),
@@ -88,7 +88,7 @@ class CableSettings(ctypes.Structure):
 
 
 class Emulation:
-    """One run of a built chain. It is the `Supervisor` of its streams."""
+    """Stands for one run of a built chain. It is the `Supervisor` of its streams."""
 
     def __init__(self, built: Built, *, threads: int, observer: Observer | None = None) -> None:
         self._driver, self._observer, self._cables = _driver(built.driver), observer, 0
@@ -101,14 +101,14 @@ class Emulation:
         return HostStreams(self._context, first, program, manifest, self)
 
     def plug(self, cables: Sequence[CableSettings], tick_ms: int) -> None:
-        """Once, before anything is sent. The sockets must stay open until the halt."""
+        """Plugs in cables, once and before anything is sent. The sockets must stay open until the halt."""
         self._cables = len(cables)
         table = (CableSettings * len(cables))(*cables)
         if not self._driver.gradchain_plug(self._context.int_ptr, table, len(cables), tick_ms):
             raise RunError("The emulator cannot put sockets in the place of this design's wires.")
 
     def counts(self) -> tuple[int, list[tuple[int, int]]]:
-        """The kernels' turns so far, and each cable's foreign and malformed datagrams."""
+        """Returns the kernels' turns so far, and each cable's foreign and malformed datagrams."""
         counts = (ctypes.c_uint64 * (1 + 2 * self._cables))()
         self._driver.gradchain_count(self._context.int_ptr, counts)
         return counts[0], list(zip(counts[1::2], counts[2::2], strict=True))

@@ -1,4 +1,4 @@
-"""One rank's emulated boards, joined to the others by UDP sockets."""
+"""Runs one rank's emulated boards, and joins them to the others by UDP sockets."""
 
 import socket
 from contextlib import ExitStack
@@ -80,7 +80,7 @@ class EmulatedBoards:
         self._held.close()
 
     def _wires(self, end: _End) -> tuple[Wire, Wire]:
-        """Outgoing and incoming."""
+        """Returns an end's outgoing wire and its incoming one."""
         here, there, wires = end[0], far_end(*end)[0], self._manifest.wires
         return wires[wire_number((here, there))], wires[wire_number((there, here))]
 
@@ -98,7 +98,7 @@ class EmulatedBoards:
 
 
 def _network_ends(division: Division) -> list[_End]:
-    """Of the links that join two processes, and of those to which the cluster file gives addresses."""
+    """Returns the ends of the links that join two processes, or that have addresses in the cluster file."""
     cluster, boards, ends = division.cluster, len(division.ranks), []
     for board in range(boards):
         for side, neighbour in sides(board, boards).items():

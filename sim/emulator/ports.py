@@ -1,4 +1,4 @@
-"""The C++ table that tells the runtime a design's boards, their ports and the wires between them."""
+"""Renders the C++ table that tells the runtime a design's boards, their ports and the wires between them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ class _Port:
     index: int
     stream: Stream
     is_input: bool
-    peer: int | None  # None for the host
+    peer: int | None  # It is None for the host.
 
     @property
     def declared(self) -> str:

@@ -1,4 +1,4 @@
-"""Intel's own FPGA emulator as a chain's boards. See docs/intel.md."""
+"""Runs a chain's boards in Intel's own FPGA emulator. See docs/intel.md."""
 
 from gradchain.sim.intel.chain import open_intel_emulator
 

@@ -1,4 +1,4 @@
-"""One emulated board, as a process of its own: only the end of a process stops an autorun kernel.
+"""Runs one emulated board as a process of its own, since only the end of a process stops an autorun kernel.
 
 Its io channels are the files of their names in the working folder.
 """
@@ -31,7 +31,7 @@ class _Unsupervised:
 
 
 def serve(parent: Connection, manifest: Manifest, board: int) -> None:
-    """Says when it is built. Then it takes (port, beats) to write and (port, count) to read, for ever.
+    """Says when the board is built, and then takes (port, beats) to write and (port, count) to read.
 
     Each read is answered with (port, beats), in the port's order.
     """
@@ -41,7 +41,7 @@ def serve(parent: Connection, manifest: Manifest, board: int) -> None:
     options = ["-DGRADCHAIN_INTEL_EMULATOR", "-I", "design/include", "-I", str(source.parent)]
     warnings.simplefilter("ignore", cl.CompilerWarning)
     program = cl.Program(context, source.read_text("utf-8")).build(options)
-    _running = launch_residents(program, device, manifest, board)  # kept alive for as long as this serves
+    _running = launch_residents(program, device, manifest, board)  # It must live while this serves.
     parent.send(None)
     if board:  # only the first has the host's ports
         threading.Event().wait()
@@ -73,5 +73,5 @@ if __name__ == "__main__":
     threading.excepthook = _fail
     connection = Connection(int(sys.argv[1]))
     threading.Thread(target=lambda: serve(connection, *connection.recv())).start()
-    sys.stdin.read()  # ends when the parent does, however that comes about
+    sys.stdin.read()  # This ends when the parent does, however that comes about.
     os._exit(0)

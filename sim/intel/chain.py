@@ -1,4 +1,4 @@
-"""A process for each board, with named pipes between their io channels and a relay for the host's ports."""
+"""Starts a process for each board, with named pipes between io channels and a relay for the host's ports."""
 
 import os
 import signal
@@ -22,13 +22,13 @@ from gradchain.hwgen.seal import digest
 from gradchain.sim.intel.runtime import environment
 
 _LOG = "output.txt"
-_LOG_TAIL = 3000  # characters of it that an error shows
+_LOG_TAIL = 3000  # An error shows this many characters of the log.
 
 
 def open_intel_emulator(
     design: Path, manifest: Manifest, *, progress: CountProgress | None = None
 ) -> "RelayedStreams":
-    """Build the design's OpenCL C as it is on disk, and start it. `progress(done, total)` counts boards."""
+    """Builds the design's OpenCL C as it is on disk, and starts it. `progress(done, total)` counts boards."""
     _check_sources(design, manifest)
     with ExitStack() as stack:
         root = Path(stack.enter_context(TemporaryDirectory(prefix="gradchain-intel-")))
@@ -41,7 +41,7 @@ def open_intel_emulator(
             for output, input_ in zip(near.channels, far.channels, strict=True):
                 os.mkfifo(cable := folders[near.stream.board] / output)
                 (folders[far.stream.board] / input_).symlink_to(cable)
-                # Held open, so that neither board waits for the other to open it.
+                # The pipe is held open, so that neither board waits for the other to open it.
                 stack.callback(os.close, os.open(cable, os.O_RDWR))
         boards = [_start(stack, folder, manifest, board) for board, folder in folders.items()]
         for done, board in enumerate(boards):
@@ -151,7 +151,7 @@ class RelayedStreams:
         return pending
 
     def take(self, seconds: float | None) -> bool:
-        """Take an answer, if one comes in that time. A later board speaks only by dying."""
+        """Takes an answer, if one comes in that time. A later board speaks only by dying."""
         ready = wait([board.connection for board in self._boards], seconds)
         for board in self._boards:
             if board.connection in ready:

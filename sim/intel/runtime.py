@@ -7,7 +7,7 @@ from pathlib import Path
 from gradchain.hwgen.errors import InputError
 
 _PACKAGE, _LIBRARY = "intel-opencl-fpga-emu-rt", "libintelocl_emu.so"
-_SPARE_THREADS = 24  # for the gates and movers of the host's ports, and the emulator's own work
+_SPARE_THREADS = 24  # They serve the gates and movers of the host's ports, and the emulator's own work.
 
 
 def emulator_library() -> Path:
@@ -22,7 +22,7 @@ def emulator_library() -> Path:
 
 
 def environment(kernels: int) -> dict[str, str]:
-    """For one device that runs that many kernels at once."""
+    """Returns the environment for one device that runs that many kernels at once."""
     return os.environ | {
         "OCL_ICD_VENDORS": str(emulator_library()),
         "PYOPENCL_NO_CACHE": "1",  # a cached binary would outlive a change of these settings

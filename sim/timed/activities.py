@@ -30,8 +30,8 @@ class GatedStep:
     source: Path
     ports: dict[str, Stream]
     gates: list[Stream]  # an activity moves only if its gate has room, and then writes to it
-    stages: dict[str, int]  # the stage in which each output is written
-    at_once: set[tuple[int, int]]  # pairs of gates, of which the second sees the first move in the same cycle
+    stages: dict[str, int]  # Each output is written in this stage.
+    at_once: set[tuple[int, int]]  # In each pair of gates, the second sees the first move in that cycle.
 
 
 def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedStep:
@@ -46,7 +46,7 @@ def gated_step(source: Path, include_folder: Path, *, pipelined: bool) -> GatedS
         items = [item for head, rest in outer for item in _parse_shared(head + rest)]
         streams = build_step(c_ast.FileAST([*items, kernel]), str(source)).streams
     except (ParseError, LoweringError, LookupError, ValueError, AttributeError):
-        build_step(parse(source, [include_folder]), str(source))  # which names the line of any fault
+        build_step(parse(source, [include_folder]), str(source))  # This names the line of any fault.
         raise _unnamed_activities(source) from None
     own = len(streams) - len(names)
     if not names and any(stream.is_polled for stream in streams):

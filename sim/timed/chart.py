@@ -1,4 +1,4 @@
-"""The pipeline's timeline, as a report draws it."""
+"""Turns the pipeline's timeline into a report's chart."""
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -24,7 +24,7 @@ _TALLEST_PANEL, _GAP, _TOP, _BOTTOM = 16 * ROW, 30, 56, 14
 def timeline_chart(manifest: Manifest, timeline: Timeline) -> Chart:
     titles = {node.name: node.layer.title for node in manifest.network.nodes}
     work = {role: layers for role in _PANELS if (layers := timeline.work(role))}
-    # From just before the first sample, so that loading the weights takes no room.
+    # The chart starts just before the first sample, so that loading the weights takes no room.
     started = np.flatnonzero(sum(next(iter(work.values())).values()))[0]
     start = timeline.cycles[started - 1]
     edges = np.linspace(start, timeline.cycles[-1], _COLUMNS + 1)

@@ -5,11 +5,11 @@ from itertools import groupby
 from gradchain.sim.kinds import COLLECT, DISPATCH
 from gradchain.sim.timed.model import Model
 
-_NAMED_AT_EACH_END = 2  # of a run of like waits
+_NAMED_AT_EACH_END = 2  # This many are named at each end of a run of like waits.
 
 
 def describe_deadlock(model: Model, listener: int) -> str:
-    """The ring of waits that the host's wait leads to."""
+    """Describes the ring of waits that the host's wait leads to."""
     causes, process = model.engine.causes(), listener
     met: list[int] = []
     while process not in met:

@@ -1,4 +1,4 @@
-// What activities.py splices into a kernel, to hold one of its activities back and to see it move.
+// activities.py splices this into a kernel, to hold one of its activities back and to see it move.
 void gate(Stream<bool, 1> &GATE) {
   ROOM(GATE);
   if (ACTIVITY) {

@@ -1,4 +1,4 @@
-"""The host in the model: its commands, its ports and the exchange between replicas."""
+"""Models the host: its commands, its ports and the exchange between replicas."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -62,7 +62,7 @@ class Host:
         add_collectors(model, len(self._start) + self._batches)
 
     def reports_after(self, batches: int) -> int:
-        """The listener's steps when so many batches have their results."""
+        """Returns the listener's steps when so many batches have their results."""
         return (len(self._start) + batches) * self._reporters
 
     def commands(self, kernel: Kernel) -> Commands:
@@ -78,7 +78,7 @@ class Host:
     def _add_ports(self) -> None:
         model, manifest = self._model, self._model.manifest
         model.readers[REPORTS] = End(self.listener)
-        # The beats before the first batch, and in each.
+        # Some beats come before the first batch, and some in each.
         ports = {COMMANDS: (sum(map(len, self._start)), len(self._batch))}
         for name in (SAMPLES, LABELS):
             if (stream := model.streams.get(name)) and stream.content:
@@ -117,7 +117,7 @@ class Host:
 
 
 def _header(manifest: Manifest) -> Header:
-    """A full training batch. Its exponents and factors change no kernel's timing."""
+    """Returns a full training batch's header. Its exponents and factors change no kernel's timing."""
     zero = Factor(0, 0)
     header = Header(
         training=not manifest.network.forward_only,

@@ -10,11 +10,11 @@ from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.patterns import Pattern, Traffic, staged
 from gradchain.sim.timed.program import ISSUE_STEPS, Overheads
 
-_RAM_STAGES = 2  # of a lent RAM's pipeline
+_RAM_STAGES = 2  # A lent RAM's pipeline has this many.
 
 
 def add_kernel(model: Model, kernel: Kernel, pattern: Pattern) -> int:
-    """Returns its first process."""
+    """Adds a kernel to the model, and returns its first process."""
     first = len(model.owners)
     for _ in range(pattern.activities):
         model.process(kernel.name)
@@ -60,7 +60,7 @@ def add_memory(model: Model, memory: Kernel, traffic: Traffic, controller: int, 
 def _add_mover(
     model: Model, mover: Kernel, traffic: Traffic, controller: int, reading: int, writing: int
 ) -> None:
-    """Adds what comes before its words: a process that issues reads, and one that issues writes."""
+    """Adds what comes before a mover's words: a process that issues reads, and one that issues writes."""
     answer, requests = model.manifest.surroundings.read_cycles, mover.inputs["requests"]
     rate = model.bits_per_cycle(model.manifest.summary.budget.dram_gbps)
     issuers, joins = (model.process(mover.name), model.process(mover.name)), []

@@ -13,13 +13,13 @@ from gradchain.sim.timed.program import Program
 
 _SOURCES = Path(__file__).with_name("engine")
 _FLAGS = ("-std=c++17", "-O2", "-shared", "-fPIC")
-_UNITS = 1 << 30  # into which a rate or a cost of 1 is divided, as in engine.cpp
+_UNITS = 1 << 30  # A rate or a cost of 1 is divided into this many, as in engine.cpp.
 
 Message: TypeAlias = "int | Sequence[Message]"
 Curve = int
 IDENTITY: Curve = -1
-OWN_PACE = -1  # as a cause. Lower ones are resources, and the others are bounds
-Stairs = tuple[int, int, int]  # x grows, then y grows, so many times
+OWN_PACE = -1  # This is a cause. Lower ones are resources, and the others are bounds.
+Stairs = tuple[int, int, int]  # First x grows and then y grows, so many times.
 
 
 class Bound(NamedTuple):
@@ -34,13 +34,13 @@ class Bound(NamedTuple):
     allows: Curve = IDENTITY
     slack: int = 0
     latency: int = 1
-    source_joins: int = -1  # the bounds by which their work joins that queue
+    source_joins: int = -1  # Their work joins that queue by these bounds.
     target_joins: int = -1
 
 
 class Resource(NamedTuple):
-    rate: float  # in a cycle
-    costs: dict[int, float]  # of a step, by process
+    rate: float  # It gives this much in a cycle.
+    costs: dict[int, float]  # A step of each process takes this much.
 
 
 def resource_number(cause: int) -> int:
@@ -92,14 +92,14 @@ class Engine:
         return list(answer[1 : 1 + answer[0]])
 
     def trace(self, program: Program) -> list[int]:
-        """The activity in which each column counts. Empty if the steps have too little pattern."""
+        """Returns the activity in which each column counts, or nothing if the steps repeat too little."""
         nodes = [(code, *operands) for code, operands in program.nodes]
         following = [program.next[slot] for slot in range(len(program.start))]
         columns = list(program.columns.values())
         return self._ask("trace_kernel", nodes, program.start, following, columns, program.activities)
 
     def project(self, held: int, x: int, y: int, *, ramps: bool = False) -> Curve:
-        """Column y against column x, when the activity `held` moves as late as it can."""
+        """Returns column y against column x, when the activity `held` moves as late as it can."""
         return self._ask("project_curve", held, x, y, ramps)[0]
 
     def curve(self, stairs: Sequence[Stairs]) -> Curve:
@@ -119,7 +119,7 @@ class Engine:
         self._ask("start_replay", grain, owners, bounds, shared)
 
     def advance(self, process: int, mark: int, most_ticks: int) -> tuple[int, bool, bool]:
-        """Until a process has taken `mark` steps. Returns the cycle, whether it has, and whether it can."""
+        """Runs a process to `mark` steps. Returns the cycle, whether it got there, and whether it can."""
         cycle, arrived, alive = self._ask("advance_replay", process, mark, most_ticks)
         return cycle, bool(arrived), bool(alive)
 
@@ -130,13 +130,13 @@ class Engine:
         return self._ask("read_steps")
 
     def causes(self) -> list[int]:
-        """What held each process back in the last tick."""
+        """Returns what held each process back in the last tick."""
         return self._ask("read_causes")
 
     def waits(self) -> list[tuple[int, ...]]:
-        """Process, bound and cycles, since the accounts were opened."""
+        """Returns the process, the bound and the cycles of each wait since the accounts were opened."""
         return _triples(self._ask("read_waits"))
 
     def critical_path(self, process: int) -> list[tuple[int, ...]]:
-        """Process, cause and cycles for each stretch of what led to this process's last step."""
+        """Returns the process, the cause and the cycles of each stretch that led to a process's last step."""
         return _triples(self._ask("read_path", process))

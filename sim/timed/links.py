@@ -1,4 +1,4 @@
-"""Links by rate, latency and credits: a stream has one process for each link that it crosses."""
+"""Models links by rate, latency and credits. A stream has one process for each link that it crosses."""
 
 from dataclasses import dataclass, replace
 
@@ -8,10 +8,10 @@ from gradchain.sim.kinds import FORK, is_link
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 
-# The shims' own latencies in cycles, as Verilator shows them.
+# These are the shims' own latencies in cycles, as Verilator shows them.
 _PACK_CYCLES = PAUSE + 4
 _UNPACK_CYCLES = 2
-_TRUNK_CYCLES = 30  # from a mux to the far demux's output, without the wire
+_TRUNK_CYCLES = 30  # A flit takes this long from a mux to the far demux's output, without the wire.
 _FRAME_WORDS = 3  # a word arrives only with its trailer, and a trailer may be ahead of it
 _BUNDLE_CYCLES = _PACK_CYCLES + _UNPACK_CYCLES + 10
 # Credits come back by quarters of a region, so on average an eighth of it is empty but not granted.
@@ -20,12 +20,12 @@ _USABLE = 7 / 8
 
 @dataclass(frozen=True)
 class _Crossing:
-    """One channel of one link."""
+    """Describes one channel of one link."""
 
-    entry: str  # the stream into its mux
+    entry: str  # This stream enters its mux.
     cycles: int
-    credits: float  # flits
-    shares: dict[str, tuple[float, float]]  # by resource: its rate, and what a flit costs
+    credits: float  # They are counted in flits.
+    shares: dict[str, tuple[float, float]]  # Each resource has a rate, and a cost for a flit.
 
 
 class Links:
@@ -35,7 +35,7 @@ class Links:
         self._channels: dict[str, End] = {}
 
     def includes(self, kernel: Kernel) -> bool:
-        """Whether it is a shim, or a fork of flits."""
+        """Says whether a kernel is a shim, or a fork of flits."""
         if kernel.template != FORK:
             return is_link(kernel)
         stream = kernel.inputs["in"]
@@ -43,12 +43,12 @@ class Links:
         return source is not None and self.includes(source[0]) and not self.carries(stream)
 
     def carries(self, stream: str) -> bool:
-        """Whether the stream comes from a link."""
+        """Says whether the stream comes from a link."""
         producer = self._model.producers.get(stream)
         return producer is not None and producer[0].template in ("link/unpack", "link/join")
 
     def writer(self, stream: str) -> End:
-        """As the stream's reader sees it. Adds the channels that lead there."""
+        """Returns a stream's writer as its reader sees it, and adds the channels that lead there."""
         if not self.carries(stream):
             return self._model.writers[stream]
         unpack, _ = self._model.producers[stream]
@@ -57,7 +57,7 @@ class Links:
         return replace(arriving, latency=arriving.latency + _UNPACK_CYCLES)
 
     def origin(self, stream: str) -> tuple[str, int]:
-        """The stream as its first writer knows it, and the cycles that it spends on links."""
+        """Returns the stream as its first writer knows it, and the cycles that it spends on links."""
         if not self.carries(stream):
             return stream, 0
         cycles, flits = _PACK_CYCLES + _UNPACK_CYCLES, self._model.producers[stream][0].inputs["flits"]
@@ -70,7 +70,7 @@ class Links:
         return inputs["beats"], cycles
 
     def _flits(self, stream: str, beats_per_flit: float) -> End:
-        """The writer of a stream of flits, counted in beats, with that stream's FIFO in its capacity."""
+        """Returns the writer of a stream of flits, counted in beats. Its capacity includes the FIFO."""
         model = self._model
         inputs = model.producers[stream][0].inputs
         if "beats" in inputs:
@@ -101,7 +101,7 @@ class Links:
         return self._channels[stream]
 
     def _crossing(self, stream: str) -> _Crossing:
-        """For an output of a demux."""
+        """Returns the crossing that ends in this output of a demux."""
         model, around = self._model, self._model.manifest.surroundings
         demux, port = model.producers[stream]
         below, _ = model.producers[demux.inputs["merged"]]

@@ -1,4 +1,4 @@
-"""A chain as processes that each take up to a step a cycle, and the bounds that they set each other."""
+"""Models a chain as processes that each take up to a step a cycle, and the bounds between them."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -12,18 +12,18 @@ ROOM_CYCLES = 3
 
 @dataclass(frozen=True)
 class End:
-    """Where a process meets a stream. The last three fields matter only at the writer's end."""
+    """An end is where a process meets a stream. The last three fields matter only at the writer's end."""
 
     process: int
-    beats: Curve = IDENTITY  # moved, after so many steps
-    steps: Curve = IDENTITY  # that it can take, if so many beats may move
-    latency: int = 1  # until the reader can take a beat
-    capacity: int = 0  # beats that it may be ahead of the reader, besides the stream's depth
+    beats: Curve = IDENTITY  # It gives the beats moved after so many steps.
+    steps: Curve = IDENTITY  # It gives the steps that can be taken if so many beats may move.
+    latency: int = 1  # The reader can take a beat after this many cycles.
+    capacity: int = 0  # It may be this many beats ahead of the reader, besides the stream's depth.
     return_latency: int = ROOM_CYCLES
 
 
 class Reason(NamedTuple):
-    """What a bound stands for."""
+    """Says what a bound stands for."""
 
     kind: Literal["empty", "full", "credits", "order"]
     stream: str = ""
@@ -36,11 +36,11 @@ class Model:
         self.producers: dict[str, tuple[Kernel, str]] = {
             stream: (kernel, port) for kernel in manifest.kernels for port, stream in kernel.outputs.items()
         }
-        self.owners: list[str] = []  # of each process: a kernel, a link's channel, or the host
+        self.owners: list[str] = []  # Each process belongs to a kernel, a link's channel or the host.
         self.bounds: list[Bound] = []
         self.reasons: list[Reason] = []
         self.resources: dict[str, Resource] = {}
-        self.writers: dict[str, End] = {}  # by stream
+        self.writers: dict[str, End] = {}  # They are kept by stream.
         self.readers: dict[str, End] = {}
 
     def process(self, owner: str) -> int:

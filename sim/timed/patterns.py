@@ -12,32 +12,32 @@ from gradchain.sim.timed.program import Commands, Overheads, Program
 
 @dataclass(frozen=True)
 class Service:
-    """The reads or the writes of a store's memory, whose steps are the cycles that they take."""
+    """Describes the reads or the writes of a store's memory, whose steps are the cycles that they take."""
 
-    requests: End  # the controller's. Its beats are a mover's steps in issuing them
-    asked: Curve  # cycles of work, after so many of the controller's steps
-    released: Curve  # the same, after so many steps of issuing
-    finished: Curve  # steps of issuing whose words have all moved, after so many cycles
+    requests: End  # This is the controller's end. Its beats are a mover's steps in issuing the requests.
+    asked: Curve  # It gives the cycles of work after so many of the controller's steps.
+    released: Curve  # It gives the cycles of work after so many steps of issuing.
+    finished: Curve  # It gives the steps of issuing whose words have all moved after so many cycles.
     words: End
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """What a store's controller asks of its memory."""
+    """Describes what a store's controller asks of its memory."""
 
     reads: Service
     writes: Service
-    reads_after_writes: Curve  # cycles of reading that may be done, after so many of writing
-    issued_after_writes: Curve  # the same, in steps of issuing the reads
+    reads_after_writes: Curve  # It gives the cycles of reading allowed after so many of writing.
+    issued_after_writes: Curve  # It gives the steps of issuing reads allowed after those cycles.
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """What a kernel does with given commands. Processes are counted from its first activity."""
+    """Describes what a kernel does with given commands. Processes are counted from its first activity."""
 
     activities: int
     bounds: list[Bound]
-    ends: dict[str, End]  # by port
+    ends: dict[str, End]  # They are kept by port.
     traffic: Traffic | None
 
 
@@ -50,12 +50,12 @@ def trace(engine: Engine, step: GatedStep, commands: Commands, overheads: Overhe
 
 
 def staged(end: End, stage: int) -> End:
-    """For a stream that is written in this stage of its kernel's pipeline."""
+    """Returns the end of a stream that is written in this stage of its kernel's pipeline."""
     return replace(end, latency=stage + 1, capacity=stage + ROOM_CYCLES)
 
 
 class _Traces:
-    """Of one program. They last until the engine traces another."""
+    """Holds the traces of one program. They last until the engine traces another."""
 
     def __init__(self, engine: Engine, step: GatedStep, program: Program) -> None:
         self._engine, self._step, self.activities = engine, step, program.activities
@@ -97,7 +97,7 @@ class _Traces:
         )
 
     def _end(self, steps: int, beats: int, *, ramps: bool = False) -> End:
-        """Both are columns."""
+        """Returns the end whose steps and beats are counted in these two columns."""
         owner, project = self._owners[beats], self._engine.project
         return End(
             owner, project(owner, steps, beats, ramps=ramps), project(owner, beats, steps, ramps=ramps)

@@ -1,4 +1,4 @@
-"""A kernel's control, without its data, as the engine's tracer takes it.
+"""Encodes a kernel's control, without its data, for the engine's tracer.
 
 Every stream is ready, but for two: the commands are the host's, and a memory returns what it was asked for.
 """
@@ -12,24 +12,24 @@ from gradchain.hwgen.lower.node import Node, Op
 from gradchain.hwgen.lower.step import Stream
 from gradchain.sim.timed.activities import GatedStep
 
-# Runs of equal commands: the bits of the beat, and how often it comes.
+# Each run of equal commands has the bits of the beat, and how often it comes.
 Commands = tuple[tuple[int, int], ...]
-# The cycles that a store's memory spends on a read and on a write, besides one for each word.
+# A store's memory spends these cycles on a read and on a write, besides one for each word.
 Overheads = tuple[int, int]
 ISSUE_STEPS = 3  # templates/rtl/mover.sv.j2 takes a request, checks it and issues it, in a cycle each
 
-Code = IntEnum(  # as in engine/control.h
+Code = IntEnum(  # It mirrors engine/control.h.
     "Code",
     "CONSTANT STATE WRAP SHIFT NOT ADD SUBTRACT MULTIPLY AND OR XOR LESS EQUAL "
     "SELECT LOOKUP GATE BOTH EITHER",
     start=0,
 )
 _WIRING = (Op.WRAP, Op.SHIFT, Op.PROMISE)
-_LENGTH, _IS_WRITE = 1, 2  # lanes of a request
+_LENGTH, _IS_WRITE = 1, 2  # These are lanes of a request.
 
 
 class Program:
-    """Its `columns` are counted at each step: first the activities, then each port's beats.
+    """A program's `columns` are counted at each step: first the activities, then each port's beats.
 
     A store's controller also counts its reads and writes, as requests, words, cycles of its memory
     and steps of issuing them.
@@ -145,7 +145,7 @@ class Program:
 
 
 def _field(node: Node, bits: int) -> int:
-    """The value of some wiring of a command."""
+    """Returns the value of some wiring of a command."""
     if node.op is Op.PORT:
         return bits
     value = _field(node.operands[0], bits)

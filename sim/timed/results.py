@@ -1,4 +1,4 @@
-"""What a replay found: the rate, what limits it, and where each kernel's time went."""
+"""Reports what a replay found: the rate, what limits it, and where each kernel's time went."""
 
 from collections import Counter, defaultdict
 
@@ -10,24 +10,24 @@ from gradchain.sim.timed.library import OWN_PACE, resource_number
 from gradchain.sim.timed.model import Model
 
 _NAMED_IN_LIMIT = 3
-_WORTH_NAMING = 0.02  # of the critical path
+_WORTH_NAMING = 0.02  # This is a share of the critical path.
 
 
 class KernelTime(Record):
-    """Shares of the timed batches. A kernel that does several things at once counts by the commonest."""
+    """Holds shares of the timed batches. A kernel with several activities counts by the commonest."""
 
     board: int
-    busy: float  # or waiting only for its own other work, or for its board's DRAM
+    busy: float  # It includes waiting only for its own other work, or for its board's DRAM.
     starved: float
     blocked: float
-    waits: dict[str, float]  # by the stream that was empty or full, longest first
+    waits: dict[str, float]  # They are kept by the stream that was empty or full, longest first.
 
 
 class Stretch(Record):
-    """The part of the critical path on which one thing set the pace."""
+    """A stretch is the part of the critical path on which one thing set the pace."""
 
     name: str
-    kind: str  # kernel, mover, credits, bundle, link, DRAM or host
+    kind: str  # It is kernel, mover, credits, bundle, link, DRAM or host.
     share: float
 
 
@@ -40,13 +40,13 @@ class Simulation(Record):
     precision: Precision
     precision_reason: str
     cycles_per_batch: float
-    predicted_images_per_second: float  # by the plan, for comparison
-    grain: int  # cycles in a tick
-    arrivals: tuple[int, ...]  # the cycle of each batch's result, counted from the first
-    timed_batches: int  # the last so many
-    critical_path: tuple[Stretch, ...]  # longest first
-    links: dict[str, float]  # the share of each wire's rate in use
-    dram: dict[str, float]  # the same for each board's sustained bandwidth
+    predicted_images_per_second: float  # This is the plan's figure, for comparison.
+    grain: int  # A tick has this many cycles.
+    arrivals: tuple[int, ...]  # Each batch's result came in this cycle, counted from the first.
+    timed_batches: int  # The last so many were timed.
+    critical_path: tuple[Stretch, ...]  # The longest comes first.
+    links: dict[str, float]  # This share of each wire's rate is in use.
+    dram: dict[str, float]  # This share of each board's sustained bandwidth is in use.
     host: float
     kernels: dict[str, KernelTime]
 
@@ -120,7 +120,7 @@ def _kernel_times(model: Model, paces: list[float], cycles: int) -> dict[str, Ke
     for kernel in model.manifest.kernels:
         if not (own := processes.get(kernel.name)):
             continue
-        if kernel.name in model.resources:  # a lent RAM, whose reads and writes take turns
+        if kernel.name in model.resources:  # It is a lent RAM, whose reads and writes take turns.
             idle = max(1 - sum(paces[process] for process in own), 0)
             kinds, streams = {"empty": idle}, {kernel.inputs["requests"]: idle}
         else:

@@ -1,4 +1,4 @@
-"""The kernels that route the host's commands and collect its reports.
+"""Models the kernels that route the host's commands and collect its reports.
 
 Their data steers them, so they cannot be traced: their patterns come from the commands themselves.
 """
@@ -35,7 +35,7 @@ def add_dispatchers(model: Model, addresses: NDArray[np.uint16], loaded: Mapping
 
 
 def add_collectors(model: Model, rounds: int) -> None:
-    """In each round, one takes a report from each of its kernels, and all those of the further boards."""
+    """In each round, a collector takes a report from each of its kernels, and all the further boards' too."""
     further = 0
     for kernel in (kernel for kernel in reversed(model.manifest.kernels) if kernel.template == COLLECT):
         process = model.process(kernel.name)
@@ -54,7 +54,7 @@ def _end(model: Model, process: int, stairs: Sequence[Stairs]) -> End:
 
 
 def _stairs(moves: NDArray[np.bool_]) -> list[Stairs]:
-    """For steps that each move a beat or do not. The first stairs are of those that do not."""
+    """Returns the stairs of steps that each move a beat or do not. Those that do not come first."""
     changes = np.flatnonzero(np.diff(moves, prepend=False))
     lengths = np.diff(changes, prepend=0, append=len(moves)).tolist()
     return [(1, run % 2, length) for run, length in enumerate(lengths)]

@@ -23,16 +23,16 @@ from gradchain.sim.timed.program import Commands, Overheads
 from gradchain.sim.timed.results import Simulation, summarise
 from gradchain.sim.timed.timeline import Timeline
 
-Progress = Callable[[str, int, int], None]  # what is under way, how much of it is done, and of how much
+Progress = Callable[[str, int, int], None]  # It is told what is under way, how much is done, and of how much.
 
 _FEWEST_BATCHES = 3
-_SHORT_BATCHES = 9  # that are run by default, if they are not long
-_LONG_BATCH = 128  # samples: from here on, the chain settles within the first batch
-_TICKS_IN_A_SAMPLE = 128  # at least
-_WARMING_UP = 8  # times the grain, for loading the weights and for the first batch
-_CHEAP_WORK = 10**8  # ticks times kernels: about a second
-_PIPELINED_GRAIN = 64  # cycles: in a longer tick, the kernels' few stages do not show
-_WORK_BETWEEN_CALLS = 10**7  # so that an interrupt is heard
+_SHORT_BATCHES = 9  # This many are run by default, if they are not long.
+_LONG_BATCH = 128  # With this many samples, the chain settles within the first batch.
+_TICKS_IN_A_SAMPLE = 128  # A sample takes at least this many.
+_WARMING_UP = 8  # The grain is this many times longer for loading the weights and for the first batch.
+_CHEAP_WORK = 10**8  # This many ticks times kernels take about a second.
+_PIPELINED_GRAIN = 64  # In a tick of more cycles, the kernels' few stages do not show.
+_WORK_BETWEEN_CALLS = 10**7  # The engine returns this often, so that an interrupt is heard.
 
 
 def simulate(
@@ -112,7 +112,7 @@ def _is_traced(links: Links, kernel: Kernel) -> bool:
 
 def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progress: Progress) -> None:
     links, manifest = Links(model), model.manifest
-    memories = {}  # by controller: its memory, and the cycles that a request takes to get there
+    memories = {}  # Each controller has a memory, and the cycles that a request takes to get there.
     for kernel in manifest.kernels:
         if kernel.template in MEMORIES:
             requests, latency = links.origin(kernel.inputs["requests"])

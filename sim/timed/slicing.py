@@ -12,7 +12,7 @@ _STEERED_PORT = "requests"  # what is written there decides what a memory does
 
 
 def drop_data(step: c_ast.Compound) -> None:
-    """Goes by names alone, so it may keep too much. Variables that only held data start as zeros."""
+    """Prunes a step by names alone, so it may keep too much. Variables that only held data start as zeros."""
     actions = list(_actions(step, set()))
     needed: set[str] = set()
     kept: set[int] = set()
@@ -41,7 +41,7 @@ def steers(activity: str, between: list[c_ast.Node], decision: c_ast.Node) -> bo
 def _actions(
     statement: c_ast.Node | None, guards: set[str]
 ) -> Iterator[tuple[c_ast.Node, set[str] | None, set[str]]]:
-    """Each simple statement or condition, what it writes (None if it must stay) and what it depends on."""
+    """Yields each simple statement or condition, what it writes (None if it must stay) and what it reads."""
     if isinstance(statement, c_ast.Compound):
         for item in statement.block_items or ():
             yield from _actions(item, guards)

@@ -1,4 +1,4 @@
-"""When each layer's tiles and updates worked, sampled as a replay goes."""
+"""Samples when each layer's tiles and updates worked, as a replay goes."""
 
 from collections import defaultdict
 
@@ -10,21 +10,21 @@ from gradchain.sim.timed.model import Model
 
 _BATCHES = 3
 _SAMPLES_IN_A_BATCH = 160
-_TEMPLATES = ("kernels/convolve", "kernels/gradient", "kernels/update")  # and their variants
+_TEMPLATES = ("kernels/convolve", "kernels/gradient", "kernels/update")  # Their variants count too.
 
 
 class Timeline:
-    """Given to `simulate`, it follows the first batches. Cycles count from the loading of the weights."""
+    """Follows the first batches of `simulate`. Cycles count from the loading of the weights."""
 
     def __init__(self) -> None:
-        self.cycles = [0]  # of each sample
-        self.results: list[int] = []  # the cycle of each batch's result
+        self.cycles = [0]  # Each sample was taken in this cycle.
+        self.results: list[int] = []  # Each batch's result came in this cycle.
         self._steps: list[NDArray[np.int64]] = []
-        self._watched: list[int] = []  # processes
+        self._watched: list[int] = []  # These are processes.
         self._kernels: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
 
     def ticks(self, model: Model, grain: int, most: int) -> int:
-        """Until the next sample."""
+        """Returns the ticks until the next sample."""
         if len(self.results) == _BATCHES:
             return most
         summary = model.manifest.summary
@@ -43,7 +43,7 @@ class Timeline:
             self.results.append(self.cycles[-1])
 
     def work(self, role: str) -> dict[str, NDArray[np.float64]]:
-        """By layer, the cycles worked up to each sample: the mean of its kernels that have this role.
+        """Returns each layer's cycles of work up to each sample, as the mean of its kernels with this role.
 
         A kernel that does several things at once counts by the commonest.
         """

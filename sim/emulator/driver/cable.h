@@ -1,4 +1,4 @@
-// One end of a link that leaves this process: a UDP socket, with a frame in each datagram.
+// A cable is one end of a link that leaves this process: a UDP socket, with a frame in each datagram.
 #pragma once
 #include <arpa/inet.h>
 #include <stdint.h>
@@ -9,13 +9,13 @@
 
 namespace gradchain {
 
-// As in loading.py. The socket stays its owner's.
+// loading.py mirrors this. The socket stays its owner's.
 struct CableSettings {
   const char *out_port, *in_port;
   int32_t socket;
   uint32_t peer_ip, peer_port;
-  uint32_t frame_words;     // at most, with the trailer
-  uint32_t steps_per_tick;  // that an idle sender takes, so that it can time out
+  uint32_t frame_words;     // A frame has at most this many, with the trailer.
+  uint32_t steps_per_tick;  // An idle sender takes these, so that it can time out.
 };
 
 class Cable {
@@ -99,8 +99,8 @@ class Cable {
   const size_t frame_bytes_;
   sockaddr_in peer_{};
   std::vector<char> outgoing_, datagram_, arrived_;
-  size_t open_bytes_ = 0;   // of outgoing_: a frame that still lacks its trailer
-  size_t given_bytes_ = 0;  // of arrived_, that the board has taken
+  size_t open_bytes_ = 0;   // These bytes of outgoing_ are a frame that still lacks its trailer.
+  size_t given_bytes_ = 0;  // The board has taken these bytes of arrived_.
 };
 
 }  // namespace gradchain

@@ -1,4 +1,4 @@
-// A running chain: threads that take turns at its boards, the wires between them and the host's queues.
+// A running chain has threads that take turns at its boards, wires between the boards, and the host's queues.
 //
 // One lock guards all of it. A board runs without the lock and touches only its own FIFOs; beats enter and
 // leave between its runs, under the lock. So "no board is queued or running" means that nothing can happen,
@@ -27,13 +27,13 @@ namespace gradchain {
 
 enum class Outcome { PENDING, DONE, FAILED };
 
-// A copy between a buffer and the host's memory, or beats to move between a buffer and a port.
+// A job copies between a buffer and the host's memory, or moves beats between a buffer and a port.
 struct Job {
   std::shared_ptr<Outcome> outcome;
   std::shared_ptr<char[]> buffer;
   char *to;
-  const char *from;  // null for a move
-  size_t count;      // bytes of a copy, or beats of a move
+  const char *from;  // It is null for a move.
+  size_t count;      // It counts the bytes of a copy, or the beats of a move.
   uint32_t port;
 };
 using Jobs = std::deque<Job>;
@@ -87,7 +87,7 @@ class Chain {
     return true;
   }
 
-  // The work done so far, then each cable's foreign and malformed datagrams.
+  // Reports the work done so far, and then each cable's foreign and malformed datagrams.
   void count(uint64_t *counts) {
     std::lock_guard<std::mutex> lock(mutex_);
     *counts = 0;
@@ -123,7 +123,7 @@ class Chain {
     return outcome;
   }
 
-  // Empty until the chain fails, and unchanged from then on.
+  // The message is empty until the chain fails, and unchanged from then on.
   const char *failure() {
     std::lock_guard<std::mutex> lock(mutex_);
     return failure_.empty() ? "" : failure_.c_str();
@@ -134,7 +134,7 @@ class Chain {
   static constexpr int RUNS_PER_VISIT = 64;
 
   struct Board {
-    bool claimed = false;  // queued or running
+    bool claimed = false;  // It is queued or running.
     uint64_t work = 0;
     std::vector<uint32_t> wired_ports;
     std::vector<Cable *> cables;
@@ -142,7 +142,7 @@ class Chain {
   };
   struct Wire {
     std::vector<char> bytes;
-    size_t first = 0, end = 0;  // in beats
+    size_t first = 0, end = 0;  // They count beats.
   };
 
   bool is_quiet() const { return claimed_count_ == 0 && cables_.empty(); }
@@ -306,7 +306,7 @@ class Chain {
   const gradchain_backend_t backend_;
   void *const model_;
   std::vector<Board> boards_;
-  std::vector<Wire> wires_;  // by the port that writes them
+  std::vector<Wire> wires_;  // They are kept by the port that writes them.
   std::deque<Cable> cables_;
   std::deque<uint32_t> ready_;
   size_t claimed_count_ = 0;

@@ -1,4 +1,4 @@
-// The installable client driver: its dispatch table, and what it exports.
+// This file has the installable client driver's dispatch table and its exports.
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-// A backend's shared library, while it is loaded.
+// Holds a backend's shared library while it is loaded.
 #pragma once
 #include <backend.h>
 #include <dlfcn.h>

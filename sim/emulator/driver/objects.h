@@ -1,4 +1,4 @@
-// The objects behind OpenCL's handles. A platform is one built design, and a context one run of it.
+// These objects stand behind OpenCL's handles. A platform is one built design, and a context one run of it.
 #pragma once
 #include <atomic>
 
@@ -53,7 +53,7 @@ struct Context : Object {
   std::vector<Device *> devices;
 };
 
-// An object that keeps its context alive.
+// Such an object keeps its context alive.
 struct Member : Object {
   explicit Member(Context *context) : context(context) { retain(context); }
   ~Member() { release(context); }
@@ -78,13 +78,13 @@ struct Program : Member {
   Device *device;
 };
 
-// The kernel `move_<port>(buffer, beats)`.
+// This is the kernel `move_<port>(buffer, beats)`.
 struct Mover : Member {
   using Member::Member;
   const Port *port;
   std::shared_ptr<char[]> bytes;
   size_t size = 0;
-  int64_t beats = -1;  // until it is set
+  int64_t beats = -1;  // It is negative until it is set.
 };
 
 struct Event : Member {

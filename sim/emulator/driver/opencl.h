@@ -1,4 +1,4 @@
-// The numbers that OpenCL 1.0 gives to what this driver implements, and its way of answering a query.
+// These are OpenCL 1.0's numbers for what this driver implements, and its way of answering a query.
 #pragma once
 #include <stdint.h>
 #include <string.h>
@@ -61,7 +61,7 @@ constexpr uint32_t MEM_OBJECT_BUFFER = 0x10f0;
 constexpr uint64_t MEM_USE_HOST_PTR = 8, MEM_COPY_HOST_PTR = 32;
 constexpr int32_t EVENT_COMPLETE = 0, EVENT_SUBMITTED = 2;
 
-// Where the loader finds each entry point in a dispatch table.
+// The loader finds each entry point at these places in a dispatch table.
 enum Slot {
   GET_PLATFORM_INFO = 1, GET_DEVICE_IDS = 2, GET_DEVICE_INFO = 3,
   CREATE_CONTEXT = 4, RETAIN_CONTEXT = 6, RELEASE_CONTEXT = 7, GET_CONTEXT_INFO = 8,
@@ -72,10 +72,10 @@ enum Slot {
   CREATE_KERNEL = 34, RETAIN_KERNEL = 36, RELEASE_KERNEL = 37, SET_KERNEL_ARG = 38, GET_KERNEL_INFO = 39,
   WAIT_FOR_EVENTS = 41, GET_EVENT_INFO = 42, RETAIN_EVENT = 43, RELEASE_EVENT = 44, FLUSH = 46, FINISH = 47,
   ENQUEUE_READ_BUFFER = 48, ENQUEUE_WRITE_BUFFER = 49, ENQUEUE_ND_RANGE_KERNEL = 59,
-  SLOT_COUNT = 160,  // with room for those of later versions
+  SLOT_COUNT = 160,  // This leaves room for those of later versions.
 };
 
-// The last three arguments of every query.
+// These are the last three arguments of every query.
 struct Answer {
   size_t capacity;
   void *value;
@@ -94,7 +94,7 @@ struct Answer {
   }
 };
 
-// For entry points that return a handle, and their status through a pointer.
+// This serves the entry points that return a handle, and give their status through a pointer.
 inline std::nullptr_t refuse(Status *status, Status reason) {
   if (status) *status = reason;
   return nullptr;

@@ -1,4 +1,4 @@
-// Entry points that find a chain and open it: platforms, devices, contexts and programs.
+// These entry points find a chain and open it, by platforms, devices, contexts and programs.
 #pragma once
 #include "objects.h"
 

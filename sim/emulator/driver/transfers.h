@@ -1,4 +1,4 @@
-// Entry points that move data: queues, buffers, mover kernels and events.
+// These entry points move data, by queues, buffers, mover kernels and events.
 #pragma once
 #include "platform.h"
 
@@ -8,7 +8,7 @@ constexpr char MOVER_PREFIX[] = "move_";
 
 inline Queue *create_queue(Context *context, Device *device, uint64_t properties, Status *status) {
   if (!holds(context, device)) return refuse(status, INVALID_DEVICE);
-  if (properties) return refuse(status, INVALID_QUEUE_PROPERTIES);  // in order, and without profiling
+  if (properties) return refuse(status, INVALID_QUEUE_PROPERTIES);  // Queues run in order, unprofiled.
   Queue *queue = new Queue(context);
   queue->device = device;
   queue->jobs = context->chain.add_queue(device->board);

@@ -1,4 +1,4 @@
-// What the OpenCL driver needs from a model of a chain: a shared library that exports `gradchain_backend`.
+// The OpenCL driver needs a model of a chain, as a shared library that exports `gradchain_backend`.
 //
 // The driver owns the threads, the wires and the host's transfers. It calls `run` and `move` for one board
 // from one thread at a time, though not always from the same one.
@@ -17,8 +17,8 @@ typedef struct {
   uint32_t board;
   uint32_t beat_bytes;
   uint64_t depth;
-  int32_t is_input;  // of the board
-  int32_t peer;      // the port at the wire's other end, or GRADCHAIN_HOST
+  int32_t is_input;  // It is an input of the board.
+  int32_t peer;      // It is the port at the wire's other end, or GRADCHAIN_HOST.
 } gradchain_port;
 
 typedef enum {
@@ -32,7 +32,7 @@ typedef struct {
   const char *const *board_names;
   uint32_t port_count;
   const gradchain_port *ports;
-  uint32_t wire_beats;  // that a wire holds
+  uint32_t wire_beats;  // A wire holds this many.
 
   void *(*open)(void);
   void (*close)(void *model);
@@ -40,15 +40,15 @@ typedef struct {
   gradchain_status (*run)(void *model, uint32_t board);
   // Moves at most `beats` into an input or out of an output, and returns how many moved.
   size_t (*move)(void *model, uint32_t port, void *data, size_t beats);
-  // Why `run` failed on this board.
+  // Says why `run` failed on this board.
   const char *(*failure)(void *model, uint32_t board);
-  // Which streams are stuck. Every board is quiet.
+  // Says which streams are stuck, once every board is quiet.
   const char *(*deadlock)(void *model);
 
   // A model that counts cycles runs only while the host waits, so that the host's speed cannot show.
   int32_t keeps_time;
 
-  // Only for a model whose links may leave the process. The first lets the kernel that writes to a port take
+  // These serve a model whose links may leave the process. The first lets the kernel that writes to a port take
   // so many steps although it is idle. The second counts the turns of a board's kernels, without the links' own.
   void (*pass_time)(void *model, uint32_t port, uint32_t steps);
   uint64_t (*work)(void *model, uint32_t board);

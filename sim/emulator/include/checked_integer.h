@@ -1,4 +1,4 @@
-// Exact mode's promised integers: each checks every value that it is given.
+// In exact mode, each promised integer checks every value that it is given.
 #pragma once
 #include <runtime.h>
 
@@ -9,7 +9,7 @@ constexpr int64_t ones(int bits) { return bits >= 63 ? INT64_MAX : (int64_t{1} <
 template <class T>
 const T &any();
 
-// The right side of an assignment, with its place in the source. Operators take no default arguments,
+// This is an assignment's right side, with its place in the source. Operators take no default arguments,
 // but the conversion to their parameter may.
 struct Located {
   int64_t value;
@@ -22,7 +22,7 @@ struct Located {
       : value(value), file(file), line(line) {}
 };
 
-// Compound assignments for a Target that has `get` and `set`.
+// Gives compound assignments to a Target that has `get` and `set`.
 template <class Target>
 struct Compound {
   struct Operand {

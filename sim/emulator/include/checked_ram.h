@@ -1,10 +1,10 @@
-// Exact mode's RAM. Indexing it gives stand-ins that can tell a read from a write, and so check its distance.
+// In exact mode, indexing a RAM gives stand-ins that can tell a read from a write, and so check its distance.
 #pragma once
 #include <checked_integer.h>
 
 namespace gradchain {
 
-// How each kind of lane is read, written and filled at random.
+// Says how each kind of lane is read, written and filled at random.
 template <class T>
 struct LaneKind {
   using Value = T;
@@ -22,12 +22,12 @@ struct LaneKind<Promised<LOWEST, HIGHEST>> {
   }
 };
 
-// When each lane of a RAM may next be read.
+// Knows when each lane of a RAM may next be read.
 struct Ledger {
   const char *name;
   uint32_t distance;
   const uint32_t *step;
-  uint32_t *last_write;  // by lane: its step plus one, or 0 for none
+  uint32_t *last_write;  // Each lane has its step plus one, or 0 for none.
   size_t lanes_per_word;
 
   void note_read(size_t first, size_t count) const {
@@ -48,7 +48,7 @@ struct Ledger {
   }
 };
 
-// One lane. In `c ? 0 : lane` C++ would convert it to the other side's type and lose bits, so the build puts a
+// In `c ? 0 : lane` C++ would convert a Lane to the other side's type and lose bits, so the build puts a
 // unary plus before both results of every ?:, which turns a Lane into the value that it stands for.
 template <class T>
 struct Lane : Compound<Lane<T>> {
@@ -86,7 +86,7 @@ struct StandIn<Element[SIZE]> {
   using type = Lanes<Element, SIZE>;
 };
 
-// A word, or a row of one. A function that takes it as a const array reads all of it, and any other writes it.
+// This is a word, or a row of one. A function reads all of it as a const array, and otherwise writes all of it.
 template <class Element, size_t SIZE>
 struct Lanes {
   using Part = typename StandIn<Element>::type;

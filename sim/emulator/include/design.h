@@ -1,4 +1,4 @@
-// What the runtime knows of a design. design.cpp.j2 fills it in from the manifest.
+// This is what the runtime knows of a design. design.cpp.j2 fills it in from the manifest.
 #pragma once
 #include <backend.h>
 #include <runtime.h>
@@ -15,7 +15,7 @@ struct Design {
   const char *const *board_names;
   uint32_t port_count;
   const gradchain_port *ports;
-  const KernelFile *kernel_files;  // for exact mode's messages. A null ends it
+  const KernelFile *kernel_files;  // Exact mode's messages name these. A null ends the list.
   void (*start_board)(uint32_t board, Fifo *const *all_ports);
 };
 

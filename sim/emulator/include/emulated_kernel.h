@@ -1,4 +1,4 @@
-// The emulator's half of kernel.h.
+// This is the emulator's half of kernel.h.
 #pragma once
 #include <indices.h>
 #include <runtime.h>

@@ -1,4 +1,4 @@
-// Runs of numbers for templates to expand, without the standard library.
+// Makes runs of numbers for templates to expand, without the standard library.
 #pragma once
 
 namespace gradchain {

@@ -1,4 +1,4 @@
-// The links' CRC-32, by the processor's carry-less multiply where it has one.
+// Computes the links' CRC-32, by the processor's carry-less multiply where it has one.
 #pragma once
 #include <vectors.h>
 
@@ -7,7 +7,7 @@ namespace gradchain {
 constexpr uint32_t times_x(uint32_t remainder) { return remainder >> 1 ^ (remainder & 1) * 0xEDB88320u; }
 
 #ifdef __PCLMUL__
-// x^power modulo the polynomial, with its bits reversed as the data's are.
+// Returns x^power modulo the polynomial, with its bits reversed as the data's are.
 constexpr long long power_of_x(int power) {
   uint32_t remainder = 0x80000000u;
   while (power--) remainder = times_x(remainder);
@@ -43,7 +43,7 @@ GRADCHAIN_INLINE uint32_t crc32(uint32_t crc, const uint32_t *word) {
 }
 #else
 struct CrcTable {
-  uint32_t of[4][256];  // a byte, followed by 0 to 3 zero bytes
+  uint32_t of[4][256];  // Each entry is for a byte, followed by 0 to 3 zero bytes.
 
   constexpr CrcTable() : of() {
     for (uint32_t byte = 0; byte < 256; byte++) {

@@ -1,4 +1,4 @@
-// Fast mode's depthwise.h. TM, TN and TK are defined first.
+// This is fast mode's depthwise.h. TM, TN and TK are defined first.
 #include <vector_products.h>
 
 template <class T, class Sum>

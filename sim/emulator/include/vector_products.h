@@ -1,4 +1,4 @@
-// sums[n][m] = the sum over k of a[k][m] * b[k][n], for sizes that are known when it is compiled.
+// Computes sums[n][m] = the sum over k of a[k][m] * b[k][n], for sizes that are known when it is compiled.
 #pragma once
 #include <vectors.h>
 
@@ -7,11 +7,11 @@ namespace gradchain {
 template <class T, class Sum, int M, int N, int K>
 struct Product {
   static constexpr int PAIRS = (K + 1) / 2;
-  // b, paired: for each two values of k, a run of its columns.
+  // Holds b in pairs: each two values of k have a run of its columns.
   static constexpr int RUN = N == 1 ? 1 : (N + WIDTH - 1) / WIDTH * WIDTH;
   using Paired = int32_t[PAIRS * RUN + WIDTH];
 
-  // Sums for up to WIDTH rows from n and WIDTH columns from m, which stay in registers over all k. Rows lie
+  // Sums up to WIDTH rows from n and WIDTH columns from m, which stay in registers over all k. Rows lie
   // PITCH lanes apart in the vectors, so narrow ones share a vector.
   template <int ROWS, int COLUMNS>
   struct Block {
@@ -20,7 +20,7 @@ struct Product {
     static constexpr int PITCH = COLUMNS == M && K < 8 ? M : ALIGNED;
     static constexpr int VECTORS = (ROWS * PITCH + WIDTH - 1) / WIDTH;
 
-    // The columns that vector V takes from `first` and the row after it. Shuffles are cheapest before widening.
+    // Returns the columns that vector V takes from `first` and the next row. Shuffles are cheapest before widening.
     template <int V, bool LAST, int... LANE>
     GRADCHAIN_INLINE Pairs columns(const T *first, Indices<LANE...>) {
       constexpr auto column = [](int lane) { return ROWS == 1 ? lane / 2 : (V * WIDTH + lane / 2) % PITCH; };
@@ -33,7 +33,7 @@ struct Product {
       }
     }
 
-    // The pairs that vector V takes, for its lanes from row ROW on.
+    // Returns the pairs that vector V takes, for its lanes from row ROW on.
     template <int V, int ROW = V * WIDTH / PITCH, int... LANE>
     GRADCHAIN_INLINE Pairs rows(const int32_t *pairs, Indices<LANE...> lanes) {
       if constexpr (ROW == ROWS - 1 || (ROW + 1) * PITCH >= (V + 1) * WIDTH) {
@@ -136,7 +136,7 @@ struct Product {
   }
 };
 
-// sums[m] = the sum over k of a[k][m] * b[k][m].
+// Computes sums[m] = the sum over k of a[k][m] * b[k][m].
 template <int K, int M, class T, class Sum>
 GRADCHAIN_INLINE void by_channel(const T (*a)[M], const T (*b)[M], Sum *sums) {
 #pragma GCC unroll 8

@@ -1,4 +1,4 @@
-// What rounding.h does to a word, in 32-bit lanes.
+// Does to a word what rounding.h does, in 32-bit lanes.
 #pragma once
 #include <vectors.h>
 
@@ -7,7 +7,7 @@ namespace gradchain {
 using Unsigned = Vector<uint32_t>;
 using Shorts = Vector<uint16_t>;
 
-// arithmetic.h's `mix` of WIDTH keys in a row.
+// Returns arithmetic.h's `mix` of WIDTH keys in a row.
 template <int... LANE>
 GRADCHAIN_INLINE Shorts noise_from(uint32_t key, Indices<LANE...>) {
   const Shorts low = Shorts{} + uint16_t(key);
@@ -30,7 +30,7 @@ GRADCHAIN_INLINE uint32_t largest_lane(Unsigned lanes, Indices<LANE...> all) {
   else return largest_lane<BY / 2>(most(lanes, shuffled<(LANE ^ BY)...>(lanes, lanes)), all);
 }
 
-// COUNT lanes. Returns their magnitudes.
+// Rounds COUNT lanes, and returns their magnitudes.
 template <int COUNT, bool BIASED, bool STOCHASTIC, bool RECTIFIED, class T>
 GRADCHAIN_INLINE Unsigned round_lanes(const int32_t *sums, const int16_t *biases, int bias_shift, int shift,
                                       uint32_t place, T *values) {
@@ -49,7 +49,7 @@ GRADCHAIN_INLINE Unsigned round_lanes(const int32_t *sums, const int16_t *biases
   return (Unsigned)(RECTIFIED ? rounded : most(rounded, -rounded));
 }
 
-// Returns whether it could. Lanes past the word's end hold zero, which rounds to zero under any noise.
+// Rounds a word, and returns whether it could. Lanes past its end hold zero, which rounds to zero under any noise.
 template <int LANES, int SUM_BITS, int BIAS_LIFT, bool STOCHASTIC, bool RECTIFIED, class Sum, class T>
 GRADCHAIN_INLINE bool round_word(const Sum *sums, const int16_t *biases, int bias_shift, int shift, uint32_t place,
                                  T *values, int32_t &highest) {

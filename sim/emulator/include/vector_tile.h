@@ -1,4 +1,4 @@
-// Fast mode's tile.h. TM, TN and TK are defined first. As templates, only those in use are compiled.
+// This is fast mode's tile.h. TM, TN and TK are defined first. Only the templates in use are compiled.
 #include <vector_products.h>
 
 template <class T, class Sum>

@@ -1,4 +1,4 @@
-// The compiler's portable vectors, and the one product that the tiles are made of.
+// Defines the compiler's portable vectors, and the one product that the tiles are made of.
 //
 // A lane of `Pairs` holds two 16-bit operands, so that one instruction makes two products and adds them.
 // Loads take whole vectors, and may pass an array's end: `allocate` leaves room, and those lanes go unused.
@@ -27,7 +27,7 @@ using Vector = typename VectorOf<T, LANES>::type;
 using Lanes32 = Vector<int32_t>;
 using Pairs = Lanes32;
 
-// The lanes of `a` and then of `b`, by number.
+// Picks lanes by number, counting those of `a` and then those of `b`.
 template <int... LANE, class V>
 GRADCHAIN_INLINE V shuffled(V a, V b) {
 #ifdef __clang__
@@ -55,7 +55,7 @@ GRADCHAIN_INLINE Vector<T, 2 * WIDTH> load_half(const T *values) {
   }
 }
 
-// Up to eight bytes, joined in a register: a detour through memory would stall the load.
+// Joins up to eight bytes in a register, since a detour through memory would stall the load.
 template <int BYTES>
 GRADCHAIN_INLINE uint64_t gather(const char *bytes) {
   constexpr int FIRST = BYTES >= 8 ? 8 : BYTES >= 4 ? 4 : BYTES >= 2 ? 2 : BYTES > 0;
@@ -70,7 +70,7 @@ GRADCHAIN_INLINE V gathered(const char *bytes, Indices<WORD...>) {
   return (V)Vector<uint64_t, sizeof...(WORD)>{gather<BYTES - 8 * WORD>(bytes + 8 * WORD)...};
 }
 
-// Exactly COUNT values, and then zeros.
+// Loads exactly COUNT values, and then zeros.
 template <int COUNT, class T>
 GRADCHAIN_INLINE Vector<T> load(const T *values) {
   Vector<T> whole;
@@ -79,7 +79,7 @@ GRADCHAIN_INLINE Vector<T> load(const T *values) {
   return whole;
 }
 
-// Each 16-bit value in the upper half of its lane.
+// Puts each 16-bit value in the upper half of its lane.
 template <class V>
 GRADCHAIN_INLINE Lanes32 lifted(V values) {
 #if defined(__AVX2__) && !defined(__clang__)
@@ -113,7 +113,7 @@ GRADCHAIN_INLINE Pairs paired(const T *first) {
   return interleaved(load_half(first), Vector<T, 2 * WIDTH>{}, UP_TO<2 * WIDTH>);
 }
 
-// Each lane's two products, added. They fit 32 bits, because no operand is the most negative value.
+// Adds each lane's two products. They fit 32 bits, because no operand is the most negative value.
 template <class Sum>
 GRADCHAIN_INLINE Vector<Sum> dot(Pairs a, Pairs b) {
   using Operands = Vector<int16_t, 2 * WIDTH>;
@@ -149,7 +149,7 @@ GRADCHAIN_INLINE void store_narrowed(T *to, Lanes32 lanes) {
 #endif
 }
 
-// Operands under masks that go by row or by column. Mostly the compiler sees that all masks are alike, and
+// Puts operands under masks that go by row or by column. Mostly the compiler sees that all masks are alike, and
 // then this is one test and no copy.
 template <class T, int ROWS, int COLUMNS, bool BY_ROW>
 struct Masked {

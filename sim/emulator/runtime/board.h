@@ -1,4 +1,4 @@
-// One board: its FIFOs and memory, and its kernels, which take turns.
+// A board has FIFOs, memory, and kernels that take turns.
 #pragma once
 #include <backend.h>
 #include <runtime.h>
@@ -16,10 +16,10 @@ namespace gradchain {
 // A kernel that takes this many steps without a beat moving is treated as if it had called IDLE.
 constexpr uint32_t SPIN_STEPS = 1 << 24;
 
-// A FIFO, with what only the scheduler needs.
+// This adds to a FIFO what only the scheduler needs.
 struct Channel : Fifo {
   uint64_t traffic_seen = 0;
-  std::vector<size_t> kernels;  // at its ends
+  std::vector<size_t> kernels;  // They are at its ends.
 };
 
 struct Kernel {
@@ -30,7 +30,7 @@ struct Kernel {
   std::vector<Fifo *> ports;
   uint32_t turns_without_traffic = 0;
   uint32_t steps = 0;
-  uint32_t idle_steps = 0;  // that it may still take, to count time
+  uint32_t idle_steps = 0;  // It may still take this many, to count time.
   bool is_link = false;     // its turns are not work, since a stuck chain's links still resend
   const char *name;
   Caller caller;
@@ -56,14 +56,14 @@ struct Kernel {
 struct Board {
   std::vector<std::unique_ptr<Kernel>> kernels;
   std::vector<std::unique_ptr<Channel>> fifos;
-  std::vector<char> stirred;  // by kernel: whether it is worth asking if it can run
+  std::vector<char> stirred;  // It says of each kernel whether to ask if it can run.
   std::vector<std::unique_ptr<void, void (*)(void *)>> memory;
   std::string failure;
-  uint64_t work = 0;  // turns so far
+  uint64_t work = 0;  // It counts the turns so far.
   Kernel *running = nullptr;
   jmp_buf scheduler;
 
-  // For the newest of `kernels`.
+  // Joins the newest of `kernels` to its streams.
   void connect(Kernel &kernel) {
     for (Fifo *port : kernel.ports) static_cast<Channel *>(port)->kernels.push_back(stirred.size());
     stirred.push_back(true);

@@ -1,4 +1,4 @@
-// Words for a deadlock: the stuck streams, with the likeliest cause first.
+// Describes a deadlock by its stuck streams, with the likeliest cause first.
 #pragma once
 #include <design.h>
 
@@ -7,7 +7,7 @@
 namespace gradchain {
 
 enum Clue {
-  BACKED_UP,  // full, and no other full stream explains it: back-pressure starts here
+  BACKED_UP,  // It is full, and no other full stream explains that.
   FULL,
   UNFED,    // a kernel needs more from the host
   MISSING,  // a kernel needs it, while beats wait in the kernel's other streams

@@ -1,4 +1,4 @@
-// A stack of its own for each kernel.
+// Each kernel runs on a stack of its own.
 #pragma once
 #include <setjmp.h>
 #include <sys/mman.h>

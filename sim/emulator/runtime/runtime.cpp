@@ -1,4 +1,4 @@
-// The backend that runs a design's C++: it serves the kernels on one side, and the driver on the other.
+// This backend runs a design's C++. It serves the kernels on one side, and the driver on the other.
 #include <design.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,11 +15,11 @@ namespace {
 // Fast mode's FIFOs are deep enough for long turns, and small enough that a board's stay in cache.
 constexpr uint64_t FAST_FIFO_BYTES = 8192, FAST_FIFO_BEATS = 256;
 constexpr uint32_t FAST_WIRE_BEATS = 1024;
-constexpr size_t SPARE_BYTES = 64;  // after each allocation, for the loads of vectors.h
+constexpr size_t SPARE_BYTES = 64;  // They follow each allocation, for the loads of vectors.h.
 
 // A board may move to another thread between turns, so nothing reads this again after it has suspended.
 thread_local Board *current = nullptr;
-char failure_at_load[512];  // of a constant at file scope
+char failure_at_load[512];  // A constant at file scope may fail before any kernel runs.
 
 // Outside a kernel, a failure returns null. So FIFOs cannot use `allocate`, which promises not to.
 void *zeroed(size_t bytes) {
@@ -29,7 +29,7 @@ void *zeroed(size_t bytes) {
   return memory;
 }
 
-// By the names that hwgen/plan/links gives them. A user's layer may be called "linker".
+// A link's kernels are known by the names that the planner gives them. A user's layer may be called "linker".
 bool belongs_to_link(const char *kernel) {
   unsigned from, to;
   return sscanf(kernel, "link%uto%u", &from, &to) == 2;
@@ -177,7 +177,7 @@ void end_turn() {
 uint32_t &step_count() { return current->running->steps; }
 
 uint64_t seed_for(const char *ram_name) {
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  uint64_t hash = 0xcbf29ce484222325;  // The hash is FNV-1a.
   for (const char *text : {current->running->name, ram_name})
     for (; *text; text++) hash = (hash ^ *text) * 0x100000001b3;
   return hash | 1;

@@ -11,11 +11,11 @@ struct Place {
 };
 struct Type {
   uint16_t kind;
-  uint16_t info;  // twice the logarithm of the width, plus one if signed
+  uint16_t info;  // It is twice the logarithm of the width, plus one if signed.
 };
 struct Check {
   Place place;
-  const Type *left, *right;  // the array and its index, or the two sides of a shift
+  const Type *left, *right;  // They are the array and its index, or the two sides of a shift.
 };
 
 void report(const char *what, const Check &check, uintptr_t right) {

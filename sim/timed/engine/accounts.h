@@ -1,4 +1,4 @@
-// Where a replay's time goes: what each process waits for, and the critical path.
+// Finds where a replay's time goes: what each process waits for, and the critical path.
 #pragma once
 #include <memory>
 
@@ -6,18 +6,18 @@
 
 class Accounts {
  public:
-  // A process at its own pace, or at a resource's, from `start` until the next stretch.
+  // A process goes at its own pace, or at a resource's, from `start` until the next stretch.
   struct Stretch {
     int process, cause;
     int64_t start;
     std::shared_ptr<Stretch> earlier;
 
-    ~Stretch() {  // without recursion: a path can be very long
+    ~Stretch() {  // It does not recurse, since a path can be very long.
       while (earlier.use_count() == 1) earlier = std::shared_ptr<Stretch>(std::move(earlier->earlier));
     }
   };
 
-  // Cycles, by process and by the bound that held its kernel back.
+  // Counts cycles by process, and by the bound that held its kernel back.
   std::vector<std::vector<std::pair<int, int64_t>>> waits;
 
   Accounts(const Replay &replay, const Integers &kernels)
@@ -33,10 +33,10 @@ class Accounts {
   const Stretch *path(int process) const { return paths[process].get(); }
 
  private:
-  static constexpr int MOST_ACTIVITIES = 8;  // of one kernel: it ends a search round a loop of their waits
+  static constexpr int MOST_ACTIVITIES = 8;  // This limit ends a search round a loop of one kernel's waits.
 
   const Replay &replay;
-  const Integers &kernels;  // of each process
+  const Integers &kernels;  // Each process has one.
   std::vector<std::shared_ptr<Stretch>> paths;
   Integers followed;
 
@@ -46,7 +46,7 @@ class Accounts {
     int cause = replay.cause[process];
     if (int source = cause >= 0 ? replay.source(cause) : process; source != process) {
       follow(source);
-      if (!paths[source]) paths[source].reset(new Stretch{source, OWN_PACE, replay.tick - 1, nullptr});  // a loop of waits
+      if (!paths[source]) paths[source].reset(new Stretch{source, OWN_PACE, replay.tick - 1, nullptr});  // The waits form a loop.
       if (path != paths[source]) path = paths[source];
     } else if (!path || path->process != process || path->cause != cause) {
       path.reset(new Stretch{process, cause, replay.tick - 1, path});

@@ -4,19 +4,19 @@
 
 #include "segment.h"
 
-// As in program.py.
+// This mirrors program.py.
 enum class Op { CONSTANT, STATE, WRAP, SHIFT, NOT, ADD, SUBTRACT, MULTIPLY, AND, OR, XOR, LESS, EQUAL, SELECT,
                 LOOKUP, GATE, BOTH, EITHER };
 
 struct Node {
   Op op;
-  Integers operands;  // other nodes, and then the operation's own numbers
+  Integers operands;  // They are other nodes, and then the operation's own numbers.
 };
 
 struct Program {
   std::vector<Node> nodes;
-  Integers start, next;  // each state variable's first value, and the node of its next
-  Integers columns;      // nodes whose values are totalled. The first are the activities
+  Integers start, next;  // Each state variable has a first value, and a node for its next.
+  Integers columns;      // These nodes' values are totalled. The first are the activities.
   int activities;
 };
 
@@ -24,7 +24,7 @@ class Control {
  public:
   explicit Control(const Program &program) : program(program), values(program.nodes.size()) {}
 
-  // A step of the first activity that can move. `held` comes last.
+  // Takes a step of the first activity that can move. `held` comes last.
   std::optional<Segment> step(const Integers &from, int held) {
     state = &from;
     segment = Segment{std::vector<Effect>(from.size()), {}, 1, {}, 1};
@@ -45,7 +45,7 @@ class Control {
   }
 
  private:
-  // It would grow by `slope` if the state variable `base` were one more.
+  // A value would grow by `slope` if the state variable `base` were one more.
   struct Value {
     int64_t now = 0;
     int base = NONE;
@@ -77,7 +77,7 @@ class Control {
 
   int64_t exactly(int64_t node) { return pinned(value(node)).now; }
 
-  // Lazily, so that what decides nothing restricts nothing.
+  // Nodes are evaluated lazily, so that what decides nothing restricts nothing.
   Value value(int64_t node) {
     if (values[node].attempt != attempt) values[node] = {attempt, compute(program.nodes[node])};
     return values[node].value;

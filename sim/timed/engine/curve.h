@@ -1,4 +1,4 @@
-// How far one count has come just before another passes a given value: a staircase of nested repeats.
+// A curve says how far one count has come just before another passes a value. It is a staircase of nested repeats.
 #pragma once
 #include <cstdlib>
 #include <map>
@@ -12,7 +12,7 @@ constexpr int IDENTITY = -1, FLAT = -2;
 
 class Curves {
  public:
-  // A run of copies of `shape`, each `width` wide and `height` above the one before.
+  // A piece is a run of copies of `shape`, each `width` wide and `height` above the one before.
   struct Piece {
     int64_t x, y, width, height, shape;
   };
@@ -21,14 +21,14 @@ class Curves {
     int64_t width = 0, height = 0;
   };
 
-  // A piece where it lies in the whole curve.
+  // This is a piece where it lies in the whole curve.
   struct Placed {
     int64_t left = 0, right = 0, y = 0;
     const Piece *piece = nullptr;
 
     bool holds(int64_t x) const { return left <= x && x < right; }
   };
-  // The straight stretch that was last looked at, and a piece that should hold the next few.
+  // Remembers the straight stretch that was last looked at, and a piece that should hold the next few.
   struct Cursor {
     int64_t left = 0, right = 0, y = 0;
     bool rising = false;
@@ -106,8 +106,8 @@ class Curves {
   }
 
  private:
-  static constexpr size_t MOST_INLINED = 16;  // pieces of a body that comes once
-  static constexpr int64_t JUMPS = 4;        // like the last one, for which a cursor's piece should last
+  static constexpr size_t MOST_INLINED = 16;  // A body that comes once is inlined up to this many pieces.
+  static constexpr int64_t JUMPS = 4;        // A cursor's piece should last for this many jumps like the last.
 
   std::vector<Path> paths;
   std::map<Integers, int> known;

@@ -1,4 +1,4 @@
-// What library.py calls. Every request and answer is a list of integers, in which a list is its length
+// library.py calls these. Every request and answer is a list of integers, in which a list is its length
 // and then its items.
 #include "accounts.h"
 #include "tracer.h"
@@ -6,7 +6,7 @@
 namespace {
 
 struct Engine {
-  std::vector<Trace> traces;  // of the last kernel, by the activity that was held
+  std::vector<Trace> traces;  // They are the last kernel's, by the activity that was held.
   Curves curves;
   std::optional<Replay> replay;
   std::optional<Accounts> accounts;

@@ -11,19 +11,19 @@
 struct Bound {
   int source, target, gives, allows;
   int64_t slack, latency;
-  // If the two share a queue, the bounds by which their work joins it. Then there are no curves: `target`
+  // If the two share a queue, their work joins it by these bounds. Then there are no curves: `target`
   // waits for whatever `source` was given in an earlier tick.
   int source_joins = NONE, target_joins = NONE;
 };
 
-// What several processes take turns at.
+// Several processes take turns at a resource.
 struct Resource {
-  double rate;  // in a cycle
-  std::vector<std::pair<int, double>> users;  // and what a step of each costs
+  double rate;  // It gives this much in a cycle.
+  std::vector<std::pair<int, double>> users;  // Each comes with what its step costs.
   double credit = 0;
 };
 
-// What held a process back in a tick: a bound's number, its own pace, or a resource.
+// In a tick, a process is held back by a bound (given by its number), by its own pace or by a resource.
 constexpr int OWN_PACE = -1;
 constexpr int resource_cause(int resource) { return -2 - resource; }
 
@@ -31,7 +31,7 @@ class Replay {
  public:
   const int64_t grain;
   int64_t tick = 0;
-  Integers steps, before;  // at the end of this tick, and at its start
+  Integers steps, before;  // They are counted at the end of this tick, and at its start.
   std::vector<int> cause;
 
   Replay(const Curves &curves, const Integers &start, const std::vector<Bound> &bounds,
@@ -56,7 +56,7 @@ class Replay {
 
   int source(int bound) const { return edges[bound].source; }
 
-  // False once nothing can ever move again.
+  // Takes a tick, and returns false once nothing can ever move again.
   bool advance() {
     before = steps;
     tick++;
@@ -79,7 +79,7 @@ class Replay {
   static constexpr int WHOLE = 256;  // a latency is rounded down to this part of a tick
   static constexpr int TURN = 32;    // cycles for which a user of a resource comes first
 
-  // What every tick reads of a bound, kept small.
+  // Every tick reads this much of a bound, so it is kept small.
   struct Edge {
     int source, target, ticks, part;
     int64_t seen = UNBOUNDED, limit = 0;
@@ -111,7 +111,7 @@ class Replay {
   std::vector<double> wants;
 
   int64_t seen(const Edge &edge) const {
-    if (edge.source == edge.target && edge.ticks == 0) {  // credits: `slack` steps in each `latency`
+    if (edge.source == edge.target && edge.ticks == 0) {  // Credits allow `slack` steps in each `latency`.
       const Bound &bound = details[&edge - edges.data()];
       return before[edge.source] + bound.slack * grain / bound.latency - bound.slack;
     }
@@ -137,7 +137,7 @@ class Replay {
     return UNBOUNDED;
   }
 
-  // As they are sent: a latency that is part of a tick could put a read ahead of the write that it needs.
+  // Notes work as it is sent: a latency that is part of a tick could put a read ahead of the write that it needs.
   void note_arrivals(Queue &queue) {
     const Bound &bound = details[queue.edge];
     auto given = [&](int edge) { return limit(edges[edge], steps[edges[edge].source]); };
@@ -192,7 +192,7 @@ class Replay {
     return total;
   }
 
-  // Equal shares, but for those who want less. What one tick leaves over serves the next.
+  // Gives equal shares, except to those who want less. What one tick leaves over serves the next.
   bool ration(int index) {
     Resource &resource = resources[index];
     resource.credit = std::min(resource.credit, resource.rate * (grain - 1)) + resource.rate * grain;
@@ -211,7 +211,7 @@ class Replay {
     for (size_t turn = 0; turn < wants.size(); turn++) {
       auto [process, cost] = resource.users[(turn + tick * grain / std::max<int64_t>(grain, TURN)) % wants.size()];
       int64_t most = before[process] + share(process, cost);
-      if (most < steps[process] && left > 0) most++, left -= cost;  // whole steps, on credit
+      if (most < steps[process] && left > 0) most++, left -= cost;  // It takes whole steps, on credit.
       if (most < steps[process]) lower(process, most, resource_cause(index));
     }
     settle();

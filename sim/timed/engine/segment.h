@@ -1,4 +1,4 @@
-// A run of a kernel's steps, summed up so that it can be taken again from any state that it suits.
+// A segment is a run of a kernel's steps, summed up so that it can be taken again from any state that it suits.
 #pragma once
 #include <algorithm>
 #include <cstdint>
@@ -7,21 +7,21 @@
 using Integers = std::vector<int64_t>;
 
 constexpr int64_t UNBOUNDED = int64_t(1) << 60;
-constexpr int64_t FOR_EVER = int64_t(1) << 46;  // steps
+constexpr int64_t FOR_EVER = int64_t(1) << 46;  // It counts steps.
 constexpr int NONE = -1;
 
-// What a segment asks of one state variable, and what it leaves there.
+// Says what a segment asks of one state variable, and what it leaves there.
 struct Effect {
-  int64_t least = -UNBOUNDED, most = UNBOUNDED;  // at the start
+  int64_t least = -UNBOUNDED, most = UNBOUNDED;  // They bound it at the start.
   int base = NONE;                               // it ends as that variable's start, or as 0,
   int64_t offset = 0;                            // plus this
 };
 
 struct Segment {
   std::vector<Effect> effects;
-  Integers counts;  // of each column
+  Integers counts;  // Each column has one.
   int64_t steps = 1;
-  std::vector<int> parts;  // none for a single step
+  std::vector<int> parts;  // A single step has none.
   int64_t repeats = 1;
 
   bool suits(const Integers &state) const {
@@ -37,7 +37,7 @@ struct Segment {
     return next;
   }
 
-  // This and then `next`, without their parts.
+  // Returns this segment followed by `next`, without their parts.
   Segment then(const Segment &next) const {
     Segment both{effects, counts, steps + next.steps, {}, 1};
     for (size_t v = 0; v < effects.size(); v++) {
@@ -57,5 +57,5 @@ struct Segment {
   }
 };
 
-// Segments that are made of earlier ones. The last is the whole.
+// Holds segments that are made of earlier ones. The last is the whole.
 using Trace = std::vector<Segment>;

@@ -37,7 +37,7 @@ class Tracer {
   int64_t steps = 0;
   Trace trace;
   std::vector<int> taken, first_step;
-  std::vector<std::vector<int>> starting_with, places;  // by segment; `places` are in `taken`
+  std::vector<std::vector<int>> starting_with, places;  // They are kept by segment. `places` are in `taken`.
   std::map<Integers, int> singles, compounds;
 
   void take(const Segment &segment) {
