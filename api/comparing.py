@@ -9,12 +9,12 @@ from gradchain.host.column_scales import new_start
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
 from gradchain.host.divergence import had_diverged
-from gradchain.host.equalising import equalised
 from gradchain.host.folding import composed
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.settings import Settings
 from gradchain.host.training import as_in_training, check_trainable, seeded_policy
+from gradchain.host.weights import equalised
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra

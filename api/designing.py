@@ -14,7 +14,6 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.folder import DesignFolder, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
-from gradchain.hwgen.graph.task import Loss
 from gradchain.hwgen.importers import Imported, InputShape, Model, import_model
 from gradchain.hwgen.importers.model import Weights
 from gradchain.hwgen.importers.stored import read_imported, with_weights
@@ -102,7 +101,7 @@ def plan(
     model: ModelOrRun,
     *,
     input_shape: InputShape | None = None,
-    loss: Loss | None = None,
+    loss: str | None = None,
     forward_only: bool = False,
     templates: AnyPath | None = None,
     **options: Unpack[PlanOptions],
@@ -116,7 +115,7 @@ def sweep(
     model: ModelOrRun,
     *,
     input_shape: InputShape | None = None,
-    loss: Loss | None = None,
+    loss: str | None = None,
     forward_only: bool = False,
     progress: CountProgress | None = None,
     templates: AnyPath | None = None,
@@ -131,7 +130,7 @@ def split(
     model: ModelOrRun,
     *,
     input_shape: InputShape | None = None,
-    loss: Loss | None = None,
+    loss: str | None = None,
     forward_only: bool = False,
     progress: CountProgress | None = None,
     templates: AnyPath | None = None,
@@ -150,7 +149,7 @@ def generate(
     model: ModelOrRun,
     *,
     input_shape: InputShape | None = None,
-    loss: Loss | None = None,
+    loss: str | None = None,
     forward_only: bool = False,
     out: AnyPath,
     templates: AnyPath | None = None,
@@ -241,7 +240,7 @@ def _as_run(model: Any) -> "Run | None":
 
 
 def _job(
-    model: Any, input_shape: InputShape | None, loss: Loss | None, forward_only: bool, options: PlanOptions
+    model: Any, input_shape: InputShape | None, loss: str | None, forward_only: bool, options: PlanOptions
 ) -> _Job:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     asked = given.pop("precision", defaults.PRECISION)
@@ -263,7 +262,7 @@ def _job(
     return _Job(make_request(imported.network, precision=choice, **given), imported)
 
 
-def _check_kept(kind: str, source: "Run | Origin", loss: Loss | None, precision: str) -> None:
+def _check_kept(kind: str, source: "Run | Origin", loss: str | None, precision: str) -> None:
     for name, given, own in (
         ("loss", loss, source.network.loss),
         ("precision", None if precision == "auto" else precision, source.precision),

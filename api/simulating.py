@@ -6,7 +6,6 @@ from typing import Unpack
 
 from gradchain.designing import AnyPath, Design, ModelOrRun, generate, names_a_run
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph.task import Loss
 from gradchain.hwgen.importers import InputShape
 from gradchain.hwgen.manifest import FILE_NAME
 from gradchain.hwgen.paths import user_path
@@ -18,7 +17,7 @@ def simulate(
     subject: ModelOrRun | Design | AnyPath,
     *,
     input_shape: InputShape | None = None,
-    loss: Loss | None = None,
+    loss: str | None = None,
     forward_only: bool = False,
     grain: int | None = None,
     batches: int | None = None,

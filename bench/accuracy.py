@@ -87,19 +87,21 @@ def beside_pytorch(recipe: Recipe, arrays: Arrays, seed: int, device: str) -> tu
     if arrays[0].ndim == 2:  # Nobody would give PyTorch a table that is not standardised.
         data = replace(data, normalisation=standardising.of_inputs(data.train))
     train_in_pytorch(net, data, run.settings)
-    reported = run.test_loss if run.network.regresses else run.test_accuracy
+    reported = run.test_loss if run.network.real_targets else run.test_accuracy
     return run, Scores(score_in_pytorch(net, data), reported, saved)
 
 
-def mean_and_each(scores: Sequence[float], *, regresses: bool) -> str:
-    mean, *each = (f"{x:.4f}" if regresses else f"{100 * x:.2f}" for x in (statistics.mean(scores), *scores))
+def mean_and_each(scores: Sequence[float], *, real_targets: bool) -> str:
+    mean, *each = (
+        f"{x:.4f}" if real_targets else f"{100 * x:.2f}" for x in (statistics.mean(scores), *scores)
+    )
     return f"**{mean}** ({', '.join(each)})"
 
 
-def is_close(trials: Sequence[Scores], *, regresses: bool) -> bool:
+def is_close(trials: Sequence[Scores], *, real_targets: bool) -> bool:
     pytorch, reported, _ = map(statistics.mean, zip(*trials, strict=True))
     saved_gap = max(abs(each.saved - each.reported) for each in trials)
-    if regresses:
+    if real_targets:
         return (
             reported <= (1 + LARGEST_RELATIVE_GAP) * pytorch
             and saved_gap <= LARGEST_RELATIVE_SAVED_GAP * reported
@@ -113,10 +115,10 @@ def recipe_rows(options: argparse.Namespace, missed: list[str]) -> Iterator[Cell
         runs, trials = zip(
             *(beside_pytorch(recipe, arrays, seed, options.device) for seed in options.seeds), strict=True
         )
-        run, regresses = runs[0], runs[0].network.regresses
-        if not is_close(trials, regresses=regresses):
+        run, real_targets = runs[0], runs[0].network.real_targets
+        if not is_close(trials, real_targets=real_targets):
             missed.append(recipe.title)
-        columns = (mean_and_each(column, regresses=regresses) for column in zip(*trials, strict=True))
+        columns = (mean_and_each(column, real_targets=real_targets) for column in zip(*trials, strict=True))
         yield recipe.title, recipe.batch_size, f"{run.settings.lr:g}", run.steps, run.precision, *columns
 
 

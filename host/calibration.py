@@ -24,8 +24,7 @@ _GROUP = 32
 _TRAINED_FOR_EACH, _FEWEST, _MOST = 8, 256, 4096
 _MOST_SEARCHED_VALUES, _SEARCHED_AT_ONCE = 2**26, 2**20
 # How many times its usual peak a tensor's range may be. Beyond that, holding a rare sample would cost all
-# the others their resolution. A value that was clipped is wrong, but a class seldom is.
-_WIDEST = {("int8", "cross-entropy"): 1, ("int8", "mse"): 8}
+# the others their resolution. At int8, the loss decides.
 _WIDEST_AT_16_BITS = 128
 # A peak is measured at an exponent that holds it, with no more than this many bits unused.
 _MOST_UNUSED_BITS = 3
@@ -94,7 +93,7 @@ def calibrated_peaks(
             measured.append(_measured(device, network, policy_for, group, measured[-1] if measured else {}))
     if not measured:
         return {}
-    peaks, widest = {}, _WIDEST.get((precision, network.loss), _WIDEST_AT_16_BITS)
+    peaks, widest = {}, network.criterion.traits.widest_range if precision == "int8" else _WIDEST_AT_16_BITS
     # The usual peak is the median for a full group, however small the run's batches are.
     rank = next(n for n in range(len(measured)) if 2**size * (n + 1) ** _GROUP >= len(measured) ** _GROUP)
     for tensor in measured[0]:

@@ -21,7 +21,7 @@ _STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
 def targets_out_of_reach(run: Run, data: Dataset) -> str | None:
     """Words for a regression that learnt nothing of targets far from unit size. That is more than a hint."""
     scaled = run.target_normalisation or run.checkpoint.record.recipe.folded_targets
-    if not run.network.regresses or scaled or run.steps < _FEW_STEPS:
+    if not run.network.real_targets or scaled or run.steps < _FEW_STEPS:
         return None
     labels = data.survey.labels
     deviation, peak = math.sqrt(_variance(labels)), float(np.abs(labels).max())
@@ -53,7 +53,7 @@ def chance_hint(run: Run, data: Dataset) -> str | None:
             f"The run ended after step {run.steps}, which may be too soon. Give more --epochs or --steps."
         )
     else:
-        unscaled = run.network.regresses and not data.options.standardise
+        unscaled = run.network.real_targets and not data.options.standardise
         advice = (
             f"Try {'--standardise, or ' if unscaled else ''}an --lr ten times above or below "
             f"{run.settings.lr:g}, and check the labels. "

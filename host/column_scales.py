@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradchain.host.data import Dataset
-from gradchain.host.data.samples import Normalisation, Reals, Samples
+from gradchain.host.data.samples import Normalisation, Samples
 from gradchain.host.data.split import Pass
 from gradchain.host.folding import (
     by_column,
@@ -24,6 +24,7 @@ from gradchain.host.folding import (
 from gradchain.host.settings import Settings
 from gradchain.host.target_scales import is_fresh, target_scale
 from gradchain.host.weights import starting_weights
+from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.pretrained import looks_trained
 
@@ -55,7 +56,7 @@ def new_start(
 ) -> Start:
     """Fresh weights suit data of unit size as they are. Trained or frozen ones keep their function."""
     start = _with_scaled_columns(network, data, given, settings.seed)
-    if not network.regresses:
+    if not network.real_targets:
         return start
     fresh = is_fresh(network, given)
     scale = target_scale(network, data, settings.lr, fresh=fresh)

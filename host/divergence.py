@@ -20,12 +20,6 @@ from gradchain.hwgen.graph import Network
 _WINDOW_BATCHES, _WINDOW_SAMPLES = 16, 512
 _SPIKE_SAMPLES = 32
 _WINDOWS_TO_RECOVER = 8
-# As multiples of the starting loss.
-_SPIKE, _BLOW_UP = 2, 10
-# How far below the loss of guessing, as a share of log(classes), counts as learning and as having learnt.
-_LEARNING, _LEARNT = 0.03, 0.25
-# For squared error, where one outlying target makes a spike. The shares are of the variance.
-_SQUARED_SPIKE, _SQUARED_BLOW_UP, _SQUARED_LEARNT = 100, 100, 0.9
 
 
 @dataclass(frozen=True)
@@ -93,17 +87,8 @@ class Watch:
         self._rectified = [node for node in network.nodes if node.rounds_output and node.rectified]
         self._window = _RecentLoss(max(_WINDOW_BATCHES, settings.steps_per_epoch(_WINDOW_SAMPLES)))
         self._short = _RecentLoss(settings.steps_per_epoch(_SPIKE_SAMPLES))
-        # `guessing` is the best loss without seeing the input, and `blank` that of outputs that are all 0.
-        if network.regresses:
-            guessing, self._blank = float(labels.var(axis=0).mean()), float(np.square(labels).mean())
-            self._learning = max((1 - _LEARNING) * guessing, _LEARNING**2 * self._blank)
-            self._spike, self._blow_up = _SQUARED_SPIKE, _SQUARED_BLOW_UP
-        else:
-            shares = np.unique_counts(labels).counts / len(labels)
-            guessing, self._blank = float(-(shares * np.log(shares)).sum()), math.log(network.classes)
-            self._learning = max(guessing - _LEARNING * self._blank, _LEARNING)
-            self._spike, self._blow_up = _SPIKE, _BLOW_UP
-        self._learnt = _learnt(network, guessing)
+        guessing, self._blank, self._learning = network.criterion.baselines(labels)
+        self._traits, self._learnt = network.criterion.traits, network.criterion.learnt(guessing)
         self._start: float | None = None
         self._lowest, self._highest = math.inf, 0.0
         self._batches_guessing = 0
@@ -142,7 +127,7 @@ class Watch:
         watch = cls(network, settings, np.zeros((1, 1)))
         watch.restore(state)
         # The labels are not at hand. It matters only while the run guesses, so its own loss stands in.
-        watch._learnt = _learnt(network, min(watch.recent_loss, watch._blank or math.inf))
+        watch._learnt = network.criterion.learnt(min(watch.recent_loss, watch._blank or math.inf))
         try:
             watch.finish(step)
         except Diverging as cause:
@@ -166,7 +151,7 @@ class Watch:
                 self._check_collapse(step)
 
     def finish(self, step: int) -> None:
-        if self._start and self.recent_loss > self._blow_up * self._start:
+        if self._start and self.recent_loss > self._traits.blow_up * self._start:
             raise Diverging(f"the loss rose to {self.recent_loss:.3g}")
         if self._batches_guessing:
             self._check_collapse(step)
@@ -187,16 +172,7 @@ class Watch:
         if self._last_dead and step - self._last_dead[0] < self._window.batches:
             layer = self._network.by_name[self._last_dead[1]].layer
             raise Diverging(f"nearly every ReLU after {layer.title} has died, and the loss {now}")
-        if self._start and self._highest > self._spike * self._start:
+        if self._start and self._highest > self._traits.spike * self._start:
             raise Diverging(f"the loss rose to {self._highest:.3g} and {now}")
         if self._lowest < self._learnt:
             raise Diverging(f"the loss fell to {self._lowest:.3g} but {now}")
-
-
-def _learnt(network: Network, guessing: float) -> float:
-    """The loss below which a network has clearly learnt."""
-    return (
-        (1 - _SQUARED_LEARNT) * guessing
-        if network.regresses
-        else guessing - _LEARNT * math.log(network.classes)
-    )

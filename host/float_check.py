@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gradchain.host import floating
 from gradchain.host.calibration import joined
-from gradchain.host.data.samples import Reals, Samples
+from gradchain.host.data.samples import Samples
 from gradchain.host.metrics import Score, Tally
+from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import Network
 
 # As many samples are scored as these multiplications and input values allow, within the bounds.
@@ -109,10 +110,8 @@ def _float_scores(
     with np.errstate(all="ignore"):  # weights that overflow must fail the check, and not the run
         found = floating.outputs(network, weights, samples.real().astype(np.float32))
     values = np.nan_to_num(found, nan=_LARGEST_OUTPUT).astype(np.float64)
-    if network.regresses:
-        return np.square(values - samples.labels).mean(axis=1), None
-    losses = np.logaddexp.reduce(values, axis=1) - values[np.arange(len(values)), samples.labels]
-    return losses, values.argmax(axis=1) == samples.labels
+    hits = values.argmax(axis=1) == samples.labels if network.criterion.traits.scores_hits else None
+    return network.criterion.in_numpy(values, samples.labels), hits
 
 
 def _is_wide(ours: tuple[float, float | None], theirs: tuple[float, float | None], samples: Samples) -> bool:

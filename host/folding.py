@@ -4,31 +4,29 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gradchain.host.data.samples import Normalisation, Reals
-from gradchain.hwgen.graph import SAMPLE, Dense, Dropout, Fork, Network, Node, Norm
+from gradchain.host.data.samples import Normalisation
+from gradchain.hwgen.batch import Reals
+from gradchain.hwgen.graph import SAMPLE, Network, Node, Parametric
 
 
 def first_layers(network: Network, source: str = SAMPLE) -> Iterator[Node]:
-    """Those that get the input as it is, outside training."""
+    """Yields those that get the input as it is, outside training."""
     for node in network.nodes:
         if any(each.name == source for each in node.sources):
-            passes_on = isinstance(node.layer, Fork | Dropout) and node.readers
+            passes_on = node.forks or (node.layer.drops and node.readers)
             yield from first_layers(network, node.name) if passes_on else [node]
 
 
 def takes_deviation(node: Node) -> bool:
-    return isinstance(node.layer, Dense) or (isinstance(node.layer, Norm) and node.layer.affine)
+    return isinstance(node.layer, Parametric) and node.layer.folds(node)[0]
 
 
 def takes_mean(node: Node) -> bool:
-    """A frozen bias is saved as it came in, so it cannot follow a weight that trains."""
-    if isinstance(node.layer, Dense):
-        return node.bias is not None and (node.bias in node.trained or not node.trains_weight)
-    return takes_deviation(node)
+    return isinstance(node.layer, Parametric) and node.layer.folds(node)[1]
 
 
 def composed(first: Normalisation | None, second: Normalisation | None) -> Normalisation | None:
-    """The one that does both."""
+    """Returns the one that does both."""
     if not (first and second):
         return first or second
     deviation = np.array(first.deviation)
@@ -40,26 +38,14 @@ def by_column(mean: Reals, deviation: Reals) -> Normalisation:
 
 
 def folded(network: Network, weights: Mapping[str, Reals], scale: Normalisation | None) -> dict[str, Reals]:
-    """Weights that give for an input what `weights` give for that input normalised by `scale`."""
+    """Returns weights that give for an input what `weights` give for that input normalised by `scale`."""
     result = dict(weights)
     if not scale:
         return result
     mean, deviation = np.array(scale.mean), np.array(scale.deviation)
     for node in first_layers(network):
-        if isinstance(node.layer, Norm):
-            running_mean, running_variance = node.buffers
-            variance, eps = weights[running_variance].astype(np.float64), node.layer.eps
-            result[running_mean] = mean + deviation * weights[running_mean]
-            result[running_variance] = scaled = variance * deviation * deviation
-            # eps does not scale with the variance, so gamma makes up for it.
-            result[node.weight] = (
-                weights[node.weight] * np.sqrt((scaled + eps) / (variance + eps)) / deviation
-            )
-        else:
-            result[node.weight] = weights[node.weight] / deviation
-            if node.bias:
-                # Not a matrix product, whose last bits vary from machine to machine.
-                result[node.bias] = weights[node.bias] - (result[node.weight] * mean).sum(axis=1)
+        assert isinstance(node.layer, Parametric)
+        result |= node.layer.folded(node, weights, mean, deviation)
     return result
 
 

@@ -24,8 +24,6 @@ from gradchain.hwgen.report.titles import titled
 from gradchain.hwgen.shifts import Shifts
 
 FORMAT = 1
-# Times its range. Training clips a little too, and a classifier bears more of that than a value does.
-_WORRYING_PEAK = {"cross-entropy": 2, "mse": 1.25}
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +121,7 @@ def predict(
     if targets := preparation.target_normalisation:
         values = values * targets.deviation + targets.mean
     saturated = _saturated(network, precision, trained, peaks)
-    if max(saturated.values(), default=0) > _WORRYING_PEAK[network.loss]:
+    if max(saturated.values(), default=0) > network.criterion.traits.worrying_peak:
         worst = max(saturated, key=saturated.__getitem__)
         logging.getLogger("gradchain").warning(
             "%s reached %.3g times its range and was clipped, so some results are off. Check that the "
@@ -131,7 +129,9 @@ def predict(
             titled(network, worst),
             saturated[worst],
         )
-    return Prediction(values, not network.regresses, preparation.output_names, inputs.files, saturated, rate)
+    return Prediction(
+        values, network.criterion.traits.scores_hits, preparation.output_names, inputs.files, saturated, rate
+    )
 
 
 def _saturated(
@@ -141,7 +141,7 @@ def _saturated(
     for node in network.nodes:
         if node.rounds_output:
             tensor, limit = node.output_tensor, largest(output_bits(node, precision))
-            cap = node.rectifier and node.rectifier.cap  # what ReLU6 would cut off anyway is not lost
-            kept = math.ldexp(cap, -trained.scales.exponents[tensor]) if cap else math.inf
+            # What a rectifier would cut off anyway is not lost.
+            kept = math.ldexp(node.ceiling or math.inf, -trained.scales.exponents[tensor])
             ratios[tensor] = min(peaks[tensor], kept) / limit
     return {tensor: ratio for tensor, ratio in ratios.items() if ratio > 1}

@@ -13,7 +13,6 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
-from gradchain.host.data.samples import Reals
 from gradchain.host.divergence import Divergence, Watch
 from gradchain.host.float_check import FloatCheck
 from gradchain.host.folding import folded, in_target_units, inverse, unfolded
@@ -22,13 +21,13 @@ from gradchain.host.metrics import Epoch, Line, read_metrics
 from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
 from gradchain.host.saving.folder import claim_run_folder, writing_to
 from gradchain.host.settings import Settings
-from gradchain.hwgen.batch import ParameterExponents, ParameterState
+from gradchain.hwgen.batch import ParameterExponents, ParameterState, Reals
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.files import write_together
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.reference.normalisation import running_buffers
+from gradchain.hwgen.reference.statistics import running_buffers
 
 FORMAT = 2
 WEIGHTS_FORMAT = 1

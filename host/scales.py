@@ -7,18 +7,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradchain.host.data.samples import Reals, Samples, quantise
+from gradchain.host.data.samples import Samples, quantise
 from gradchain.host.peaks import OutOfRange, exponent_for
 from gradchain.host.settings import Settings
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState, Update
+from gradchain.hwgen.batch import (
+    BatchResult,
+    Header,
+    Integers,
+    ParameterExponents,
+    ParameterState,
+    Reals,
+    Update,
+)
 from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
-from gradchain.hwgen.graph import LocalResponseNorm, Network, Norm
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import (
     DROPPED_BITS,
     FACTOR_BITS,
     MASTER_BITS,
-    MAX_LOGIT_EXPONENT,
     MAX_NORMALISED_EXPONENT,
     MAX_SHIFT,
     TARGET_BITS,
@@ -29,8 +36,8 @@ from gradchain.hwgen.numbers import (
     output_bits,
 )
 from gradchain.hwgen.reference import Propagation
-from gradchain.hwgen.reference.normalisation import first_statistics
 from gradchain.hwgen.reference.rounding import magnitude
+from gradchain.hwgen.reference.statistics import first_statistics
 from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
@@ -39,8 +46,6 @@ SEED_SAMPLES = 32
 _PEAK_DECAY = 0.9
 # In lags. One would make up for the delay on average, and two also damp the oscillation that it causes.
 _LOOK_AHEAD = 2
-# In a run that diverges, exponents can push each other up while every peak reads 0.
-_MAX_VALUE_EXPONENT = 90
 # Finer weights than this share of their bias would cost the layer's input its resolution.
 _SMALLEST_WEIGHT_TO_BIAS = 2.0**-10
 
@@ -93,11 +98,9 @@ class ScalePolicy:
             source = self._shifts.input_sources[node.name][0]
             if node.bias and node.weighted:
                 self._biased_readers[source].append((node.weight, node.bias))
-            if isinstance(node.layer, Norm | LocalResponseNorm):
+            if node.layer.normalises:
                 self._normalised |= {source, *self._shifts.error_sources[node.name]}
-        self._caps = {
-            n.output_tensor: n.rectifier.cap for n in network.nodes if n.rectifier and n.rectifier.cap
-        }
+        self._caps = {node.output_tensor: node.ceiling for node in network.nodes if node.ceiling}
         self._volatile = {self._shifts.logit_source, LOSS_ERROR} | {
             name for node in network.nodes for name in (node.bias, node.error_tensor)
         }
@@ -223,10 +226,9 @@ class ScalePolicy:
             weight, bias = (self._parameters[name] for name in names)
             gap = max(bias.older - weight.older, bias.newer - weight.newer)
             exponent = max(exponent, gap - bias_lift(self._precision))
-        if tensor == self._shifts.logit_source:
-            regresses = self._network.regresses
-            if exponent > (_MAX_VALUE_EXPONENT if regresses else MAX_LOGIT_EXPONENT):
-                raise OutOfRange(f"the {'outputs' if regresses else 'logits'} overflowed")
+        traits = self._network.criterion.traits
+        if tensor == self._shifts.logit_source and exponent > traits.largest_exponent:
+            raise OutOfRange(f"the {traits.noun} overflowed")
         if tensor in self._normalised and exponent > MAX_NORMALISED_EXPONENT:
             raise OutOfRange(f"{tensor} reached {peak:.3g}, too much to normalise")
         return exponent
@@ -328,7 +330,7 @@ class ScalePolicy:
 
 def device_labels(network: Network, shifts: Shifts, header: Header, batch: Samples) -> Integers:
     """Classes as they are, and targets in the outputs' units."""
-    if not network.regresses:
+    if not network.real_targets:
         return batch.labels
     return quantise(batch.labels, shifts.logit_exponent(header), TARGET_BITS)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.sizes import ceil_div
 
@@ -107,7 +107,7 @@ class Settings:
         return ceil_div(lags[0] * samples, span), ceil_div(lags[1] * samples, span)
 
     def lag_of(self, node: Node, samples: int) -> int:
-        return self.lags_after(samples)[isinstance(node.layer, Dense)]
+        return self.lags_after(samples)[node.dense]
 
     def steps_per_epoch(self, samples: int) -> int:
         return ceil_div(samples, self.batch_size)

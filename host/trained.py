@@ -17,13 +17,12 @@ from gradchain.host.data import Normalisation, Samples
 from gradchain.host.data.inputs import Inputs
 from gradchain.host.data.options import Bits, Resize
 from gradchain.host.divergence import had_diverged
-from gradchain.host.equalising import equalised
 from gradchain.host.folding import composed, in_target_units, inverse, unfolded
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.scales import ScalePolicy
 from gradchain.host.settings import Settings
-from gradchain.host.weights import checked_weights
+from gradchain.host.weights import checked_weights, equalised
 from gradchain.hwgen.batch import Header, Integers, ParameterExponents, ParameterState
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network

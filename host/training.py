@@ -16,11 +16,9 @@ from numpy.typing import ArrayLike
 from gradchain.host.calibration import calibrated_peaks, calibration_samples, with_peaks
 from gradchain.host.column_scales import new_start
 from gradchain.host.data import Dataset, DataSource, Samples, load_data
-from gradchain.host.data.samples import Reals
 from gradchain.host.data.split import Batches
 from gradchain.host.device import Device
 from gradchain.host.divergence import Divergence, Diverging, Watch, remedy
-from gradchain.host.equalising import equalised
 from gradchain.host.flight import in_flight
 from gradchain.host.float_check import Spread, float_check
 from gradchain.host.folding import composed
@@ -41,8 +39,8 @@ from gradchain.host.saving.stopping import Stopped, StopRequest
 from gradchain.host.scales import SEED_SAMPLES, Peaks, ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.target_scales import loss_unit
-from gradchain.host.weights import frozen_weights, starting_weights
-from gradchain.hwgen.batch import BatchResult, Header
+from gradchain.host.weights import equalised, frozen_weights, starting_weights
+from gradchain.hwgen.batch import BatchResult, Header, Reals
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
@@ -174,7 +172,7 @@ class Trainer:
                 return self._run()
         except (Diverging, OutOfRange) as cause:
             found = Divergence(self._at.step, str(cause))
-        raw_targets = self._recipe.network.regresses and not self._data.target_normalisation
+        raw_targets = self._recipe.network.real_targets and not self._data.target_normalisation
         message = f"Training {found}. {remedy(self._settings, raw_targets=raw_targets)}"
         raise RunError(message + self._mark_diverged(found))
 
@@ -289,7 +287,7 @@ class Trainer:
 
     def _calibrate(self) -> Peaks:
         recipe, data = self._recipe, self._data
-        targets = data.seen_labels(data.survey.labels) if recipe.network.regresses else 0
+        targets = data.seen_labels(data.survey.labels) if recipe.network.real_targets else 0
         with closing(
             self._until_paused(calibration_samples(data, self._settings, self._at.images))
         ) as groups:
@@ -339,7 +337,7 @@ class Trainer:
         )
 
     def _score(self, header: Header, result: BatchResult) -> Score:
-        correct = None if self._recipe.network.regresses else result.correct
+        correct = result.correct if self._recipe.network.criterion.traits.scores_hits else None
         return Score(header.count, self._loss_unit * self._shifts.real_loss(header, result.loss), correct)
 
     def _pause_if_asked(self) -> None:

@@ -1,32 +1,33 @@
 """The weights that a run starts from."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradchain.host.data.samples import Reals
+from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Network
+from gradchain.hwgen.graph import Network, Parametric
 
 
 def he_normal(network: Network, seed: int) -> dict[str, Reals]:
-    """Biases are zero, and normalisations change nothing.
-
-    RandomState's stream is frozen; that of NumPy's newer generators is not.
-    """
+    """RandomState's stream is frozen, which that of NumPy's newer generators is not."""
     random = np.random.RandomState(seed)
     weights: dict[str, Reals] = {}
     for node in network.nodes:
-        for name, shape in node.parameters.items():
-            if name == node.weight and node.weighted:
-                weights[name] = random.standard_normal(shape) * math.sqrt(2 / math.prod(shape[1:]))
-            else:
-                weights[name] = np.full(shape, float(name == node.weight))
-    return weights | {
-        name: np.full(shape, float(name.endswith("_var"))) for name, shape in network.buffers.items()
-    }
+        if isinstance(node.layer, Parametric):
+            weights |= node.layer.fresh_weights(node, random)
+    return {name: weights[name] for name in network.parameters | network.buffers}
+
+
+def equalised(network: Network, weights: Mapping[str, Reals]) -> dict[str, Reals]:
+    """Evens out the channels of frozen layers, which one exponent for each tensor would serve badly."""
+    result = dict(weights)
+    for node in network.nodes:
+        source = network.by_name.get(node.sources[0].name)
+        if isinstance(node.layer, Parametric) and source and source.weighted and not source.trained:
+            result |= node.layer.equalised(node, source, weights)
+    return result
 
 
 def starting_weights(network: Network, given: Mapping[str, ArrayLike] | None, seed: int) -> dict[str, Reals]:
@@ -34,7 +35,7 @@ def starting_weights(network: Network, given: Mapping[str, ArrayLike] | None, se
 
 
 def frozen_weights(network: Network, weights: Mapping[str, Reals]) -> dict[str, NDArray[np.float32]]:
-    """The parameters and statistics that training leaves alone. A device holds them only rounded."""
+    """Returns the parameters and statistics that training leaves alone. A device holds them only rounded."""
     moving = {*network.trained} | {name for node in network.nodes if node.tracks for name in node.buffers}
     return {name: np.array(weights[name], np.float32, order="C") for name in weights if name not in moving}
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.graph import Node
 from gradchain.hwgen.numbers import Factor
 
 Integers = NDArray[np.int64]
+Reals = NDArray[np.floating]
 
 _LONGEST_DEFAULT_LAG = 64  # of a convolution: longer ones cost accuracy
 
@@ -71,7 +72,7 @@ class Header:
 
     def lagging(self, node: Node) -> int:
         """How many of this batch's samples use the layer's older bank."""
-        lag = self.dense_lag if isinstance(node.layer, Dense) else self.lag
+        lag = self.dense_lag if node.dense else self.lag
         return min(lag, self.count) if self.training else 0
 
 

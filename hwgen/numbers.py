@@ -1,13 +1,16 @@
 """The number formats, and the constants that the reference and the kernels share."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 import struct
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from gradchain.hwgen.graph import Average, Dropout, LeakyReLU, LocalResponseNorm, Node
+if TYPE_CHECKING:
+    from gradchain.hwgen.graph import Dropout, LeakyReLU, LocalResponseNorm, Node
 
 Precision = Literal["int8", "int16"]
 
@@ -93,7 +96,7 @@ class Factor:
     shift: int
 
     @classmethod
-    def of(cls, value: float) -> "Factor":
+    def of(cls, value: float) -> Factor:
         if not 0 <= value <= 2**FACTOR_BITS - 1:
             raise ValueError(f"{value} is outside the range of a factor")
         shift = min(FACTOR_BITS - math.frexp(value)[1], MAX_SHIFT)
@@ -214,9 +217,8 @@ def response_numbers(layer: LocalResponseNorm) -> ResponseNumbers:
 @cache
 def average_weights(node: Node) -> tuple[int, tuple[tuple[int, ...], ...]]:
     """(fraction bits, 1 / divisor for each output row and column) of an average pool."""
-    assert isinstance(node.layer, Average)
     rows, columns = (
-        [axis.covered(i, with_padding=node.layer.count_include_pad) for i in range(axis.outputs)]
+        [axis.covered(i, with_padding=node.layer.counts_padding) for i in range(axis.outputs)]  # type: ignore[attr-defined]
         for axis in node.window
     )
     bits = _AVERAGE_BITS + (min(rows) * min(columns)).bit_length()

@@ -39,8 +39,8 @@ def _risk_of_int8(network: Network, weights: Mapping[str, ArrayLike] | None) -> 
     # A forward-only network with no weights will serve runs, so it needs the precision that they get.
     if network.forward_only and weights is not None:
         return "the model's weights are used as they are, and int8 can change its answers"
-    if network.regresses:
-        return "the model predicts real values, and int8 can leave them several percent off"
+    if risk := network.criterion.traits.int8_risk:
+        return risk
     if min(network.input_shape[1:]) == 1:
         return "the inputs are not images, and int8 can round their small values to nothing"
     if looks_trained(network, weights):

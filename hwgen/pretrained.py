@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradchain.hwgen.graph import Network, Node, Norm
+from gradchain.hwgen.graph import Network, Node
 
 Reals = NDArray[np.float64]
 # The share of draws whose magnitude is under each of some values.
@@ -35,7 +35,7 @@ def looks_trained(network: Network, weights: Mapping[str, ArrayLike] | None) -> 
     if weights is None:
         return False
     return any(
-        _norm_trained(node, weights) if isinstance(node.layer, Norm) else _layer_trained(node, weights)
+        (_layer_trained if node.weighted else _norm_trained)(node, weights)
         for node in network.nodes
         if node.weighted or node.buffers
     )

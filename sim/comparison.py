@@ -21,11 +21,11 @@ from gradchain.host.data import Samples
 from gradchain.host.scales import device_labels
 from gradchain.hwgen import twin
 from gradchain.hwgen.batch import Header, Integers, ParameterState
-from gradchain.hwgen.graph import Dropout, Network, Node
+from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
 from gradchain.hwgen.reference import Reference
-from gradchain.hwgen.reference.normalisation import running_buffers, unpacked
+from gradchain.hwgen.reference.statistics import running_buffers, unpacked
 from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
@@ -159,8 +159,8 @@ def _limits(network: Network, precision: Precision, header: Header) -> dict[str,
     limits = dict.fromkeys(header.exponents, largest(operand_bits(precision)))
     for node in network.nodes:
         if node.rounds_output:
-            limit, cap = largest(output_bits(node, precision)), node.rectifier and node.rectifier.cap
-            # What ReLU6 would cut off anyway is not lost.
+            limit, cap = largest(output_bits(node, precision)), node.ceiling
+            # What a rectifier would cut off anyway is not lost.
             harmless = cap and math.ldexp(limit, header.exponents[node.output_tensor]) >= cap
             limits[node.output_tensor] = 2**_UNBOUNDED_BITS if harmless else limit
     return limits
@@ -199,7 +199,7 @@ class _Integers(dict[str, NDArray[Any]]):
         for node in network.nodes:
             for name in node.trained:
                 self.exponents[f"{name}.gradient"] = shifts.gradient_exponent(header, node, name)
-        self._masks = {node.mask_tensor for node in network.nodes if isinstance(node.layer, Dropout)}
+        self._masks = {node.mask_tensor for node in network.nodes if node.layer.drops}
         for name, width in bank_bits(network, precision).items():
             master, shift = states[name].master, shifts.evaluation_bank(header, name)
             self.exponents[name] = header.parameters[name].newer
@@ -250,9 +250,10 @@ class _Pass:
         self._norms: dict[str, tuple[float, float]] = {}  # of each difference, and of PyTorch's tensor
         parameters = twin.tensors(network, weights, torch.float32)
         drifts = {
-            node.drift: torch.from_numpy(np.stack(unpacked(integers.states[node.drift])))
+            state: torch.from_numpy(np.stack(unpacked(integers.states[state])))
             for node in network.nodes
-            if node.drift in node.statistics
+            for state, buffers in node.statistics.items()
+            if not buffers
         }
         with torch.enable_grad():
             logits = twin.run(
@@ -288,7 +289,7 @@ class _Pass:
             inputs[0].register_hook(partial(self._on_error, node.error_tensor, live))  # type: ignore[no-untyped-call]
         if not node.rounds_output:
             return None
-        bounds = (0, node.rectifier.cap) if node.rectifier else None
+        bounds = (0, node.ceiling) if node.rectified else None
         values = self._compare(node.output_tensor, output.detach(), bounds)
         return values + (output - output.detach()) if self._forced else None
 

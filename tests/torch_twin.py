@@ -44,4 +44,6 @@ def pick(node: Node, x: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
 
 
 def layer(node: Node, x: torch.Tensor, weight=None, bias=None) -> torch.Tensor:
-    return twin.evaluate(node, [x.relu() if node.absorbs_relu else x], {node.weight: weight, node.bias: bias})
+    return node.layer.in_torch(
+        node, {node.weight: weight, node.bias: bias}, x.relu() if node.absorbs_relu else x
+    )

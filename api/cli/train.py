@@ -118,7 +118,7 @@ def _show_run(run: "Run", device: str, out: Path | None, as_json: bool) -> None:
     if as_json:
         print(dumps(run.summary() | {"device": device}))
         return
-    loss = f"{run.loss:.4g}" if run.network.regresses else f"{run.loss:.4f}"
+    loss = f"{run.loss:.4g}" if run.network.real_targets else f"{run.loss:.4f}"
     display.say(
         f"{_test_result(run)}, training loss {loss}, "
         f"{run.images_per_second:,.0f} samples/s (measured on the {device})."

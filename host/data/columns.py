@@ -24,7 +24,7 @@ class Columns:
     def __init__(self, sheet: Sheet, network: Network, asked: str | None, like: Layout) -> None:
         self._sheet, self._network, self._asked, self._like = sheet, network, asked, like
         self._values = math.prod(network.input_shape)
-        self._labels = network.classes if network.regresses else 1
+        self._labels = network.classes if network.real_targets else 1
         paths = (at for at, cells in enumerate(sheet.start) if is_picture(cells[0].strip()))
         self.files = next(paths, None) if Shape(*network.input_shape).pixels > 1 else None
         self.guessed = False  # whether only their place told the labels
@@ -38,7 +38,7 @@ class Columns:
         if like.labels and (values or (not has_values and len(columns) > 1)):
             return values, self._headed(like.labels)
         if len(columns) < wanted or (has_values and not values and len(columns) > wanted):
-            label = f"{self._labels} target(s)" if self._network.regresses else "a label"
+            label = f"{self._labels} target(s)" if self._network.real_targets else "a label"
             raise self._miscounted(columns, f" and {label}")
         labels = self._label_columns(columns)
         return values or [column for column in columns if has_values and column not in labels], labels
@@ -108,8 +108,8 @@ class Columns:
             found = ends[asked] if asked in ends.keys() - headings else self._headed(names, "as asked for")
         elif not (found := self._matching(LABEL_HEADINGS, columns) or self._hinted(columns)):
             self.guessed = len(columns) > count
-            by_place = self._like.end or (self._network.regresses or not self.guessed) * "last"
-            if headings and self.guessed and self._network.regresses and not self._like.end:
+            by_place = self._like.end or (self._network.real_targets or not self.guessed) * "last"
+            if headings and self.guessed and self._network.real_targets and not self._like.end:
                 raise self.no_label("no heading says so, and any of them could")
             found = ends[by_place] if by_place else self._end_like_labels(columns)
         if len(found) != count:
@@ -124,17 +124,21 @@ class Columns:
 
     def _hinted(self, columns: list[int]) -> list[int]:
         """Those with a heading such as `class` or `y`, unless the last columns are as likely."""
-        headings, regresses, last = self._sheet.headings, self._network.regresses, columns[-self._labels :]
-        words, letter = _TARGET_HEADINGS if regresses else _CLASS_HEADINGS
+        headings, real_targets, last = (
+            self._sheet.headings,
+            self._network.real_targets,
+            columns[-self._labels :],
+        )
+        words, letter = _TARGET_HEADINGS if real_targets else _CLASS_HEADINGS
         lettered, beside_x = self._matching(letter, columns), {"x", "y"} < {*headings}
-        if "z" in headings or (beside_x and not regresses and not all(map(self._fits, lettered))):
+        if "z" in headings or (beside_x and not real_targets and not all(map(self._fits, lettered))):
             lettered = []  # it is a coordinate
         found = self._matching(words, columns) or lettered
         if not found or found == last or (found == lettered == columns[: self._labels] and not beside_x):
             return found
-        if not regresses and (text := [at for at in columns if self._seen(at) == {None}]):
+        if not real_targets and (text := [at for at in columns if self._seen(at) == {None}]):
             return text if self.files is None else found
-        if regresses or self._fits(last[0]):
+        if real_targets or self._fits(last[0]):
             raise self.no_label(f"{headings[found[0]]!r} and the last, {headings[last[-1]]!r}, both could")
         return found
 

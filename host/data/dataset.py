@@ -135,7 +135,7 @@ def load_data(
 
     normalisation = _normalisation(splits[0], surveys[0], options, shape, said)
     targets = None
-    if network.regresses and options.standardise:
+    if network.real_targets and options.standardise:
         targets = standardising.of_columns([surveys[0].labels])
     for split, each in zip(splits, surveys, strict=True):
         said += notes.on_repeating(split, each)
@@ -151,7 +151,7 @@ def load_data(
         target_normalisation=targets,
         class_names=classes.names,
         columns=layout.values,
-        target_names=layout.labels or None if network.regresses else None,
+        target_names=layout.labels or None if network.real_targets else None,
         pixel_bits=bits,
         notes=tuple(said),
     )

@@ -18,7 +18,7 @@ def as_input(
 ) -> NDArray[Any]:
     """Pixels with that many bits or finite floats, of the network's size, with channels last."""
     shape = Shape(*network.input_shape)
-    if (network.regresses or bits == 16) and shape.pixels == 1 and images.dtype.kind in "bui":
+    if (network.real_targets or bits == 16) and shape.pixels == 1 and images.dtype.kind in "bui":
         images = images.astype(np.float64)  # a vector's whole numbers are counts, and not pixels
     if shape.size == 1 and images.ndim == 1:
         images = images[:, None]

@@ -75,7 +75,7 @@ class Classes:
         return np.min_scalar_type(self.network.classes)
 
     def encode(self, labels: NDArray[Any], where: Where) -> NDArray[Any]:
-        if self.network.regresses:
+        if self.network.real_targets:
             return self._targets(labels, where)
         classes, row = self.network.classes, labels.shape[1:]
         allowed = f"a whole number from 0 to {classes - 1}"

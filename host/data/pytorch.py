@@ -105,7 +105,7 @@ class TorchSplit:
     def found_classes(self, most: int) -> Classes:
         """Its own, or else the text labels among its first `most` samples."""
         network = self.classes.network
-        if network.regresses:
+        if network.real_targets:
             return Classes(network)
         if self.own_names:
             return Classes(network, self.own_names, self.own_names)

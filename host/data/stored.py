@@ -63,7 +63,7 @@ class StoredSplit:
 
 
 def classes_of(found: Labelled, network: Network) -> Classes:
-    if network.regresses or not is_text(found.labels.dtype) or not found.labels.shape:
+    if network.real_targets or not is_text(found.labels.dtype) or not found.labels.shape:
         return Classes(network)
     names = (name for part in parts_of(found.labels) for name in texts(found.labels[part]))
     return Classes.named(network, found.labels_name, names)

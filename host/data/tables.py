@@ -30,7 +30,7 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
 
     def labelled(line: Line) -> Line:
         """Takes each line's label as it passes, since the file is read only once."""
-        if network.regresses:
+        if network.real_targets:
             targets.extend(sheet.numbers(line, labels))
         elif (name := line[1][labels[0]].strip()).lower() in MISSING:
             raise InputError(f"{path}, line {line[0]} has no label. Give it one or remove it.")
@@ -52,7 +52,7 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     ):
         raise InputError(f"{path} may start with headings that are numbers. Give it ones that are words.")
     kept: Rows = np.reshape(targets, (-1, len(labels)))
-    if not network.regresses:
+    if not network.real_targets:
         kept = Named(np.asarray(codes), list(names) if None in numbers else numbers)
     over_values, over_labels = (
         tuple(sheet.headings[at] for at in part if sheet.headings) for part in (values, labels)
@@ -62,7 +62,7 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     )
     said = (
         (f"{path}: the last {len(labels)} column(s) are the targets.",)
-        if is_guess and network.regresses
+        if is_guess and network.real_targets
         else ()
     )
     return Labelled(images, kept, f"{path}: rows", f"{path}: labels", said, layout, bool(values))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gradchain.host.data.samples import Reals
 from gradchain.host.saving.checkpoint import Recipe, Record
 from gradchain.host.settings import Settings
 from gradchain.hwgen import defaults
+from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 

@@ -3,7 +3,7 @@
 from itertools import pairwise, product
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph.layers import (
+from gradchain.hwgen.graph import (
     AdaptiveAvgPool,
     Add,
     Conv,
@@ -12,10 +12,10 @@ from gradchain.hwgen.graph.layers import (
     Flatten,
     Layer,
     MaxPool,
+    Network,
     Norm,
     ReLU,
 )
-from gradchain.hwgen.graph.network import Network
 
 _TINY = Network(
     "tiny",

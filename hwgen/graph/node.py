@@ -4,24 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gradchain.hwgen.graph.layers import (
-    Add,
-    AnyLayer,
-    Concat,
-    Conv,
-    Dense,
-    Fork,
-    MaxPool,
-    Norm,
-    ReLU,
-)
+from gradchain.hwgen.graph.layer import Layer, Parametric, Saved
 from gradchain.hwgen.graph.window import Shape, Window
 
 
 class Source(NamedTuple):
     name: str  # of a node, or SAMPLE
     shape: Shape
-    learns: bool  # it or an earlier layer does, so it needs its errors
+    learns: bool  # It or an earlier layer does, so it needs its errors.
+    rounded: bool  # It rounds its output.
 
 
 class Reader(NamedTuple):
@@ -31,16 +22,19 @@ class Reader(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """Flatten makes no node: a dense layer reads the feature map as it is."""
+    """A layer that only reshapes makes no node: a dense layer reads the feature map as it is."""
 
-    layer: AnyLayer | Fork
+    layer: Layer
     sources: tuple[Source, ...]
-    readers: tuple[Reader, ...]  # several for a fork, and none for the last node
-    input: Shape  # the first source's
+    readers: tuple[Reader, ...]  # A fork has several, and the last node has none.
+    input: Shape  # It is the first source's.
     output: Shape
     window: Window
-    rectifier: ReLU | None  # the ReLU that comes next: only what it lets through matters
-    # A max pool after a rounded and rectified output. It does that ReLU's work: zeros win no errors.
+    groups: int
+    # If a rectifier comes next, only the values between 0 and this matter.
+    ceiling: float | None
+    # A plain rectifier after a rounded output is absorbed by a reader that can do its work.
+    absorbed: bool
     absorbs_relu: bool
 
     @property
@@ -53,24 +47,29 @@ class Node:
 
     @cached_property
     def learns(self) -> bool:
-        """Whether its output's errors come back to it."""
+        """Says whether its output's errors come back to it."""
         return self.needs_backward or bool(self.trained)
 
     @property
     def rectified(self) -> bool:
-        return self.rectifier is not None
+        return self.ceiling is not None
 
     @property
     def gives_logits(self) -> bool:
         return not self.readers
 
-    @cached_property
-    def weighted(self) -> bool:
-        return isinstance(self.layer, Conv | Dense)
+    @property
+    def forks(self) -> bool:
+        return len(self.readers) > 1
 
     @cached_property
-    def groups(self) -> int:
-        return self.layer.groups if isinstance(self.layer, Conv) else 1
+    def weighted(self) -> bool:
+        return self.layer.weighted
+
+    @cached_property
+    def dense(self) -> bool:
+        """Says whether it is a weighted layer whose one window is its whole input."""
+        return self.weighted and not self.layer.slides
 
     @cached_property
     def depthwise(self) -> bool:
@@ -78,7 +77,7 @@ class Node:
 
     @property
     def group_inputs(self) -> int:
-        """The input channels that each output channel reads."""
+        """Counts the input channels that each output channel reads."""
         return self.input.channels // self.groups
 
     @property
@@ -91,12 +90,11 @@ class Node:
 
     @property
     def error_tensor(self) -> str:
-        """The loss's gradient with respect to this layer's input."""
+        """Names the loss's gradient with respect to this layer's input."""
         return f"{self.name}.error"
 
     def error_for(self, port: int) -> str:
-        """Only a concatenation's sources get different errors."""
-        return f"{self.error_tensor}{port}" if isinstance(self.layer, Concat) else self.error_tensor
+        return f"{self.error_tensor}{port}" if self.layer.splits_errors else self.error_tensor
 
     @property
     def mask_tensor(self) -> str:
@@ -108,47 +106,32 @@ class Node:
 
     @cached_property
     def bias(self) -> str | None:
-        if isinstance(self.layer, Norm):
-            has_bias = self.layer.affine
-        else:
-            has_bias = isinstance(self.layer, Conv | Dense) and self.layer.bias
-        return f"{self.name}.bias" if has_bias else None
+        return name if (name := f"{self.name}.bias") in self.parameters else None
 
     @cached_property
     def rounds_output(self) -> bool:
-        """Whether the output is a rounded sum with its own exponent, or keeps the input's."""
-        return not isinstance(self.layer, ReLU | MaxPool | Fork)
+        return self.layer.rounding(self).output
 
     @cached_property
     def rounds_error(self) -> bool:
-        if isinstance(self.layer, MaxPool):
-            overlaps = any(axis.kernel > axis.stride and axis.outputs > 1 for axis in self.window)
-            return self.needs_backward and overlaps
-        return self.needs_backward and not isinstance(self.layer, ReLU | Add | Concat)
+        return self.needs_backward and self.layer.rounding(self).error
+
+    @cached_property
+    def saved(self) -> Saved:
+        return self.layer.saved(self) if self.learns and not self.absorbed else Saved()
 
     @cached_property
     def parameters(self) -> dict[str, tuple[int, ...]]:
-        """Shapes by name, as in a PyTorch `state_dict`."""
-        rows, columns = self.window
-        shapes: dict[str, tuple[int, ...]] = {}
-        if isinstance(self.layer, Dense):
-            shapes[self.weight] = (self.output.channels, self.input.size)
-        elif isinstance(self.layer, Conv):
-            shapes[self.weight] = (self.output.channels, self.group_inputs, rows.kernel, columns.kernel)
-        elif self.bias:
-            shapes[self.weight] = (self.output.channels,)
-        if self.bias:
-            shapes[self.bias] = (self.output.channels,)
-        return shapes
+        """Gives their shapes by name, as in a PyTorch `state_dict`."""
+        parts = self.layer.parameters(self) if isinstance(self.layer, Parametric) else {}
+        return {f"{self.name}.{part}": shape for part, shape in parts.items()}
 
     @cached_property
     def trained(self) -> tuple[str, ...]:
-        """The parameters that are not frozen."""
-        if isinstance(self.layer, Conv | Dense):
-            frozen = [f"{self.name}.{part}" for part in self.layer.frozen]
-            return tuple(name for name in self.parameters if name not in frozen)
-        is_frozen = isinstance(self.layer, Norm) and self.layer.fixed is True
-        return () if is_frozen else tuple(self.parameters)
+        """Names the parameters that are not frozen."""
+        if not isinstance(self.layer, Parametric):
+            return ()
+        return tuple(name for name in self.parameters if self.layer.trains(name.rpartition(".")[2]))
 
     @cached_property
     def trains_weight(self) -> bool:
@@ -156,35 +139,30 @@ class Node:
 
     @property
     def tracks(self) -> bool:
-        """Whether it is a normalisation whose statistics follow the samples."""
-        return isinstance(self.layer, Norm) and not self.layer.fixed
+        """Says whether it has statistics that follow the samples."""
+        return isinstance(self.layer, Parametric) and self.layer.tracks
 
     @property
     def totals_errors(self) -> bool:
-        """Whether it is a normalisation that adds up each sample's errors, for its drift or its gradients."""
-        return self.tracks or (isinstance(self.layer, Norm) and bool(self.trained))
-
-    @property
-    def buffers(self) -> tuple[str, ...]:
-        """The names of a normalisation's running mean and variance in a PyTorch `state_dict`."""
-        parts = ("running_mean", "running_var") if isinstance(self.layer, Norm) else ()
-        return tuple(f"{self.name}.{part}" for part in parts)
+        return self.tracks or bool(self.buffers and self.trained)
 
     @property
     def moments(self) -> str:
-        """The name of the two together, as a device holds them."""
         return f"{self.name}.moments"
 
     @property
     def drift(self) -> str:
-        """And of the two running terms that correct its errors."""
         return f"{self.name}.drift"
 
     @cached_property
-    def statistics(self) -> tuple[str, ...]:
-        if not isinstance(self.layer, Norm):
-            return ()
-        return (self.moments, self.drift) if self.tracks and self.learns else (self.moments,)
+    def statistics(self) -> dict[str, tuple[str, ...]]:
+        """Names each state that a device holds beside the parameters, and the buffers that are in it."""
+        return self.layer.statistics(self) if isinstance(self.layer, Parametric) else {}
+
+    @cached_property
+    def buffers(self) -> tuple[str, ...]:
+        """Names its running statistics as a PyTorch `state_dict` does."""
+        return tuple(name for names in self.statistics.values() for name in names)
 
     @cached_property
     def weight_count(self) -> int:
@@ -196,5 +174,5 @@ class Node:
 
     @cached_property
     def operations(self) -> int:
-        """To train on one image: two for each multiply-accumulate."""
+        """Training on one image takes two for each multiply-accumulate."""
         return 2 * self.forward_macs * (1 + self.trains_weight + self.needs_backward)

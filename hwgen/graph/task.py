@@ -1,10 +1,8 @@
 """What a network's outputs are for."""
 
-from typing import Literal, NamedTuple
-
-Loss = Literal["cross-entropy", "mse"]
+from typing import NamedTuple
 
 
 class Task(NamedTuple):
-    loss: Loss = "cross-entropy"
-    forward_only: bool = False  # the outputs go to the host, and nothing is trained
+    loss: str = "cross-entropy"
+    forward_only: bool = False  # The outputs go to the host, and nothing is trained.

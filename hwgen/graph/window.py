@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+Pair = int | tuple[int, int]
+# It is one number, (rows, columns), or (top, bottom, left, right).
+Padding = int | tuple[int, int] | tuple[int, int, int, int]
+
 
 class Shape(NamedTuple):
     channels: int
@@ -110,3 +114,21 @@ class Window(NamedTuple):
     def overlap(self) -> int:
         """The most windows that cover one pixel."""
         return math.prod(-(-axis.kernel // axis.steps_back[1]) for axis in self)
+
+
+def pair(value: Pair) -> tuple[int, int]:
+    return (value, value) if isinstance(value, int) else value
+
+
+def sliding(
+    shape: Shape, kernel: Pair, stride: Pair, padding: Padding, ceil_mode: bool = False, dilation: Pair = 1
+) -> Window:
+    if isinstance(padding, int) or len(padding) == 2:
+        vertical, horizontal = pair(padding)
+        padding = (vertical, vertical, horizontal, horizontal)
+    top, bottom, left, right = padding
+    kernel, stride, dilation = pair(kernel), pair(stride), pair(dilation)
+    return Window(
+        Axis(shape.height, kernel[0], stride[0], top, bottom, ceil_mode, dilation[0]),
+        Axis(shape.width, kernel[1], stride[1], left, right, ceil_mode, dilation[1]),
+    )

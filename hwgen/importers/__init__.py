@@ -10,7 +10,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
-from gradchain.hwgen.graph.task import Loss, Task
+from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, ImportNotice, parse_shape, sample_map
 from gradchain.hwgen.paths import user_path
 
@@ -27,7 +27,7 @@ _CHOICES = f"a file.onnx, a file.py:callable, a torch.nn.Module, or one of: {', 
 
 
 def import_model(
-    model: Model, input_shape: InputShape | None = None, loss: Loss | None = None, forward_only: bool = False
+    model: Model, input_shape: InputShape | None = None, loss: str | None = None, forward_only: bool = False
 ) -> Imported:
     """A `Network` keeps its own loss unless it is given another."""
     own = Task(model.loss, model.forward_only) if isinstance(model, Network) else Task()

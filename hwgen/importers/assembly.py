@@ -8,10 +8,12 @@ from itertools import chain, count
 import numpy as np
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import SAMPLE, Dense, Flatten, Layer, Network
+from gradchain.hwgen.graph import SAMPLE, Layer, Network
+from gradchain.hwgen.graph.loss import LOSSES
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, StateLayout
 from gradchain.hwgen.importers.values import Step, Value, Weight, shown
+from gradchain.hwgen.layers.flatten import Flatten
 from gradchain.hwgen.wording import layer_title
 
 # Where, and what is wrong there with its remedy.
@@ -32,8 +34,11 @@ def assemble(
     found = [*problems, *((step.name, step.problem) for step in steps if step.problem), *_shared(steps)]
     if any(output.padding) or (not found and output.shape[:1] != (output.held.size,)):
         found.append(("its output", f"it is {shown(output.shape)}. End with one value for each class."))
-    if output.softmax and task.loss == "mse":
-        found.append((output.softmax, "the squared error takes the outputs as they are. Remove the softmax."))
+    loss = LOSSES.kinds.get(task.loss)  # The network refuses an unknown one.
+    if output.softmax and loss and not loss(output.held.size).traits.takes_softmax:
+        found.append(
+            (output.softmax, f"the loss {task.loss} takes the outputs as they are. Remove the softmax.")
+        )
     refuse(name, found, kinds)
     steps = [step for step in steps if step.layer]
     names = layer_names(output.step)
@@ -118,13 +123,13 @@ def _layers(steps: list[Step], names: dict[Step, str]) -> tuple[Layer, ...]:
     def append(layer: Layer, name: str, inputs: tuple[str, ...]) -> None:
         follows = inputs == (layers[-1].name if layers else SAMPLE,)
         layers.append(replace(layer, name=name, inputs=() if follows else inputs))
-        if isinstance(layer, Flatten) or inputs[0] in flat:
+        if layer.flattens or inputs[0] in flat:
             flat.add(name)
 
     for step in steps:
         assert step.layer
         inputs = tuple(names.get(source, SAMPLE) for source in step.sources)
-        if isinstance(step.layer, Dense) and inputs[0] not in flat:
+        if step.layer.flattens and inputs[0] not in flat:
             append(Flatten(""), _claim("flatten", taken), inputs)
             inputs = (layers[-1].name,)
         append(step.layer, names[step], inputs)

@@ -6,7 +6,7 @@ either way, but crops, flips and image files still need to know which axis is wh
 
 from dataclasses import replace
 
-from gradchain.hwgen.graph import Conv, Dense, LocalResponseNorm, Network, Norm, Pool
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import Imported
 
 _MOST_CHANNELS = 4  # of a picture
@@ -15,9 +15,7 @@ _MOST_CHANNELS = 4  # of a picture
 def is_open(network: Network) -> bool:
     """Whether it takes an image, and no layer says which axis holds the channels."""
     on_images = [node.layer for node in network.nodes if node.input.pixels > 1]
-    return bool(on_images) and not any(
-        isinstance(layer, Conv | Pool | Norm | LocalResponseNorm) for layer in on_images
-    )
+    return bool(on_images) and not any(layer.slides or layer.normalises for layer in on_images)
 
 
 def looks_last(shape: tuple[int, int, int]) -> bool | None:
@@ -31,7 +29,7 @@ def with_channels_first(imported: Imported) -> Imported:
     height, width, channels = imported.network.input_shape
     weights = dict(imported.weights or {})
     for node in imported.network.nodes:
-        if isinstance(node.layer, Dense) and node.input.pixels > 1:
+        if node.dense and node.input.pixels > 1:
             matrix = weights[node.weight]
             by_image = matrix.reshape(
                 len(matrix), -1, height * width, channels

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gradchain.hwgen import twin
-from gradchain.hwgen.graph import Dropout, Network, Node, ReLU
+from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.importers.values import Step
 
 Singles = NDArray[np.float32]
@@ -39,8 +39,9 @@ class Result(NamedTuple):
     seed: int
 
     def stand_in(self) -> Singles:
-        """What later layers read instead. A ReLU's keeps its sign, on which a pool's padding may rely."""
-        return made_up_inputs(self.values.shape, self.seed, signed=not isinstance(self.step.layer, ReLU))
+        """Later layers read this instead. A rectifier's keeps its sign, which a pool's padding may need."""
+        rectified = self.step.layer and self.step.layer.ceiling
+        return made_up_inputs(self.values.shape, self.seed, signed=not rectified)
 
 
 def made_up_inputs(shape: Sequence[int], seed: int = 0, *, signed: bool = True) -> Singles:
@@ -83,12 +84,9 @@ def check_layers(
         if result.values.size != actual.numel():
             raise Mismatch(node.layer.title)
         expected = torch.from_numpy(result.values).reshape(actual.shape)
-        if training and isinstance(node.layer, Dropout):
-            actual = actual * (expected != 0) / (1 - node.layer.p)
-        elif training and node.tracks:
-            variance, mean = torch.var_mean(inputs[0], (0, 2, 3), correction=0)
-            own = dict(zip(node.buffers, (mean, variance), strict=True))
-            actual = twin.evaluate(node, inputs, weights | own)
+        if training and (node.layer.drops or node.tracks):
+            as_source = twin.Training({node.mask_tensor: expected != 0}, {}, batch_norm=True)
+            actual = node.layer.training_in_torch(node, weights, as_source, *inputs)
         if not _is_close(actual, expected):
             raise Mismatch(node.layer.title)
         return torch.from_numpy(result.stand_in()).view(actual.shape)
@@ -99,7 +97,9 @@ def check_layers(
 
 def agrees(network: Network, logits: Tensor, outputs: Tensor) -> bool:
     """A classifier may end in a softmax or its logarithm, in one of its modes or in both."""
-    forms = [logits] if network.regresses else [logits, logits.softmax(1), logits.log_softmax(1)]
+    forms = [logits]
+    if network.criterion.traits.takes_softmax:
+        forms += [logits.softmax(1), logits.log_softmax(1)]
     same_size = outputs.numel() == logits.numel()
     return same_size and any(_is_close(form, outputs.reshape(form.shape)) for form in forms)
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Conv, Network
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import layer_names
 from gradchain.hwgen.importers.comparison import Result
@@ -31,7 +31,7 @@ def compare(path: Path, reader: Reader, output: str, network: Network) -> str | 
     """Refuses an import that differs from its file. Returns the reason if it cannot tell."""
     for node in network.nodes:
         unfolded = node.input.channels * node.window.taps * node.output.pixels
-        if isinstance(node.layer, Conv) and unfolded > _MOST_UNFOLDED:
+        if node.weighted and not node.dense and unfolded > _MOST_UNFOLDED:
             return f"{node.name} is too large for ONNX's evaluator"
     probe, sample = _with_made_up_weights(reader), comparison.made_up_inputs((1, *reader.sample.shape))
     last = probe.known[output]

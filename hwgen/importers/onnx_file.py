@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx.inliner import inline_local_functions
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Dropout, Network, Norm
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers import channel_order
 from gradchain.hwgen.importers.assembly import assemble
@@ -94,7 +94,7 @@ def _check_dropouts(path: Path, reader: Reader, network: Network) -> None:
     for node in reader.model.graph.node:
         if node.output[0] in reader.modes:
             modes[node.op_type].add(reader.modes[node.output[0]])
-    titles = ", ".join(layer.title for layer in network.layers if isinstance(layer, Dropout))
+    titles = ", ".join(layer.title for layer in network.layers if layer.drops)
     if not titles or True not in modes["Dropout"] or True in modes["BatchNormalization"]:
         return
     if modes["BatchNormalization"]:
@@ -185,12 +185,10 @@ def _shared_vectors(model: onnx.ModelProto) -> list[str]:
 
 def _notify_of_export(path: Path, reader: Reader, network: Network) -> None:
     nodes = reader.model.graph.node
-    in_training = any(reader.modes.values()) or any(isinstance(layer, Dropout) for layer in network.layers)
+    in_training = any(reader.modes.values()) or any(layer.drops for layer in network.layers)
     # PyTorch's newer exporter, which leaves these notes, folds in training mode too.
     may_fold = not in_training or any(node.metadata_props for node in nodes)
-    before_norms = (
-        network.by_name.get(n.sources[0].name) for n in network.nodes if isinstance(n.layer, Norm)
-    )
+    before_norms = (network.by_name.get(n.sources[0].name) for n in network.nodes if n.buffers)
     losses = []
     if may_fold and not any(node and node.weighted for node in before_norms):
         losses.append("folded BatchNorm into the layer before it")

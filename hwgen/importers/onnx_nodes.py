@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.graph import Conv, Dense
 from gradchain.hwgen.importers import operations
 from gradchain.hwgen.importers.operations import Pair, require
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Unsupported, Value, Weight, shown
+from gradchain.hwgen.layers.leaky_relu import LeakyReLU
+from gradchain.hwgen.layers.weighted import Weighted
 
 Ints = Sequence[int]
 # The last part of a name in a PyTorch `state_dict`.
@@ -251,7 +252,11 @@ def _clip(call: Call, x: Value, min: object = None, max: object = None) -> Value
 
 @HANDLERS.add("LeakyRelu")
 def _leaky_relu(call: Call, x: Value, *, alpha: float = 0.01) -> Value:
-    return operations.leaky_relu(call.name, x, _number(alpha))
+    return (
+        operations.like(x, LeakyReLU(call.name, _number(alpha)))
+        if alpha
+        else operations.clip(call.name, x, 0, None)
+    )
 
 
 @HANDLERS.add("Dropout")
@@ -284,7 +289,7 @@ def _with_bias(call: Call, x: Value, constant: Constant) -> Value:
     layer, shape = x.step.layer, constant.values.shape
     per_channel = (1, x.held.channels, 1, 1)[: len(x.shape) + 1]
     fits = x.shape[0] == x.held.channels and shape in (per_channel, per_channel[1:])
-    if not (isinstance(layer, Conv | Dense) and not layer.bias and fits and call.alone):
+    if not (isinstance(layer, Weighted) and not layer.bias and fits and call.alone):
         raise Unsupported(
             f"it adds the constant {constant.name}. Only a bias for each channel is supported, "
             "straight after a Conv or MatMul that has none."
@@ -292,7 +297,7 @@ def _with_bias(call: Call, x: Value, constant: Constant) -> Value:
     weights = x.step.weights | {"bias": _weight(constant._replace(values=constant.values.ravel()), 1)}
     # PyTorch's older exporter renames a MatMul's weights, but not its bias.
     name = constant.name.removesuffix(".bias") if constant.name.endswith(".bias") else x.step.name
-    return replace(x, step=replace(x.step, name=name, layer=replace(layer, bias=True), weights=weights))
+    return replace(x, step=replace(x.step, name=name, layer=layer.changed(bias=True), weights=weights))
 
 
 @HANDLERS.add("Concat")

@@ -9,18 +9,16 @@ from typing import Any
 from gradchain.hwgen import graph
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import checks
-from gradchain.hwgen.graph.layers import AnyLayer, Frozen
 from gradchain.hwgen.graph.network import output_shape
 from gradchain.hwgen.importers.model import sample_map
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Step, Unsupported, Value, Weight, shown
+from gradchain.hwgen.layers.weighted import Frozen
 
 Pair = tuple[int, int]
 
 _REMEDIES = {
-    "silu gelu elu selu celu prelu rrelu mish hardswish hardsigmoid tanh softplus erf": (
-        "Use ReLU, ReLU6 or LeakyReLU"
-    ),
-    "sigmoid": "Use ReLU, ReLU6 or LeakyReLU. If it is last, remove it, and give each class an output",
+    "silu gelu elu selu celu prelu rrelu mish hardswish hardsigmoid tanh softplus erf": ("Use ReLU or ReLU6"),
+    "sigmoid": "Use ReLU or ReLU6. If it is last, remove it, and give each class an output",
     "group_norm layer_norm instance_norm rms_norm instancenormalization layernormalization "
     "groupnormalization": "Use BatchNorm",
     "dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout": "Use Dropout",
@@ -93,14 +91,14 @@ def conv(
     layer = graph.Conv(
         name, channels, (height, width), stride, padding, bool(bias), groups, dilation, _frozen(weights)
     )
-    return _apply(layer, [_as_map(x)], weights)
+    return apply(layer, [_as_map(x)], weights)
 
 
 def dense(name: str, x: Value, weight: Weight, bias: Weight | None) -> Value:
     if len(_plain(x).shape) != 1:
         raise Unsupported(f"its input is {shown(x.shape)}, and only a vector is supported. Flatten it first.")
     weights = _present(weight=weight, bias=bias)
-    result = _apply(graph.Dense(name, len(weight.values), bool(bias), _frozen(weights)), [x], weights)
+    result = apply(graph.Dense(name, len(weight.values), bool(bias), _frozen(weights)), [x], weights)
     return replace(result, shape=(result.held.channels,))
 
 
@@ -125,16 +123,16 @@ def norm(name: str, x: Value, eps: float, training: bool, momentum: float, **par
     layer = graph.Norm(name, float(eps), affine, bool(frozen) or not training)
     if affine and not (training or frozen):
         layer = replace(layer, fixed="statistics")
-    return _like(x, layer, weights)
+    return like(x, layer, weights)
 
 
 def local_response_norm(name: str, x: Value, size: int, alpha: float, beta: float, k: float) -> Value:
-    return _like(_as_map(x), graph.LocalResponseNorm(name, size, float(alpha), float(beta), float(k)))
+    return like(_as_map(x), graph.LocalResponseNorm(name, size, float(alpha), float(beta), float(k)))
 
 
 def max_pool(name: str, x: Value, kernel: Pair, stride: Pair, padding: Sides, ceil_mode: bool) -> Value:
     # After a ReLU, a padding zero only ties with values that take no gradient.
-    harmless = x.fill == -math.inf or (x.fill == 0 and isinstance(x.step.layer, graph.ReLU))
+    harmless = x.fill == -math.inf or (x.fill == 0 and x.step.layer and x.step.layer.ceiling)
     if any(x.padding) and not harmless:
         raise Unsupported(
             f"its input is padded with {x.fill:g}, which could win. Use the pool's own padding."
@@ -155,7 +153,7 @@ def avg_pool(
 
 
 def adaptive_avg_pool(name: str, x: Value, size: Pair) -> Value:
-    return x if _as_map(x).held[1:] == size else _apply(graph.AdaptiveAvgPool(name, size), [x])
+    return x if _as_map(x).held[1:] == size else apply(graph.AdaptiveAvgPool(name, size), [x])
 
 
 def adaptive_max_pool(name: str, x: Value, size: Pair) -> Value:
@@ -184,15 +182,11 @@ def mean(name: str, x: Value, axes: Sequence[int], keep: bool) -> Value:
 def clip(name: str, x: Value, low: float | None, high: float | None) -> Value:
     if low != 0:
         raise Unsupported(f"its lower bound is {low}. Use 0, as ReLU and ReLU6 do.")
-    return _like(x, graph.ReLU(name, None if high in (None, math.inf) else high))
-
-
-def leaky_relu(name: str, x: Value, slope: float) -> Value:
-    return _like(x, graph.LeakyReLU(name, float(slope)) if slope else graph.ReLU(name))
+    return like(x, graph.ReLU(name, None if high in (None, math.inf) else high))
 
 
 def dropout(name: str, x: Value, p: float) -> Value:
-    return _like(x, graph.Dropout(name, float(p))) if p else x
+    return like(x, graph.Dropout(name, float(p))) if p else x
 
 
 def add(name: str, terms: Sequence[Value]) -> Value:
@@ -201,7 +195,7 @@ def add(name: str, terms: Sequence[Value]) -> Value:
         raise Unsupported(
             f"it adds {listed}, and broadcasting is not supported. Give it inputs of one shape."
         )
-    return terms[0] if len(terms) == 1 else replace(_apply(graph.Add(name), terms), shape=terms[0].shape)
+    return terms[0] if len(terms) == 1 else replace(apply(graph.Add(name), terms), shape=terms[0].shape)
 
 
 def concat(name: str, parts: Sequence[Value], axis: int) -> Value:
@@ -210,7 +204,7 @@ def concat(name: str, parts: Sequence[Value], axis: int) -> Value:
     first = parts[0].shape
     if axis % (len(first) + 1) != 1:
         raise Unsupported(f"it joins along axis {axis}. Join along the channels, axis 1.")
-    result = _apply(graph.Concat(name), [_plain(part) for part in parts])
+    result = apply(graph.Concat(name), [_plain(part) for part in parts])
     return replace(result, shape=(sum(part.shape[0] for part in parts), *first[1:]))
 
 
@@ -291,21 +285,22 @@ def _take_padding(x: Value, own: Sides) -> tuple[Value, Sides]:
 
 def _pool(layer: graph.MaxPool | graph.AvgPool, x: Value, own: Sides) -> Value:
     bare, padding = _take_padding(x, own)
-    result = _apply(replace(layer, padding=padding), [_as_map(bare)])
+    result = apply(replace(layer, padding=padding), [_as_map(bare)])
     if result.held[1:] != tuple(axis.outputs for axis in layer.window(graph.Shape(*x.shape))):
         raise Unsupported(f"ceil_mode starts a window in the padding of {x.padding}. Pad less.")
     return result
 
 
-def _like(x: Value, layer: AnyLayer, weights: dict[str, Weight] | None = None) -> Value:
-    return replace(_apply(layer, [_plain(x)], weights), shape=x.shape)
+def like(x: Value, layer: graph.Layer, weights: dict[str, Weight] | None = None) -> Value:
+    """Applies a layer whose output has the shape of its input."""
+    return replace(apply(layer, [_plain(x)], weights), shape=x.shape)
 
 
-def _apply(layer: AnyLayer, inputs: Sequence[Value], weights: dict[str, Weight] | None = None) -> Value:
+def apply(layer: graph.Layer, inputs: Sequence[Value], weights: dict[str, Weight] | None = None) -> Value:
     shapes = [x.held for x in inputs]
     try:
         checks.check_layer(replace(layer, inputs=tuple(x.step.name for x in inputs)))
-        checks.check_sources(layer, shapes, [isinstance(layer, graph.Dense)] * len(inputs))
+        layer.check_inputs(shapes, [layer.flattens] * len(inputs))
         held = output_shape(layer, shapes)
     except InputError as error:
         raise Unsupported(str(error).removeprefix(f"{layer.title}: ")) from None

@@ -9,6 +9,7 @@ from torch import Tensor
 from gradchain.hwgen.importers import operations
 from gradchain.hwgen.importers.operations import Pair, require
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Unsupported, Value, Weight
+from gradchain.hwgen.layers.leaky_relu import LeakyReLU
 
 Sizes = int | Sequence[int]
 
@@ -201,7 +202,9 @@ def _clamp(call: Call, input: Value, min: object = None, max: object = None) -> 
 
 @HANDLERS.add("leaky_relu")
 def _leaky_relu(call: Call, input: Value, negative_slope: float = 0.01, inplace: bool = False) -> Value:
-    return operations.leaky_relu(call.name, input, negative_slope)
+    if not negative_slope:
+        return operations.clip(call.name, input, 0, None)
+    return operations.like(input, LeakyReLU(call.name, float(negative_slope)))
 
 
 @HANDLERS.add("dropout")

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Dropout, Fork, Network
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import layer_names
 from gradchain.hwgen.importers.comparison import Result, Singles
@@ -79,8 +79,7 @@ def _check(
     network: Network, weights: dict[Step, str], samples: Singles, probe: _Probe, *, training: bool
 ) -> None:
     # By their order, because the two modes may reach one layer under different names.
-    idle = (Fork,) if training else (Fork, Dropout)
-    names = [node.name for node in network.nodes if not isinstance(node.layer, idle)]
+    names = [node.name for node in network.nodes if not node.forks and (training or not node.layer.drops)]
     results = dict(zip(names, probe.results(), strict=False))
     try:
         logits = comparison.check_layers(network, weights, samples, results, training=training)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Shape
-from gradchain.hwgen.graph.layers import AnyLayer
+from gradchain.hwgen.graph import Layer, Shape
 from gradchain.hwgen.importers.model import sample_map
 
 Sides = tuple[int, int, int, int]  # top, bottom, left, right
@@ -31,7 +30,7 @@ class Step:
 
     name: str  # the one that it would like
     sources: tuple["Step", ...] = ()
-    layer: AnyLayer | None = None
+    layer: Layer | None = None
     weights: dict[str, Weight] = field(default_factory=dict)  # by the last part of their names
     problem: str | None = None
     order: int = field(default_factory=count().__next__)

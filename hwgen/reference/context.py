@@ -41,6 +41,9 @@ class Context:
     def tracing(self) -> bool:
         return self.trace is not None
 
+    def input_exponent(self, node: Node) -> int:
+        return self.shifts.input_exponent(self.header, node)
+
     def spans(self, node: Node) -> Iterator[tuple[int, range]]:
         """The samples that use bank 0, the older, and bank 1, leaving out a bank that none uses."""
         cuts = (0, self.header.lagging(node) if node.weighted else 0, self.header.count)

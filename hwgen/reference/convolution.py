@@ -7,7 +7,7 @@ once, and return the function that takes any number of samples to their sums.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from gradchain.hwgen.graph import Conv, Dense, Node, Window
+from gradchain.hwgen.graph import Node, Window
 from gradchain.hwgen.reference.arrays import (
     Array,
     cast,
@@ -40,7 +40,7 @@ _PRODUCT_VALUES = 2**18
 
 def convolution(node: Node, top: int) -> "Convolution | FullyConnected | Depthwise | Grouped":
     """For operands up to `top`."""
-    if isinstance(node.layer, Dense):
+    if node.dense:
         return FullyConnected(node, top)
     if node.groups == 1:
         return Convolution(node, top)
@@ -181,10 +181,9 @@ class Depthwise(_Products):
 class Grouped(_Products):
     def __init__(self, node: Node, top: int) -> None:
         super().__init__(node, top)
-        assert isinstance(node.layer, Conv)
         one = replace(
             node,
-            layer=replace(node.layer, channels=node.group_outputs, groups=1),
+            groups=1,
             input=node.input._replace(channels=node.group_inputs),
             output=node.output._replace(channels=node.group_outputs),
         )

@@ -1,15 +1,13 @@
 """One batch on its way through the graph, forward to the loss and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from gradchain.hwgen.batch import Header, Integers, ParameterState
-from gradchain.hwgen.graph import SAMPLE, Network
+from gradchain.hwgen.graph import SAMPLE, Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.reference.arrays import Array, beside, cast, exact_type, integers, library, on_host
 from gradchain.hwgen.reference.context import Banks, Calibrator, Context, Trace
-from gradchain.hwgen.reference.layers import LAYERS, Layer
-from gradchain.hwgen.reference.loss import cross_entropy, squared_error
 from gradchain.hwgen.reference.requantising import Sums, round_errors, round_loss_errors, round_outputs
 from gradchain.hwgen.shifts import Shifts
 
@@ -32,7 +30,7 @@ class Propagation:
         self.statistics = dict(statistics)  # as the batch leaves them
         shifts = Shifts(network, precision)
         self._batch = Context(precision, shifts, header, banks, self.statistics, trace, calibrate)
-        self._layers: dict[str, Layer] = {}  # those that errors will come back to
+        self._ways_back: dict[str, Callable[..., Sums | list[Array]]] = {}
         self.loss = self.correct = 0
         self.outputs: Integers | None = None  # of a forward-only network
         self.peaks, self.measured = self._batch.peaks, self._batch.measured
@@ -50,9 +48,9 @@ class Propagation:
         outputs = {SAMPLE: cast(batch.record(INPUT, samples), exact_type(samples, batch.top**2))}
         last_readers = {source.name: node.name for node in nodes for source in node.sources}
         for node in nodes:
-            layer = LAYERS[type(node.layer)](self._network, node, batch)
             inputs = [outputs[source.name] for source in node.sources]
-            values = layer.forward(*inputs)
+            values, backward = node.layer.in_integers(node, batch, *inputs)
+            _check_rounding(node, "output", values, declared=node.rounds_output)
             if isinstance(values, Sums):
                 values = round_outputs(batch, node, values, inputs[0])
             outputs[node.name] = batch.record(node.output_tensor, values)
@@ -60,7 +58,7 @@ class Propagation:
                 if last_readers[source.name] == node.name:
                     outputs.pop(source.name, None)
             if node.learns and batch.header.training:
-                self._layers[node.name] = layer
+                self._ways_back[node.name] = backward
         self._logits = outputs[nodes[-1].name]
         self._last = on_host(integers(self._logits)).reshape(len(samples), -1)
 
@@ -73,7 +71,8 @@ class Propagation:
         for node in reversed(self._network.nodes):
             if node.learns:
                 returned = [sent.pop(reader) for reader in node.readers] or [last]
-                errors = self._layers.pop(node.name).backward(*returned)
+                errors = self._ways_back.pop(node.name)(*returned)
+                _check_rounding(node, "error", errors, declared=node.rounds_error)
                 if isinstance(errors, Sums):
                     errors = [round_errors(batch, node, errors, returned[0])]
                 for port, error in enumerate(errors):
@@ -81,11 +80,18 @@ class Propagation:
         return {name: batch.record(f"{name}.gradient", sums) for name, sums in batch.gradients.items()}
 
     def take_loss(self, labels: Integers) -> None:
-        batch, logits = self._batch, self._last
-        if self._network.regresses:
-            losses, self._loss_errors = squared_error(logits, labels)
-        else:
-            exponent = batch.shifts.logit_exponent(batch.header)
-            losses, self._loss_errors = cross_entropy(logits, exponent, labels)
+        batch, logits, criterion = self._batch, self._last, self._network.criterion
+        losses, self._loss_errors = criterion.in_integers(
+            logits, batch.shifts.logit_exponent(batch.header), labels
+        )
+        if criterion.traits.scores_hits:
             self.correct = int((logits.argmax(axis=1) == labels).sum())
         self.loss = int(batch.record("loss", losses).sum())
+
+
+def _check_rounding(node: Node, tensor: str, result: object, *, declared: bool) -> None:
+    if isinstance(result, Sums) != declared:
+        raise TypeError(
+            f"{type(node.layer).__name__}.rounding says {declared} for its {tensor}. "
+            "Make in_integers give Sums exactly where the layer rounds."
+        )

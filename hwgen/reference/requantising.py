@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from gradchain.hwgen.graph import Node, Norm, Shape
+from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.numbers import NOISE_BITS, bias_lift, largest, output_bits
 from gradchain.hwgen.reference.arrays import Array, cast, empty, groups, library, widened
@@ -22,6 +22,16 @@ class Sums(NamedTuple):
     bound: int  # no sum is larger
 
 
+# A layer's results are sums if it rounds its output. Its way back takes the errors from each of its readers,
+# records any gradients, and gives sums if it rounds its error, or else the errors of each of its sources.
+Passed = tuple[Sums | Array, Callable[..., Sums | list[Array]]]
+
+
+def products(values: Array, gains: Callable[[slice], Array], bound: int) -> Sums:
+    """`gains` gives what some samples' values are multiplied by."""
+    return Sums(lambda samples, _: widened(values[samples], bound) * gains(samples), bound)
+
+
 class _Piece(NamedTuple):
     samples: slice
     bank: int
@@ -32,7 +42,7 @@ def round_outputs(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
     """To nearest, with the bias. The result has the type of `like`."""
     tensor, header = node.output_tensor, batch.header
     pieces, biases = _pieces(batch, node, sums, like, node.output), _biases(batch, node)
-    if batch.calibrate and not isinstance(node.layer, Norm):
+    if batch.calibrate and node.layer.fixed_shift(batch.precision) is None:
         pieces = list(pieces)
         highest = max(_peak(piece.sums + biases.get(piece.bank, 0), node.rectified) for piece in pieces)
         exponent = batch.shifts.output_sum_exponents(header, node).newer
@@ -59,7 +69,7 @@ def round_outputs(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
 def round_errors(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
     """Stochastically."""
     tensor, pieces = node.error_tensor, _pieces(batch, node, sums, like, node.input)
-    if batch.calibrate and not isinstance(node.layer, Norm):
+    if batch.calibrate and node.layer.fixed_shift(batch.precision) is None:
         pieces = list(pieces)
         exponent = batch.shifts.error_sum_exponents(batch.header, node).newer
         highest = max(magnitude(piece.sums) for piece in pieces)

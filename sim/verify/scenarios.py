@@ -159,7 +159,7 @@ class _Script:
     def samples(self, count: int, scale: float = 1) -> Samples:
         channels, height, width = self._network.input_shape
         images = scale * self._random.uniform(-1, 1, (count, height, width, channels))
-        if self._network.regresses:
+        if self._network.real_targets:
             return Samples(images, scale * self._random.normal(size=(count, self._network.classes)))
         return Samples(images, self._random.integers(self._network.classes, size=count))
 

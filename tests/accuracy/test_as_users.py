@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 import gradchain
-from gradchain.hwgen import twin
+from gradchain.hwgen.layers.norm.in_torch import OnlineNormalization
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fine_tune.py"
 
@@ -35,7 +35,7 @@ class Branching(nn.Module):
 
 
 def normalise_online(norm, x):
-    y = twin._OnlineNormalization.apply(x, norm.running_mean, norm.running_var, torch.zeros(2, 4), norm.eps)
+    y = OnlineNormalization.apply(x, norm.running_mean, norm.running_var, torch.zeros(2, 4), norm.eps)
     return y * norm.weight[:, None, None] + norm.bias[:, None, None]
 
 

@@ -12,10 +12,10 @@ from torch import nn
 
 import gradchain
 from gradchain import cli
-from gradchain.host.equalising import equalised
 from gradchain.host.settings import Settings
+from gradchain.host.weights import equalised
 from gradchain.hwgen import twin
-from gradchain.hwgen.reference.normalisation import running_buffers
+from gradchain.hwgen.reference.statistics import running_buffers
 from gradchain.sim.comparison import compare_batch
 
 IMAGES = np.random.default_rng(0).standard_normal((64, 2, 4, 4), np.float32)

@@ -40,13 +40,13 @@ def zeroed():
 
 def plant(monkeypatch, layer, change):
     """`change` takes the imported layer and its weights, and returns others."""
-    apply = operations._apply
+    apply = operations.apply
 
     def faulty(made, inputs, weights=None):
         made, weights = change(made, weights) if made.name == layer else (made, weights)
         return apply(made, inputs, weights)
 
-    monkeypatch.setattr(operations, "_apply", faulty)
+    monkeypatch.setattr(operations, "apply", faulty)
 
 
 def setting(**wrong):

@@ -14,7 +14,7 @@ from torch_models import Mixed, ResNet, headed, stirred
 
 from gradchain import ImportNotice, InputError
 from gradchain.hwgen import twin
-from gradchain.hwgen.importers import import_model, onnx_comparison, onnx_file, operations
+from gradchain.hwgen.importers import import_model, onnx_comparison, onnx_file, onnx_nodes, operations
 
 pytestmark = pytest.mark.filterwarnings(
     "error::gradchain.ImportNotice", "ignore:The export of:gradchain.ImportNotice"
@@ -164,7 +164,9 @@ def test_floats_of_other_widths_are_checked_too(export, monkeypatch, dtype):
     module = nn.Sequential(nn.Linear(4, 5), nn.LeakyReLU(0.2), nn.Linear(5, 3)).to(dtype)
     path = export(module, (4,), dtype=dtype, dynamo=False)
     import_model(path)
-    monkeypatch.setattr(operations, "leaky_relu", lambda name, x, _: operations.clip(name, x, 0, None))
+    monkeypatch.setitem(
+        onnx_nodes.HANDLERS, "LeakyRelu", lambda call, x, alpha: operations.clip(call.name, x, 0, None)
+    )
     with pytest.raises(InputError, match=r"^ReLU 1: .* does not compute"):
         import_model(path)
 

@@ -323,7 +323,7 @@ def test_every_unsupported_layer_is_reported_at_once():
     assert str(refusal.value).splitlines() == [
         "Sequential cannot be imported:",
         "  Conv2d 0: the padding mode is 'reflect'. Pad with zeros.",
-        "  SiLU 1, SiLU 3: silu is not supported. Use ReLU, ReLU6 or LeakyReLU.",
+        "  SiLU 1, SiLU 3: silu is not supported. Use ReLU or ReLU6.",
         "  MaxPool2d 2: dilation is 2. Use 1.",
         "  Dropout 4: p is 1.0. Give 0 to 0.99.",
     ]

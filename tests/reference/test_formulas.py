@@ -8,12 +8,11 @@ import torch
 from torch.nn import functional
 
 from gradchain.hwgen.batch import ParameterState, Update
+from gradchain.hwgen.losses.cross_entropy import CrossEntropy
 from gradchain.hwgen.numbers import LOSS_BITS, MAX_LOGIT_EXPONENT, SALT_STEP, Factor, salt
 from gradchain.hwgen.reference import rounding
-from gradchain.hwgen.reference.loss import cross_entropy
 from gradchain.hwgen.reference.noise import add_noise, noise
 from gradchain.hwgen.reference.update import apply_update
-from gradchain.hwgen.shifts import SOFTMAX_EXPONENT
 
 
 def mix(word):
@@ -67,12 +66,15 @@ def test_stochastic_rounding_is_unbiased_across_samples_and_across_positions():
 def test_the_loss_tables_error_is_bounded(classes, exponent):
     rng = np.random.default_rng(classes)
     logits, labels = rng.integers(-32767, 32768, (100, classes)), rng.integers(classes, size=100)
-    losses, errors = cross_entropy(logits, exponent, labels)
+    losses, errors = CrossEntropy(classes).in_integers(logits, exponent, labels)
     real = torch.tensor(np.ldexp(logits, exponent), requires_grad=True)
     expected = functional.cross_entropy(real, torch.tensor(labels), reduction="none")
     expected.sum().backward()
     assert np.abs(np.ldexp(losses, -LOSS_BITS) - expected.detach().numpy()).max() < 0.004
-    assert np.abs(np.ldexp(errors, SOFTMAX_EXPONENT) - real.grad.numpy()).max() < 0.003
+    assert (
+        np.abs(np.ldexp(errors, CrossEntropy(classes).sum_exponent(exponent)) - real.grad.numpy()).max()
+        < 0.003
+    )
 
 
 def test_an_update_saturates_and_reports_the_peak_before_it():

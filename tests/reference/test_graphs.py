@@ -7,22 +7,23 @@ import numpy as np
 import pytest
 import torch
 import torch_twin
-from graphs import random_graph
+from graphs import graph_around
+from reference.measured_graphs import measured_graph
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen import twin
-from gradchain.hwgen.graph import Dropout
-from gradchain.hwgen.reference.normalisation import running_buffers
+from gradchain.hwgen.graph import LAYERS
+from gradchain.hwgen.reference.statistics import running_buffers
 
 
-def misses(seed, steps, *, same_choices=True, seen=0):
+def misses(seed, steps, *, same_choices=True, seen=0, draw=measured_graph):
     """The tensors that some step at int16 leaves further from PyTorch's than 3% of how far that has moved.
 
     Dropout's masks are always the reference's. With `same_choices`, so are ReLUs' masks and pools' winners.
     """
     rng = np.random.default_rng(seed)
-    network = random_graph(rng)
+    network = draw(rng)
     before = random_weights(rng, network)
     settings = Settings(batch_size=16, lag=0, lr=0.002, momentum=0.9, weight_decay=0.01)
     batches = [random_samples(rng, network, count) for count in (16, 16, 16, 11)[:steps]]
@@ -31,7 +32,7 @@ def misses(seed, steps, *, same_choices=True, seen=0):
     before |= running_buffers(network, run.policy.initial_state)
     expected, drifts = twin.tensors(network, before), {}
     sgd = torch.optim.SGD([expected[name] for name in network.trained], 0.002, 0.9, weight_decay=0.01)
-    dropouts = [node.mask_tensor for node in network.nodes if isinstance(node.layer, Dropout)]
+    dropouts = [node.mask_tensor for node in network.nodes if node.layer.drops]
     for batch in batches:
         run.train(batch)
         images, trace = torch_twin.channels_first(batch.images), run.device.traces[-1]
@@ -54,6 +55,14 @@ def misses(seed, steps, *, same_choices=True, seen=0):
 @pytest.mark.parametrize("seed", range(80))
 def test_each_step_at_int16_is_within_3_percent_of_pytorchs(seed):
     assert not list(misses(seed, steps=4))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in LAYERS.all() if not kind.implicit])
+def test_every_registered_layer_passes_pytorchs_gradients_back(kind):
+    for seed in range(6):
+        found = misses(seed, steps=2, draw=partial(graph_around, kind=kind))
+        # A tensor with one value for each channel may have a step that cancels to almost nothing.
+        assert not [name for name, axes, distance in found if axes > 1 or distance > 1e-4], seed
 
 
 @pytest.mark.slow

@@ -10,8 +10,9 @@ from torch_twin import channels_first
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, MaxPool, Network
+from gradchain.hwgen.layers.average_pool import average_forward
+from gradchain.hwgen.layers.max_pool import max_backward, max_forward
 from gradchain.hwgen.numbers import average_weights, largest, operand_bits
-from gradchain.hwgen.reference import pooling
 from gradchain.hwgen.reference.convolution import convolution
 
 
@@ -112,25 +113,25 @@ def test_a_stride_reads_the_right_window_and_leaves_unread_cells_no_gradient():
 
 def test_padding_never_wins():
     node = placed(MaxPool("pool", 3, 2, padding=1), 1, 2, 2)
-    outputs, winners = pooling.max_forward(node, one_map([[-1, -1], [-1, -1]]), 127)
+    outputs, winners = max_forward(node, one_map([[-1, -1], [-1, -1]]), 127)
     assert (outputs.item(), winners.item()) == (-1, 4)
 
 
 def test_the_first_of_a_tie_wins():
     node = placed(MaxPool("pool", 2), 1, 2, 2)
-    outputs, winners = pooling.max_forward(node, one_map([[1, 2], [2, 2]]), 127)
-    assert pooling.max_backward(node, np.ones_like(outputs), winners).ravel().tolist() == [0, 1, 0, 0]
+    outputs, winners = max_forward(node, one_map([[1, 2], [2, 2]]), 127)
+    assert max_backward(node, np.ones_like(outputs), winners).ravel().tolist() == [0, 1, 0, 0]
 
 
 def test_the_shares_of_a_cell_that_wins_several_windows_add_up():
     node = placed(MaxPool("pool", 3, 2), 1, 5, 5)
     centre = one_map(np.pad([[1]], 2))
-    outputs, winners = pooling.max_forward(node, centre, 127)
-    np.testing.assert_array_equal(pooling.max_backward(node, np.ones_like(outputs), winners), 4 * centre)
+    outputs, winners = max_forward(node, centre, 127)
+    np.testing.assert_array_equal(max_backward(node, np.ones_like(outputs), winners), 4 * centre)
 
 
 @pytest.mark.parametrize(("include", "average"), [(True, 0.25), (False, 1)])
 def test_count_include_pad(include, average):
     node = placed(AvgPool("pool", 2, 2, padding=1, count_include_pad=include), 1, 2, 2)
-    sums = pooling.average_forward(node, one_map([[1, 1], [1, 1]]))
+    sums = average_forward(node, one_map([[1, 1], [1, 1]]))
     assert (sums / 2 ** average_weights(node)[0]).ravel().tolist() == [average] * 4

@@ -17,7 +17,7 @@ from gradchain.host.chain import ChainDevice
 from gradchain.host.data import Samples
 from gradchain.host.settings import Settings
 from gradchain.hwgen.importers import import_model
-from gradchain.hwgen.reference.normalisation import running_buffers
+from gradchain.hwgen.reference.statistics import running_buffers
 from gradchain.sim.emulator import open_emulator
 
 SHAPE = (2, 6, 6)

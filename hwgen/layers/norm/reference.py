@@ -1,75 +1,46 @@
-"""Online Normalization (Chiley et al., 2019). Each sample gets an affine map for each channel."""
+"""Online Normalization in the integer reference. Each sample gets an affine map for each channel."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gradchain.hwgen.batch import ParameterState
-from gradchain.hwgen.graph import Network, Node, Norm
+from gradchain.hwgen.graph import Node
 from gradchain.hwgen.numbers import (
     DRIFT_SHIFT,
     SCALE_GRADIENT_FRACTION,
     Precision,
     affine_bits,
     largest,
+    moment_shift,
     operand_bits,
     scale_gradient_bits,
     short_float,
 )
 from gradchain.hwgen.reference.arrays import Array, beside, empty, library, on_host, widened
+from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.floats import (
     Floats,
     any_flushed,
     flushed,
-    from_bits,
     inverse_root,
     plus,
     shifted,
     shortened,
     times,
-    to_bits,
     to_fixed,
     to_float,
 )
 from gradchain.hwgen.reference.requantising import Sums
 from gradchain.hwgen.reference.rounding import magnitude
+from gradchain.hwgen.reference.statistics import packed, unpacked
 from gradchain.hwgen.reference.windows import along_row, by_rows, channel_products, channel_totals
 
 
-def packed(first: Floats, second: Floats) -> ParameterState:
-    """A device holds two running values as it holds a master and a velocity."""
-    unused = np.zeros(first.shape, np.int64)
-    return ParameterState(to_bits(first), to_bits(second), unused, unused)
-
-
-def unpacked(state: ParameterState) -> tuple[Floats, Floats]:
-    return from_bits(state.master), from_bits(state.velocity)
-
-
-def first_statistics(network: Network, buffers: Mapping[str, ArrayLike]) -> dict[str, ParameterState]:
-    """From PyTorch's running means and variances."""
-    state = {}
-    for node in network.nodes:
-        if node.buffers:
-            state[node.moments] = packed(*(flushed(buffers[name]) for name in node.buffers))
-        if node.drift in node.statistics:
-            state[node.drift] = packed(*np.zeros((2, node.output.channels), np.float32))
-    return state
-
-
-def running_buffers(network: Network, state: Mapping[str, ParameterState]) -> dict[str, Floats]:
-    """And back."""
-    pairs = (unpacked(state[node.moments]) for node in network.nodes if node.buffers)
-    return dict(zip(network.buffers, chain.from_iterable(pairs), strict=True))
-
-
 def measured_moments(inputs: Array, exponent: int, top: int, before: ParameterState) -> ParameterState:
-    """The batch's own mean and variance, as BatchNorm would use them.
+    """Returns the batch's own mean and variance, as BatchNorm would use them.
 
     A channel that does not vary here keeps the variance that it had, since a later sample may differ.
     """
@@ -92,13 +63,13 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Affine:
-    """The terms' sum, plus an offset. Its coefficients are rounded once the result's exponent is known."""
+    """It sums the terms and an offset. Its coefficients are rounded once the result's exponent is known."""
 
     terms: tuple[Term, ...]
     offsets: Floats
 
     def peak(self, *, rectified: bool) -> float:
-        """In real units, with coefficients that are not rounded. For NumPy's arrays."""
+        """Returns it in real units, with unrounded coefficients. It takes only NumPy's arrays."""
         highest = 0.0
         for sample, offsets in enumerate(self.offsets):
             scaled = (
@@ -130,24 +101,19 @@ class Affine:
 
 
 class Normalisation:
-    """One batch through one layer. Arrays without pixels are on the host, shaped (count, channels)."""
+    """Takes one batch through one layer. Arrays without pixels are on the host, shaped (count, channels)."""
 
-    def __init__(
-        self,
-        node: Node,
-        precision: Precision,
-        inputs: Array,
-        exponent: int,
-        moments: ParameterState,
-        shift: int | None,
-    ) -> None:
-        """Each sample moves the moments by 2^-shift of the way. With no shift, they stay."""
-        assert isinstance(node.layer, Norm)
-        self._node, self._inputs, self._exponent = node, inputs, exponent
-        self._precision, self._top = precision, largest(operand_bits(precision))
+    def __init__(self, node: Node, batch: Context, inputs: Array, eps: float) -> None:
+        self._node, self._batch, self._inputs, self._top = node, batch, inputs, batch.top
+        self._exponent = exponent = batch.input_exponent(node)
         self._per_pixel = flushed(short_float(1 / node.input.pixels))
-        self.moments, (self._mean, variance) = moments, unpacked(moments)
-        if shift is not None:
+        state, tracking = f"{node.name}.moments", node.tracks and batch.header.training
+        moments = batch.statistics[state]
+        if tracking and batch.calibrate:
+            moments = batch.measured[state] = measured_moments(inputs, exponent, batch.top, moments)
+        self._mean, variance = unpacked(moments)
+        if tracking:
+            shift = moment_shift(batch.header.first_sample, steady=not node.needs_backward)
             keep = flushed(1 - 2.0**-shift)
             own_mean = times(to_float(on_host(channel_totals(inputs, self._top)), exponent), self._per_pixel)
             squares = to_float(on_host(channel_products(inputs, inputs, self._top)), 2 * exponent)
@@ -156,22 +122,47 @@ class Normalisation:
             self._distance = plus(own_mean, -self._mean)
             self._spread = plus(np.maximum(own_variance, 0), times(self._distance, self._distance))
             variance, last_variance = _trail(variance, keep, shifted(self._spread, -shift))
-            self.moments = packed(last_mean, last_variance)
-        self._root = inverse_root(plus(variance, flushed(node.layer.eps)))
+            batch.statistics[state] = packed(last_mean, last_variance)
+        self._root = inverse_root(plus(variance, flushed(eps)))
 
-    def forward(self, gamma: Floats, beta: Floats) -> Affine:
+    def forward(self) -> Sums:
+        node, batch = self._node, self._batch
+        ones = np.ones((batch.header.count, node.output.channels), np.float32)
+        gamma, beta = [self._by_sample(name) for name in node.parameters] or (ones, 0 * ones)
         self._gain = times(gamma, self._root)
-        offsets = plus(beta, -times(self._mean, self._gain))
-        return Affine((Term(self._gain, self._inputs, self._exponent),), offsets)
+        affine = Affine(
+            (Term(self._gain, self._inputs, self._exponent),), plus(beta, -times(self._mean, self._gain))
+        )
+        if batch.calibrate:
+            floor = batch.shifts.output_floor(batch.header, node)
+            batch.calibrate(node.output_tensor, affine.peak(rectified=node.rectified), floor)
+        return affine.sums(batch.shifts.output_sum_exponents(batch.header, node).newer, batch.precision)
 
-    def fixed_backward(self, errors: Array, exponent: int) -> Affine:
-        """Also sets the gradients of gamma and beta, if they train."""
-        if self._node.trained:
-            self._totals(errors, exponent)
-        return Affine((Term(self._gain, errors, exponent),), np.zeros_like(self._gain))
+    def backward(self, errors: Array) -> Sums | list[Array]:
+        node, batch = self._node, self._batch
+        exponent = batch.shifts.error_exponent(batch.header, node)
+        if node.tracks:
+            affine = self._corrected(errors, exponent)
+        else:
+            affine = Affine((Term(self._gain, errors, exponent),), np.zeros_like(self._gain))
+            if node.trained:
+                self._totals(errors, exponent)
+        if not node.needs_backward:
+            return []
+        if batch.calibrate:
+            floor = batch.shifts.error_floor(batch.header, node)
+            batch.calibrate(node.error_tensor, affine.peak(rectified=False), floor)
+        return affine.sums(batch.shifts.error_sum_exponents(batch.header, node).newer, batch.precision)
 
-    def backward(self, errors: Array, exponent: int, drift: ParameterState) -> Affine:
-        """Also sets `drift`, and the gradients of gamma and beta."""
+    def _by_sample(self, parameter: str) -> Floats:
+        header, (older, newer) = self._batch.header, map(on_host, self._batch.banks[parameter])
+        lagging = np.arange(header.count)[:, None] < header.lagging(self._node)
+        at = header.parameters[parameter]
+        return np.where(lagging, to_float(older, at.older), to_float(newer, at.newer))
+
+    def _corrected(self, errors: Array, exponent: int) -> Affine:
+        """Returns the errors' map, corrected by the drift, and moves the drift on."""
+        drift = self._batch.statistics[state := f"{self._node.name}.drift"]
         (u, v), root, mean_gain = unpacked(drift), self._root, times(self._gain, self._per_pixel)
         total, centred = self._totals(errors, exponent)
         lost = shifted(times(times(self._spread, root), root), -DRIFT_SHIFT)
@@ -179,27 +170,28 @@ class Normalisation:
         slope = -times(shifted(times(v, root), -DRIFT_SHIFT), root)
         drive = plus(times(total, mean_gain), times(slope, self._distance))
         u, last_u = _trail(u, flushed(1 - 2.0**-DRIFT_SHIFT), drive)
-        self.drift = packed(last_u, last_v)
+        self._batch.statistics[state] = packed(last_u, last_v)
         terms = (Term(self._gain, errors, exponent), Term(slope, self._inputs, self._exponent))
         return Affine(terms, plus(-times(slope, self._mean), -shifted(u, -DRIFT_SHIFT)))
 
     def _totals(self, errors: Array, exponent: int) -> tuple[Floats, Floats]:
-        """Of each sample's errors, and of error * (input - mean). Also sets the gradients."""
+        """Returns each sample's totals of errors and of error * (input - mean), and takes the gradients."""
         totals = on_host(channel_totals(errors, self._top))
         total = to_float(totals, exponent)
         crossed = to_float(
             on_host(channel_products(errors, self._inputs, self._top)), exponent + self._exponent
         )
         centred = plus(crossed, -times(total, self._mean))
-        bits = scale_gradient_bits(self._node, self._precision)
+        bits = scale_gradient_bits(self._node, self._batch.precision)
         by_sample = to_fixed(times(centred, self._root), exponent - SCALE_GRADIENT_FRACTION, bits)
-        self.gamma_gradient = by_sample.sum(axis=0, dtype=np.int64)
-        self.beta_gradient = totals.sum(axis=0)
+        gradients = (by_sample.sum(axis=0, dtype=np.int64), totals.sum(axis=0))
+        for name, sums in zip(self._node.trained, gradients, strict=False):
+            self._batch.gradients[name] = beside(errors, sums, library(errors).int64)
         return total, centred
 
 
 def _trail(state: Floats, keep: Floats, drives: Floats) -> tuple[Floats, Floats]:
-    """`state = state * keep + drive` for each sample: the state that each one meets, and the last."""
+    """Runs `state = state * keep + drive`, and returns the state that each sample meets, and the last."""
     keeps = np.broadcast_to(shortened(keep), drives.shape)
     states, products = np.empty((len(drives) + 1, len(state)), np.float32), np.empty_like(drives)
     states[0] = state

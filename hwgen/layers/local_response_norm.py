@@ -1,24 +1,90 @@
 """Local response normalisation, by logarithms in fixed point."""
 
-from gradchain.hwgen.graph import LocalResponseNorm
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+from gradchain.hwgen.batch import Reals
+from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
+from gradchain.hwgen.graph.checks import check_ints, check_ranges
+from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
 from gradchain.hwgen.numbers import (
     EXP_TABLE,
     LOG2_BITS,
     LOG2_TABLE,
     MAX_SHIFT,
+    MAX_SUM_BITS,
     POWER_BITS,
     PULL_LIFT,
     TABLE_BITS,
     response_numbers,
 )
 from gradchain.hwgen.reference.arrays import Array, beside, cast, full, integers, library
+from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.floats import EXPONENT_BIAS, FRACTION_BITS
+from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.rounding import nearest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 _FRACTION = 2**TABLE_BITS - 1
 
 
-class Response:
+@LAYERS.register
+@dataclass(frozen=True)
+class LocalResponseNorm(Layer):
+    size: int
+    alpha: float = 1e-4
+    beta: float = 0.75
+    k: float = 1.0
+    kind: Literal["local_response_norm"] = "local_response_norm"
+
+    normalises = True
+
+    def check(self) -> None:
+        check_ranges(self, size=(1, 31), alpha=(0, 1000), beta=(0, 2), k=(1e-6, 1e6))
+        check_ints(self, size=())
+
+    def rounding(self, node: Node) -> Rounding:
+        return Rounding(output=True, error=True)
+
+    def sum_exponent(self, node: Node, given: Exponents) -> int:
+        return given.operands[0] + response_numbers(self).exponent
+
+    def saved(self, node: Node) -> Saved:
+        return Saved(inputs=True)  # The way back works the shares out again.
+
+    def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
+        x, response, bound = inputs[0], _Response(self, batch.input_exponent(node)), 1 << MAX_SUM_BITS
+
+        def backward(errors: Array) -> Sums:
+            return Sums(lambda at, _: response.backward(x[at], errors[at]), bound)
+
+        return Sums(lambda at, _: response.forward(x[at]), bound), backward
+
+    def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
+        squares = np.pad(np.square(inputs[0]), [(0, 0)] * 3 + [(self.size // 2, (self.size - 1) // 2)])
+        energy = np.lib.stride_tricks.sliding_window_view(squares, self.size, axis=-1).mean(axis=-1)
+        return np.asarray(inputs[0] / (self.k + self.alpha * energy) ** self.beta)
+
+    def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
+        from torch.nn import functional
+
+        return functional.local_response_norm(inputs[0], self.size, self.alpha, self.beta, self.k)
+
+    @classmethod
+    def random(cls, rng: Random, shape: Shape) -> Self:
+        return cls("", rng.randint(1, 6), rng.choice([1e-4, 0.5, 3.0]), 0.75, rng.choice([1.0, 2.0, 0.3]))
+
+
+class _Response:
     """Each value is scaled by its *share*, a power of its neighbours' energy. Sums are doubles."""
 
     def __init__(self, layer: LocalResponseNorm, exponent: int) -> None:
@@ -40,7 +106,7 @@ class Response:
         return cast(errors * self._shares(halvings) - pulled, double)
 
     def _logarithms(self, inputs: Array) -> tuple[Array, Array]:
-        """Of each divisor, and of its power."""
+        """Returns the logarithms of each divisor and of its power."""
         xp, numbers = library(inputs), self._numbers
         energy = _neighbours(inputs * inputs, numbers.before, numbers.after)
         # Exact until it is rounded to a single. Adding 1 hides whatever the hardware would flush to 0.

@@ -1,0 +1,149 @@
+"""The layers where branches meet and part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from random import Random
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+from gradchain.hwgen.batch import Reals
+from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
+from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.numbers import (
+    JOIN_BITS,
+)
+from gradchain.hwgen.reference.arrays import Array, cast, library, widened
+from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference.requantising import Passed, Sums
+from gradchain.hwgen.reference.rounding import shift_down
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class _Branching(Layer):
+    """It aligns its operands to JOIN_BITS below the coarsest of them."""
+
+    def sum_exponent(self, node: Node, given: Exponents) -> int:
+        return max(given.operands) - JOIN_BITS
+
+    def saved(self, node: Node) -> Saved:
+        return Saved()
+
+    @classmethod
+    def random(cls, rng: Random, shape: Shape) -> Self:
+        return cls("")
+
+
+@dataclass(frozen=True)
+class Join(_Branching):
+    joins = True
+
+    def rounding(self, node: Node) -> Rounding:
+        return Rounding(output=True, error=False)
+
+    def _check_alike(self, shapes: Sequence[Shape], flat: Sequence[bool], axes: slice, problem: str) -> None:
+        if (shapes[0].pixels > 1 and len(set(flat)) > 1) or len({shape[axes] for shape in shapes}) > 1:
+            listed = (f"{shape}{' flattened' * is_flat}" for shape, is_flat in zip(shapes, flat, strict=True))
+            raise self.refusal(problem.format(" and ".join(listed)))
+
+
+@LAYERS.register
+@dataclass(frozen=True)
+class Add(Join):
+    kind: Literal["add"] = "add"
+
+    def check_inputs(self, shapes: Sequence[Shape], flat: Sequence[bool]) -> None:
+        self._check_alike(shapes, flat, slice(None), "it adds {}. Give it inputs of one shape.")
+
+    def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
+        return _aligned(node, batch, inputs, _added), lambda errors: [errors] * len(node.sources)
+
+    def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
+        return sum(inputs[1:], inputs[0])
+
+    def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
+        return sum(inputs[1:], inputs[0])
+
+
+@LAYERS.register
+@dataclass(frozen=True)
+class Concat(Join):
+    """It joins its inputs along their channels."""
+
+    kind: Literal["concat"] = "concat"
+
+    splits_errors = True
+
+    def check_inputs(self, shapes: Sequence[Shape], flat: Sequence[bool]) -> None:
+        self._check_alike(
+            shapes, flat, slice(1, None), "it joins {}. Give it inputs of one height and width."
+        )
+
+    def output_channels(self, shapes: Sequence[Shape]) -> int:
+        return sum(shape.channels for shape in shapes)
+
+    def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
+        sums = _aligned(node, batch, inputs, lambda parts: library(parts[0]).concatenate(parts, axis=-1))
+        return sums, lambda errors: [
+            cast(errors[..., first:end], errors.dtype) for first, end in _spans(node)
+        ]
+
+    def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
+        return np.concatenate(inputs, axis=-1)
+
+    def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
+        import torch
+
+        return torch.cat(inputs, 1)
+
+
+@LAYERS.register
+@dataclass(frozen=True)
+class Fork(_Branching):
+    """The network puts one wherever an output is read more than once. It adds up their errors."""
+
+    kind: Literal["fork"] = "fork"
+
+    implicit = True
+
+    def rounding(self, node: Node) -> Rounding:
+        return Rounding(output=False, error=True)
+
+    def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
+        return inputs[0], lambda *errors: _aligned(node, batch, errors, _added)
+
+    def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
+        return inputs[0]
+
+    def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
+        return inputs[0][:]  # A hook can ask for the gradient of a view.
+
+
+def _spans(node: Node) -> list[tuple[int, int]]:
+    """Returns where each input's channels lie in a concatenation."""
+    return list(pairwise(accumulate((source.shape.channels for source in node.sources), initial=0)))
+
+
+def _aligned(
+    node: Node, batch: Context, parts: Sequence[Array], combine: Callable[[list[Array]], Array]
+) -> Sums:
+    shifts, bound = batch.shifts.alignments(batch.header, node), len(parts) * batch.top << JOIN_BITS
+
+    def aligned(part: Array, shift: int) -> Array:
+        if shift <= JOIN_BITS:
+            return widened(part, bound) * (1 << JOIN_BITS - shift)
+        return shift_down(widened(part, bound) + (1 << shift - JOIN_BITS - 1), shift - JOIN_BITS)
+
+    return Sums(lambda at, _: combine(list(map(aligned, (part[at] for part in parts), shifts))), bound)
+
+
+def _added(parts: list[Array]) -> Array:
+    for part in parts[1:]:
+        parts[0] += part
+    return parts[0]

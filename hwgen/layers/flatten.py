@@ -1,0 +1,48 @@
+"""The layer that makes a vector of a map."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING, Literal, Self
+
+from gradchain.hwgen.batch import Reals
+from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
+from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.reference.arrays import Array
+from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference.requantising import Passed
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@LAYERS.register
+@dataclass(frozen=True)
+class Flatten(Layer):
+    kind: Literal["flatten"] = "flatten"
+
+    flattens = reshapes = True
+
+    def rounding(self, node: Node) -> Rounding:
+        return Rounding(output=False, error=False)
+
+    def sum_exponent(self, node: Node, given: Exponents) -> int:
+        return given.operands[0]
+
+    def saved(self, node: Node) -> Saved:
+        return Saved()
+
+    def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
+        return inputs[0], lambda errors: [errors]
+
+    def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
+        return inputs[0]
+
+    def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
+        return inputs[0][:]
+
+    @classmethod
+    def random(cls, rng: Random, shape: Shape) -> Self:
+        return cls("")

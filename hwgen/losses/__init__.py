@@ -1,0 +1,1 @@
+"""The losses. Each module here is found without being listed."""
