@@ -11,6 +11,7 @@ from gradchain.hwgen.twin import Training
 
 # These are written out, so that they check the reference's windows too. Each holds from so many samples on.
 _MOMENT_SAMPLES = {0: 128, 4096: 256, 8192: 512, 16384: 1024}
+_STEADY_SAMPLES = {0: 1024, 1024: 2048, 2048: 4096, 4096: 8192, 8192: 16384, 16384: 32768}
 _DRIFT_SAMPLES = 128
 
 
@@ -19,7 +20,8 @@ def online_normalization(
 ) -> Tensor:
     """Moves the node's buffers in place, and on the way back its drift, whose rows are u and v."""
     drift = training.drifts.setdefault(f"{node.name}.drift", x.new_zeros(2, node.output.channels))
-    window = max(samples for first, samples in _MOMENT_SAMPLES.items() if training.seen >= first)
+    windows = _MOMENT_SAMPLES if node.needs_backward else _STEADY_SAMPLES  # Nothing before it learns.
+    window = max(samples for first, samples in windows.items() if training.seen >= first)
     y: Tensor = OnlineNormalization.apply(x, *(weights[name] for name in node.buffers), drift, eps, window)  # type: ignore[no-untyped-call]
     return y
 
