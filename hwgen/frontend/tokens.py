@@ -135,9 +135,7 @@ class Code:
 def _tokenised(text: str) -> tuple[list[Token], list[Token]]:
     """Returns the outermost tokens, and all of them. They are shared, and must not be changed."""
     run: list[Token] = []
-    opened: list[
-        tuple[str, list[Token]]
-    ] = []  # Each open bracket interrupts a run, which awaits its closing.
+    opened: list[tuple[str, list[Token]]] = []  # These runs wait, each for its own closing bracket.
     outermost, every, end, closing = run, [], 0, ""
     for gap, word in _TOKEN.findall(text):
         if not word:

@@ -37,8 +37,9 @@ def vitis_files(plan: Plan, templates: Templates, earlier: Mapping[str, str]) ->
         known = [*by_folder[board.name], *by_folder["include"], *by_folder["vitis"]]
         own = _board_files(card, board, templates, known)
         check_board(card, board, own | {name: earlier[name] for name in by_folder[board.name]})
-        files |= own
-    return files | {name: with_directives(text) for name, text in earlier.items()}
+        # Each kernel's tokens are still remembered from the check.
+        files |= own | {name: with_directives(earlier[name]) for name in by_folder[board.name]}
+    return files | {name: with_directives(text) for name, text in earlier.items() if name not in files}
 
 
 def _templates_in(folder: str) -> list[str]:

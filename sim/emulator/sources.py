@@ -82,9 +82,7 @@ class Sources:
 
 @cache
 def _built_in_forms(header: str) -> set[tuple[str, ...]]:
-    texts = (
-        BUILT_IN.render(f"{header}.j2", packing=packing, bits=bits) for packing, bits in ARITHMETIC_FORMS
-    )
+    texts = (BUILT_IN.render(f"{header}.j2", packing=how, bits=bits) for how, bits in ARITHMETIC_FORMS)
     return {Code(text).essence() for text in texts}
 
 
