@@ -17,7 +17,7 @@ from samples import Sample, planned_kernels
 from scipy.optimize import nnls
 
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.plan.cost.logic import WEIGHTS_FILE, Terms, logic_terms
+from gradchain.hwgen.kernels.base import WEIGHTS_FILE, Terms
 from gradchain.hwgen.plan.cost.totals import kernel_cost, storage_cost
 from gradchain.sim.synthesis import Usage
 
@@ -38,7 +38,7 @@ SAMPLES |= {"affine": 10, "moments": 8, "drift": 8}
 
 
 def model_of(sample: Sample) -> tuple[str, Terms]:
-    return logic_terms(sample.kernel, sample.request)
+    return sample.kernel.spec.lut_row, {"fixed": 1, **sample.kernel.spec.lut_terms()}
 
 
 def choose(samples: list[Sample], most_dsps: int) -> Iterator[Sample]:
@@ -47,7 +47,7 @@ def choose(samples: list[Sample], most_dsps: int) -> Iterator[Sample]:
     for sample in samples:
         kernel = sample.kernel
         widths = [stream.bits for stream in (*kernel.inputs.values(), *kernel.outputs.values())]
-        shape = (kernel_cost(sample.request, kernel).dsp, sum(widths), *widths)
+        shape = (kernel_cost(kernel).dsp, sum(widths), *widths)
         by_kind[sample.kind, model_of(sample)[0]].setdefault(shape, sample)
     for (kind, _), shapes in by_kind.items():
         ordered = sorted(shapes)
@@ -99,14 +99,14 @@ def main() -> None:
         weights[model], fitted = fit(measured)
         print(f"{row(model, weights[model])}  synthesised / predicted:")
         for (sample, usage), luts in zip(measured, fitted, strict=True):
-            cost = kernel_cost(sample.request, sample.kernel)
+            cost = kernel_cost(sample.kernel)
             print(
                 f"  {sample.folder.name:10}{sample.kernel.name:46} DSP {usage.dsp}/{cost.dsp}  "
                 f"BRAM {usage.bram:g}/{cost.bram:g}  URAM {usage.uram}/{cost.uram}  "
                 f"LUT {usage.lut}/{luts:.0f}",
                 flush=True,
             )
-    heading = "# LUTs for each of the terms in logic.py. Written by bench/fit_costs.py.\n"
+    heading = "# LUTs for each of a kernel's `lut_terms`. Written by bench/fit_costs.py.\n"
     WEIGHTS_FILE.write_text(heading + "".join(row(*entry) for entry in sorted(weights.items())))
 
 

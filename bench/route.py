@@ -22,7 +22,6 @@ from gradchain.hwgen.design import design_files
 from gradchain.hwgen.folder import write_design
 from gradchain.hwgen.graph import Dense, Network
 from gradchain.hwgen.lower import Module, library
-from gradchain.hwgen.plan.cost.rams import Ram, declared_rams
 from gradchain.hwgen.plan.cost.totals import kernel_cost
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
@@ -60,6 +59,11 @@ SHALLOW = 4096
 COLUMNS = 3
 
 
+class Ram(NamedTuple):
+    depth: int
+    bits: int  # of one bank
+
+
 class Subject(NamedTuple):
     module: Module
     parameters: dict[str, int]
@@ -68,13 +72,13 @@ class Subject(NamedTuple):
 
 
 def kind_of(sample: Sample) -> str:
-    return f"depthwise_{sample.kind}" if sample.kernel.sizes.get("depthwise") else sample.kind
+    return f"depthwise_{sample.kind}" if sample.kernel.spec.lut_row == "depthwise" else sample.kind
 
 
 def small_samples(work: Path) -> list[Sample]:
     """Those that route in a minute or so, from the fewest LUTs to the most."""
     priced = [
-        (kernel_cost(sample.request, sample.kernel), sample)
+        (kernel_cost(sample.kernel), sample)
         for name, (network, options) in PLANS.items()
         for sample in planned_kernels(work / name, network, **options)
     ]
@@ -97,13 +101,13 @@ def bits(ram: Ram) -> int:
 def deep_ram(sample: Sample) -> Ram | None:
     """The largest, among its own and the FIFOs of its outputs."""
     fifos = (Ram(stream.depth, stream.bits) for stream in sample.kernel.outputs.values())
-    rams = (*declared_rams(sample.kernel).values(), *fifos)
+    rams = (*(Ram(*ram.size[:2]) for ram in sample.kernel.spec.rams), *fifos)
     return max((ram for ram in rams if ram.depth > SHALLOW), key=bits, default=None)
 
 
 def intricacy(sample: Sample) -> tuple[int, int]:
     """The length of its tables, and then its number of ports."""
-    sweep = sample.kernel.sizes.get("sweep")
+    sweep = getattr(sample.kernel.spec, "sweep", None)
     return len(sweep.rows) if sweep else 0, ports(sample)
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from gradchain.hwgen.design import design_files
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.lower import Module, lower
-from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, make_request
 from gradchain.hwgen.render import BUILT_IN
@@ -21,7 +21,7 @@ class Sample(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return self.kernel.template.rpartition("/")[2]
+        return self.kernel.spec.template.rpartition("/")[2]
 
     def lowered(self) -> tuple[Module, dict[str, int]]:
         """From its template as that now is, with the parameters of its FIFOs."""

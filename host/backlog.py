@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gradchain.hwgen.link_protocol import PAGE, wire_name
+from gradchain.hwgen.link_protocol import PAGE
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.wording import first_few
 
@@ -13,16 +13,16 @@ _LOOK_INSIDE = "`train --exact` names the streams inside a board, if the fault i
 
 def channel_pages(manifest: Manifest) -> list[list[list[str]]]:
     """For the monitor of each wire and each of its pages, the stream that each bit stands for."""
-    kernels, writers = {kernel.name: kernel for kernel in manifest.kernels}, _writers(manifest)
+    monitors = {kernel.wire: kernel for kernel in manifest.kernels if kernel.transport == "monitor"}
+    writers = _writers(manifest)
 
     def pages(monitor: Kernel) -> Iterable[list[str]]:
-        for port, backlog in monitor.inputs.items():
-            if port.startswith("backlog"):
-                demux = writers[backlog]
-                channels = [demux.outputs[f"out{c}"] for c in range(len(demux.regions))]
+        for stream in monitor.inputs.values():
+            if (demux := writers.get(stream)) and demux.transport == "demux":
+                channels = list(_channels(demux))
                 yield from (channels[first : first + PAGE] for first in range(0, len(channels), PAGE))
 
-    return [list(pages(kernels[f"{wire_name(wire)}_monitor"])) for wire in range(len(manifest.wires))]
+    return [list(pages(monitors[wire])) for wire in range(len(manifest.wires))]
 
 
 def describe_stall(manifest: Manifest, blocked: Iterable[str]) -> str:
@@ -32,8 +32,9 @@ def describe_stall(manifest: Manifest, blocked: Iterable[str]) -> str:
     writers, refused, held_up = _writers(manifest), defaultdict(list), set()
     for flits in blocked:
         demux = writers[flits]
-        refused[demux.board].append(flits.removesuffix(f"_flits_on{demux.board}"))
-        held_up.add(demux.board - 1 if demux.name.startswith(f"link{demux.board - 1}to") else demux.board + 1)
+        assert demux.wire is not None
+        refused[demux.board].append(_channels(demux)[flits])
+        held_up.add((demux.wire + 1) // 2)  # the board that sends on that wire
     if not refused:
         return f"Every link works, and no stream is backed up on one. {_LOOK_INSIDE}"
     boards = sorted(refused, key=lambda board: (board in held_up, -board))
@@ -41,6 +42,11 @@ def describe_stall(manifest: Manifest, blocked: Iterable[str]) -> str:
         f"{board} takes no more of {first_few(refused[board], _MOST_NAMED)}" for board in boards[:_MOST_NAMED]
     )
     return f"Board {first}{''.join(f'; board {other}' for other in others)}. {_LOOK_INSIDE}"
+
+
+def _channels(demux: Kernel) -> dict[str, str]:
+    """Returns the name of the stream that each of its streams of flits carries."""
+    return dict(zip(demux.outputs.values(), demux.carried, strict=False))
 
 
 def _writers(manifest: Manifest) -> dict[str, Kernel]:

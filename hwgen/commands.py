@@ -1,9 +1,6 @@
 """The control plane's words: what the host sends to kernels, and what they answer."""
 
-from collections.abc import Sequence
 from enum import IntEnum
-
-from gradchain.hwgen.numbers import JOIN_SHIFT_BITS
 
 # A command's last lane holds its address. Those before it are the addressed kernel's fields.
 COMMAND_LANES = 16
@@ -31,32 +28,4 @@ class Operation(IntEnum):
     EXPORT = 6
 
 
-UPDATE_FIELDS = (
-    "operation",
-    "gradient_shift",
-    "mean",
-    "mean_shift",
-    "decay",
-    "decay_shift",
-    "momentum",
-    "momentum_shift",
-    "rate",
-    "rate_shift",
-    "ahead",
-    "ahead_shift",
-    "master_shift",
-    "bank_shift",
-)
 LOADED_FIELDS = ("master_low", "master_high", "velocity_low", "velocity_high", "older", "newer")
-
-
-SHIFTS_IN_A_FIELD = 16 // JOIN_SHIFT_BITS
-
-
-def join_fields(shifts: Sequence[int]) -> dict[str, int]:
-    """A shift for each of a join's inputs, several in a lane."""
-    runs = (shifts[first : first + SHIFTS_IN_A_FIELD] for first in range(0, len(shifts), SHIFTS_IN_A_FIELD))
-    return {
-        f"shifts_{lane}": sum(shift << JOIN_SHIFT_BITS * place for place, shift in enumerate(run))
-        for lane, run in enumerate(runs)
-    }

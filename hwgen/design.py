@@ -7,8 +7,9 @@ from dataclasses import replace
 from gradchain.hwgen import manifest
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.commands import SUMS
-from gradchain.hwgen.plan.kernels.stores import DRAM_LATENCY
-from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.stores import DRAM_LATENCY
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.recorded import record
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import summarise
@@ -105,20 +106,17 @@ def _path(kernel: Kernel) -> str:
 
 
 def _kernel(kernel: Kernel) -> manifest.Kernel:
-    flits_per_beat = kernel.sizes.get("flits_per_beat")
     return manifest.Kernel(
         name=kernel.name,
-        template=kernel.template,
+        template=kernel.spec.template,
+        layer=kernel.layer,
         board=kernel.board,
         file=_path(kernel),
         inputs={port: stream.name for port, stream in kernel.inputs.items()},
         outputs={port: stream.name for port, stream in kernel.outputs.items()},
         endpoint=kernel.endpoint,
         die=kernel.die,
-        dram=kernel.dram,
-        holds=kernel.sizes.get("holds"),
-        regions=kernel.sizes.get("regions", ()),
-        beats_per_flit=1 / flits_per_beat if flits_per_beat else kernel.sizes.get("beats_per_flit"),
+        **vars(kernel.spec.traits),
     )
 
 

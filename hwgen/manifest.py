@@ -1,7 +1,7 @@
 """The manifest: all that the host, the emulator and the benches know about a design."""
 
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
@@ -19,6 +19,11 @@ DspType = Literal["DSP48E1", "DSP48E2", "DSP58", "Intel18x19"]
 Target = Literal["vitis", "intel", "verilog"]
 Link = Literal["serial", "ethernet"]
 Span = tuple[int, int]  # first, and one past the last
+# These are a new bank, a store's replay of it, a batch's gradient, its running sums, and the update's state.
+WeightForm = Literal["bank", "blocks", "gradient", "partial", "state"]
+Work = Literal["forward", "backward", "gradient", "update", "bias_gradient", "bias_update", "loss"]
+Shim = Literal["pack", "unpack", "mux", "demux", "send", "receive", "monitor"]
+Transport = Literal["fork", "stash", "queue", "memory", "dispatch", "collect", "export", Shim]
 
 
 class Record(BaseModel):
@@ -52,39 +57,18 @@ class Content(Record):
     taps_first: bool = False  # of a dense weight whose flat input is taken as several pixels
     tiling: Tiling | None = None  # of sums that are not yet in the image's order
     private: bool = False  # on its way to or from a store: the manifest does not describe it
-
-
-Role = Literal[
-    "forward",
-    "backward",
-    "gradient",
-    "stash",
-    "dropout",
-    "undropout",
-    "output",
-    "error",
-    "loss_error",
-    "loss",
-    "update",
-    "preload",
-    "cap",
-    "join",
-    "fork",
-    "moments",
-    "drift",
-    "response",
-    "response_error",
-]
+    form: WeightForm | None = None  # if the tensor is a weight's
 
 
 class Endpoint(Record):
     """How the host commands a kernel."""
 
-    role: Role
-    layer: str
+    command: str  # It names a subclass of `hwgen.kernels.command.Command`.
     fields: tuple[str, ...]  # the lanes of its commands
     reports: bool = False
+    backward: bool = False  # It has no part in an evaluation.
     passes: tuple[int, int] | None = None  # for a kernel that counts them: the rows in a sample and in a pass
+    settings: tuple[float, ...] = ()  # Its command needs these numbers too.
 
 
 class Stream(Record):
@@ -116,20 +100,44 @@ class Dram(Record):
     burst: int  # the most words in a request
 
 
-class Kernel(Record):
+class Holding(NamedTuple):
+    """The part of a parameter or a statistic that the host loads into a kernel, and reads back."""
+
+    name: str
+    content: Content
+    lanes: int
+
+
+class Traits(Record):
+    """What a kernel's class tells the host, the simulations and the benches."""
+
+    work: Work | None = None
+    transport: Transport | None = None  # They model such a kernel by how it moves words.
+    dram: Dram | None = None
+    holds: Holding | None = None
+    regions: tuple[int, ...] = ()  # of a link's mux or demux: each channel's credits, in flits
+    carried: tuple[str, ...] = ()  # of a demux: the stream that each channel carries
+    wire: int | None = None  # A monitor's end sends on this wire, and a demux's flits come by it.
+    beats_per_flit: float | None = None  # of a kernel that makes flits or takes them apart
+
+    @property
+    def is_link(self) -> bool:
+        return self.transport in get_args(Shim)
+
+
+class _Placed(Record):
     name: str
     template: str
+    layer: str | None = None
     board: int
+    die: int = 0
     file: str
     inputs: dict[str, str]  # stream by port
     outputs: dict[str, str]
     endpoint: Endpoint | None = None
-    die: int = 0
-    dram: Dram | None = None
-    holds: Content | None = None  # the statistics that the host loads into it, and reads back
-    regions: tuple[int, ...] = ()  # of a link's mux or demux: each channel's credits, in flits
-    beats_per_flit: float | None = None  # of a kernel that makes flits or takes them apart
 
+
+class Kernel(Traits, _Placed):
     @property
     def ports(self) -> dict[str, str]:
         return self.inputs | self.outputs

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable
+from copy import copy
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -13,8 +14,9 @@ import jinja2
 from gradchain import templates
 from gradchain.hwgen import numbers
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.cost import memory
-from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.kernels import memory
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.stream import Stream
 
 TEMPLATES = Path(templates.__file__).parent
 
@@ -52,6 +54,7 @@ class Templates:
     """gradchain's templates. Those in the user's folder, if one is given, take their places."""
 
     def __init__(self, folder: Path | None = None) -> None:
+        self._outside: dict[Path, Templates] = {}  # by the folder of a kernel class that is not gradchain's
         self._replacements = _replacements(folder) if folder else {}
         own = jinja2.FileSystemLoader(TEMPLATES)
         self._environment = jinja2.Environment(
@@ -81,7 +84,25 @@ class Templates:
             raise self._refusal(template, error) from None
 
     def render_kernel(self, kernel: Kernel) -> str:
-        return self.render(f"{kernel.template}.cpp.j2", kernel=kernel, **kernel.sizes)
+        spec = kernel.spec
+        values = {
+            **vars(spec),
+            **spec.sizes(),
+            "kernel": kernel,
+            "rams": {ram.name: ram for ram in spec.rams},
+        }
+        return (self._beside(spec.folder) if spec.folder else self).render(
+            f"{spec.template}.cpp.j2", **values
+        )
+
+    def _beside(self, folder: Path) -> "Templates":
+        """Returns these templates together with those in a folder."""
+        if folder not in self._outside:
+            assert self._environment.loader
+            loader = jinja2.ChoiceLoader([jinja2.FileSystemLoader(folder), self._environment.loader])
+            self._outside[folder] = copy(self)
+            self._outside[folder]._environment = self._environment.overlay(loader=loader)
+        return self._outside[folder]
 
     def _read_replacement(self, name: str) -> tuple[str, str, None] | None:
         if not (path := self._replacements.get(name)):

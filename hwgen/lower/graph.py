@@ -5,12 +5,13 @@ import operator
 from gradchain.hwgen.frontend.errors import NOWHERE
 from gradchain.hwgen.lower.integers import bits_for, limits
 from gradchain.hwgen.lower.node import Node, Op, Table
+from gradchain.hwgen.sizes import LONG_FACTOR_BITS
 
 Range = tuple[int, int]
 
 _BITWISE = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}
 # These are the signed operands of a DSP48E1, the smallest multiplier that gradchain packs.
-_LONG_FACTOR, _SHORT_FACTOR = 25, 18
+_LONG_FACTOR, _SHORT_FACTOR = LONG_FACTOR_BITS, 18
 # Two int8 values are packed this wide only for a DSP48E2, which takes them whole, times a third.
 _PACKED_PAIR, _PACKED_VALUE = 27, 8
 

@@ -3,32 +3,24 @@
 from collections import Counter
 
 from gradchain.hwgen.graph import Norm
-from gradchain.hwgen.manifest import PlacedSlice, PlacedStore, WireLoad
-from gradchain.hwgen.plan.cost.totals import kernel_cost
-from gradchain.hwgen.plan.naming import layer_of
-from gradchain.hwgen.plan.netlist import length
+from gradchain.hwgen.kernels.stores import Memory
+from gradchain.hwgen.kernels.stream import length
+from gradchain.hwgen.manifest import PlacedSlice, PlacedStore, WireLoad, Work
 from gradchain.hwgen.plan.search.period import Plan
 
-_PIECE_OF_ROLE = {"forward": "forward", "backward": "backward", "gradient": "backward"}
-# By the last part of a tensor's name. Any other tensor in a store is stashed.
-_STORE_OF_TENSOR = {
-    "blocks": "weights",
-    "bank": "weights",
-    "partial": "sums",
-    "state": "masters",
-    "error": "backlog",
-    "mask": "masks",
-    "winners": "masks",
-    "live_winners": "masks",
+_PIECE_OF_WORK: dict[Work | None, str] = {
+    "forward": "forward",
+    "backward": "backward",
+    "gradient": "backward",
 }
 
 
 def placed_slices(plan: Plan) -> tuple[PlacedSlice, ...]:
     dsps: Counter[tuple[str, str, int]] = Counter()
     for kernel in plan.netlist.kernels:
-        if kernel.endpoint and (kind := _PIECE_OF_ROLE.get(kernel.endpoint.role)):
+        if kernel.layer and (kind := _PIECE_OF_WORK.get(kernel.spec.traits.work)):
             site = kernel.board * plan.dies + kernel.die
-            dsps[kernel.endpoint.layer, kind, site] += kernel_cost(plan.request, kernel).dsp
+            dsps[kernel.layer, kind, site] += kernel.spec.dsps
     channels: Counter[tuple[str, str, int]] = Counter()
     for piece in plan.pieces:
         channels[plan.nodes[piece.stage].name, piece.kind, piece.site] += length(piece.channels)
@@ -57,11 +49,10 @@ def placed_stores(plan: Plan) -> tuple[PlacedStore, ...]:
     network = plan.request.network
     sizes: Counter[tuple[int, str, str, bool]] = Counter()
     for kernel in plan.netlist.kernels:
-        if kernel.dram or kernel.lent:
+        if kernel.stores and kernel.layer:
             (words,) = kernel.outputs.values()
-            holds = _STORE_OF_TENSOR.get(words.carries.tensor.rpartition(".")[2], "stash")
-            count = kernel.dram.words if kernel.dram else kernel.sizes.get("words", words.depth)
-            key = kernel.board, layer_of(network, kernel), holds, bool(kernel.dram)
+            count = kernel.spec.words if isinstance(kernel.spec, Memory) else words.depth
+            key = kernel.board, kernel.layer, kernel.stores, bool(kernel.dram)
             sizes[key] += count * words.bits // 8
     order = {node.name: place for place, node in enumerate(network.nodes)}
     return tuple(

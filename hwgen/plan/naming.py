@@ -4,7 +4,6 @@ import re
 from functools import lru_cache
 
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.plan.netlist import Kernel
 
 
 @lru_cache(maxsize=4)
@@ -22,13 +21,3 @@ def identifiers(network: Network) -> dict[str, str]:
         names[node.name] = name
         taken.add(name)
     return names
-
-
-def layer_of(network: Network, kernel: Kernel) -> str:
-    """For a kernel of a slice or a hub."""
-    return _layers(network)[kernel.name.partition("_")[0]]
-
-
-@lru_cache(maxsize=4)
-def _layers(network: Network) -> dict[str, str]:
-    return {identifier: name for name, identifier in identifiers(network).items()}

@@ -6,9 +6,9 @@ from functools import cache
 
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.refusal import check_dram, refusal
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.candidates import (
     dealt_loads,
     first_balancer,

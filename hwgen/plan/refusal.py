@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from gradchain.hwgen.collector import collector_paused
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.candidates import (
     first_balancer,
 )

@@ -14,9 +14,10 @@ from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.boards import MAX_CLOCK_MHZ, Board, load_board
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network, Node
+from gradchain.hwgen.kernels.stream import signed_type
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
-from gradchain.hwgen.plan.netlist import Resources, signed_type
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.precision import PrecisionChoice, PrecisionOption, choose_precision
 from gradchain.hwgen.sizes import ceil_div, signed_bits
 

@@ -9,15 +9,15 @@ from typing import Literal
 from gradchain.hwgen.graph import Dense, Fork, MaxPool, Node, Norm, Pool, Shape, Simple
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
+from gradchain.hwgen.kernels.parameters import UPDATE_DSPS
+from gradchain.hwgen.kernels.stream import Stream, lane_bits, signed_type
+from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import like, signal
-from gradchain.hwgen.plan.cost.totals import UPDATE_DSPS
 from gradchain.hwgen.plan.naming import identifiers
-from gradchain.hwgen.plan.netlist import Stream, lane_bits, signed_type
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
-from gradchain.hwgen.plan.sweep import make_sweep
 from gradchain.hwgen.plan.trips import BranchLeads, branch_leads, round_trips, stash_samples
 from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div, power_of_two
 
@@ -255,6 +255,7 @@ class Pace:
             per_batch=True,
             inputs=(0, node.group_inputs),
             taps_first=taps_first,
+            form="bank",
         )
         lanes = self.lanes(outputs, self.request.operand, self.update_cycles(node) / rows / 3)
         weights = signal(f"{index}.weights", self.request.operand, lanes, content)

@@ -7,8 +7,8 @@ from functools import partial
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import BoardSummary, Summary
 from gradchain.hwgen.plan.contents import placed_slices, placed_stores, wire_loads
-from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.planner import find_plan
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.exchange_time import describe_wait, replica_notes
 from gradchain.hwgen.plan.search.period import RESOURCE_NAMES, Plan
 from gradchain.hwgen.plan.storage import Place, Storage, Store

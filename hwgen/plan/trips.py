@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import SAMPLE, Network, Node, Norm, Pool, Simple
+from gradchain.hwgen.kernels.normalisation import norm_pause
 from gradchain.hwgen.link_protocol import FRAMINGS
-from gradchain.hwgen.plan.cost.memory import REGISTER_DISTANCE
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 
@@ -14,7 +14,6 @@ from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 # These are usual delays. A link's credits are sized for its longest.
 _LAYER_CYCLES = 60
 _SHIM_CYCLES = 80
-_NORM_CYCLES = 80  # of the pipelines that a normalisation's totals and coefficients pass
 _GROUP_DELAY = 1.08  # a group's results take a while to merge
 _LOCAL = Storage()
 
@@ -39,21 +38,6 @@ class BranchLeads(NamedTuple):
 
 def wire_cycles(request: Request) -> int:
     return math.ceil(FRAMINGS[request.board.link].seconds * request.hertz)
-
-
-def norm_instructions(node: Node, *, backward: bool) -> int:
-    """In the programs of templates/kernels/moments.cpp.j2 and drift.cpp.j2."""
-    return ((3, 1), (3, 6), (10, 17))[node.totals_errors + node.tracks][backward]
-
-
-def norm_notes(node: Node) -> int:
-    """The floats that the way back needs of each channel of a sample."""
-    return (1, 3, 5)[node.totals_errors + node.tracks]
-
-
-def norm_pause(node: Node, channels: int, *, backward: bool) -> int:
-    """Between samples a normalisation takes no pixels, while each instruction passes over its channels."""
-    return norm_instructions(node, backward=backward) * max(channels, REGISTER_DISTANCE) + _NORM_CYCLES
 
 
 def _both_ways(network: Network, storage: StorageByLayer) -> tuple[list[_Leg], list[_Leg]]:

@@ -7,9 +7,9 @@ from typing import Literal
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.parser import read_source
 from gradchain.hwgen.frontend.tokens import Code
+from gradchain.hwgen.kernels.stream import lane_bits
 from gradchain.hwgen.lower import Module, Port
 from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
-from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.buses import DramPort
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, combinations, pairwise
 
 from gradchain.hwgen.boards import Board
-from gradchain.hwgen.plan.netlist import Kernel
+from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.sizes import ceil_div, power_of_two
 

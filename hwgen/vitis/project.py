@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from gradchain.hwgen.bitstreams import sources
 from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.netlist import Kernel
+from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.render import TEMPLATES, Templates
 from gradchain.hwgen.vitis import description

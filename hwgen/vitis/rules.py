@@ -10,8 +10,8 @@ from gradchain.hwgen.boards import Board
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.declarations import rams
 from gradchain.hwgen.frontend.tokens import Code, outline, separated
+from gradchain.hwgen.kernels.stream import lane_bits
 from gradchain.hwgen.manifest import LaneType
-from gradchain.hwgen.plan.netlist import lane_bits
 from gradchain.hwgen.sizes import MAX_LINK_BITS, MAX_STREAM_BITS
 from gradchain.hwgen.vitis.link_rules import AxisPort, Ports, broken_link_rules
 from gradchain.hwgen.vitis.units import BoardUnits, Unit

@@ -2,8 +2,8 @@
 
 from gradchain.hwgen.bitstreams import SELF_TEST
 from gradchain.hwgen.boards import Board
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.link_protocol import WORD
-from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.vitis.description import QSFP
 from gradchain.hwgen.vitis.memory import bank_bytes, host_bank
 from gradchain.hwgen.vitis.units import BoardUnits, Cable, Port, Unit, control_unit

@@ -6,8 +6,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from gradchain.hwgen.boards import Board
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.circuit import DEPTH
-from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.rtl.buses import PAGE_BYTES
 from gradchain.hwgen.sizes import ceil_div, power_of_two
@@ -156,7 +157,7 @@ def _dies(
 
     def die_of(kernel: Kernel) -> int:
         """A fork that stores nothing goes with its writer, or its stream would cross dies for no reason."""
-        if kernel.template == "kernels/fork" and all(s.depth <= DEPTH for s in kernel.outputs.values()):
+        if kernel.spec.traits.transport == "fork" and all(s.depth <= DEPTH for s in kernel.outputs.values()):
             writer = writers.get(kernel.inputs["in"].name)
             return die_of(writer) if writer else kernel.die
         return kernel.die

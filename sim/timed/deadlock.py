@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from gradchain.sim.kinds import COLLECT, DISPATCH
 from gradchain.sim.timed.model import Model
 
 _NAMED_AT_EACH_END = 2  # This many are named at each end of a run of like waits.
@@ -15,7 +14,7 @@ def describe_deadlock(model: Model, listener: int) -> str:
     while process not in met:
         met.append(process)
         process = model.bounds[causes[process]].source
-    kernels = {k.name for k in model.manifest.kernels if k.template not in (DISPATCH, COLLECT)}
+    kernels = {k.name for k in model.manifest.kernels if k.transport not in ("dispatch", "collect")}
     ring = [(model.owners[member], model.reasons[causes[member]]) for member in met[met.index(process) :]]
     waits = [(owner, why) for owner, why in ring if why.stream and owner in kernels]
     parts = []

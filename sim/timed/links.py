@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from gradchain.hwgen.link_protocol import FRAMINGS, NARROW_PER_WORD, PAUSE
 from gradchain.hwgen.manifest import Kernel
-from gradchain.sim.kinds import FORK, is_link
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 
@@ -36,8 +35,8 @@ class Links:
 
     def includes(self, kernel: Kernel) -> bool:
         """Says whether a kernel is a shim, or a fork of flits."""
-        if kernel.template != FORK:
-            return is_link(kernel)
+        if kernel.transport != "fork":
+            return kernel.is_link
         stream = kernel.inputs["in"]
         source = self._model.producers.get(stream)
         return source is not None and self.includes(source[0]) and not self.carries(stream)
@@ -45,7 +44,7 @@ class Links:
     def carries(self, stream: str) -> bool:
         """Says whether the stream comes from a link."""
         producer = self._model.producers.get(stream)
-        return producer is not None and producer[0].template in ("link/unpack", "link/join")
+        return producer is not None and producer[0].transport == "unpack"
 
     def writer(self, stream: str) -> End:
         """Returns a stream's writer as its reader sees it, and adds the channels that lead there."""
@@ -61,23 +60,24 @@ class Links:
         if not self.carries(stream):
             return stream, 0
         cycles, flits = _PACK_CYCLES + _UNPACK_CYCLES, self._model.producers[stream][0].inputs["flits"]
-        while "beats" not in (inputs := self._model.producers[flits][0].inputs):
-            if "in" in inputs:
-                flits = inputs["in"]
+        while (writer := self._model.producers[flits][0]).transport != "pack":
+            if writer.transport == "fork":
+                flits = writer.inputs["in"]
             else:
                 crossing = self._crossing(flits)
                 flits, cycles = crossing.entry, cycles + crossing.cycles
-        return inputs["beats"], cycles
+        return writer.inputs["beats"], cycles
 
     def _flits(self, stream: str, beats_per_flit: float) -> End:
         """Returns the writer of a stream of flits, counted in beats. Its capacity includes the FIFO."""
         model = self._model
-        inputs = model.producers[stream][0].inputs
-        if "beats" in inputs:
+        writer, _ = model.producers[stream]
+        inputs = writer.inputs
+        if writer.transport == "pack":
             end = model.writers[inputs["beats"]]
             capacity = end.capacity + model.streams[inputs["beats"]].depth
             end = replace(end, latency=end.latency + _PACK_CYCLES, capacity=capacity)
-        elif "in" in inputs:
+        elif writer.transport == "fork":
             end = self._flits(inputs["in"], beats_per_flit)
         else:
             end = self._channel(stream, beats_per_flit)
@@ -105,7 +105,7 @@ class Links:
         model, around = self._model, self._model.manifest.surroundings
         demux, port = model.producers[stream]
         below, _ = model.producers[demux.inputs["merged"]]
-        if below.template == "link/receive":
+        if below.transport == "receive":
             wire = self._wires[below.inputs["wire"]]
             mux, _ = model.producers[model.producers[wire.source][0].inputs["words"]]
             words = min(model.bits_per_cycle(around.link_gbps) / model.beat_bits(wire.source), 1)

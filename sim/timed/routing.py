@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.sim.kinds import COLLECT, DISPATCH
 from gradchain.sim.timed.library import Stairs
 from gradchain.sim.timed.model import End, Model
 
@@ -20,7 +19,7 @@ def add_dispatchers(model: Model, addresses: NDArray[np.uint16], loaded: Mapping
     """`addresses` are those of all the commands sent. `loaded` counts the values that go to an address."""
     commanded = model.manifest.commanded()
     address_of = {kernel.inputs["command"]: address for address, kernel in enumerate(commanded)}
-    for kernel in (kernel for kernel in model.manifest.kernels if kernel.template == DISPATCH):
+    for kernel in (kernel for kernel in model.manifest.kernels if kernel.transport == "dispatch"):
         process = model.process(kernel.name)
         model.readers[kernel.inputs["commands"]] = End(process)
         local = {stream: address_of[stream] for port, stream in kernel.outputs.items() if port != "onward"}
@@ -37,7 +36,7 @@ def add_dispatchers(model: Model, addresses: NDArray[np.uint16], loaded: Mapping
 def add_collectors(model: Model, rounds: int) -> None:
     """In each round, a collector takes a report from each of its kernels, and all the further boards' too."""
     further = 0
-    for kernel in (kernel for kernel in reversed(model.manifest.kernels) if kernel.template == COLLECT):
+    for kernel in (kernel for kernel in reversed(model.manifest.kernels) if kernel.transport == "collect"):
         process = model.process(kernel.name)
         model.writers[kernel.outputs["reports"]] = End(process, latency=_ROUTING_CYCLES)
         answers = [further if port == "further" else 1 for port in kernel.inputs]

@@ -10,7 +10,6 @@ from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.progress import no_progress
 from gradchain.hwgen.rtl.kernels import INCLUDE_FOLDER, distinct_kernels
-from gradchain.sim.kinds import COLLECT, DISPATCH, MEMORIES
 from gradchain.sim.timed.activities import gated_step
 from gradchain.sim.timed.deadlock import describe_deadlock
 from gradchain.sim.timed.host import Host
@@ -107,14 +106,14 @@ def _await_result(model: Model, host: Host, batch: int, grain: int, timeline: Ti
 
 
 def _is_traced(links: Links, kernel: Kernel) -> bool:
-    return not links.includes(kernel) and kernel.template not in (DISPATCH, COLLECT, *MEMORIES)
+    return not links.includes(kernel) and kernel.transport not in ("dispatch", "collect", "memory")
 
 
 def _add_kernels(model: Model, host: Host, design: Path, pipelined: bool, progress: Progress) -> None:
     links, manifest = Links(model), model.manifest
     memories = {}  # Each controller has a memory, and the cycles that a request takes to get there.
     for kernel in manifest.kernels:
-        if kernel.template in MEMORIES:
+        if kernel.transport == "memory":
             requests, latency = links.origin(kernel.inputs["requests"])
             memories[model.producers[requests][0].name] = kernel, latency
     traced = tuple(kernel for kernel in manifest.kernels if _is_traced(links, kernel))

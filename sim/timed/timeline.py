@@ -5,12 +5,11 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.manifest import Content
 from gradchain.sim.timed.model import Model
 
 _BATCHES = 3
 _SAMPLES_IN_A_BATCH = 160
-_TEMPLATES = ("kernels/convolve", "kernels/gradient", "kernels/update")  # Their variants count too.
+_WATCHED = ("forward", "backward", "gradient", "update")
 
 
 class Timeline:
@@ -56,18 +55,13 @@ class Timeline:
         }
 
     def _watch(self, model: Model) -> None:
-        biases = {stream.name for stream in model.manifest.streams if _carries_biases(stream.content)}
-        endpoints = {
-            kernel.name: kernel.endpoint
-            for kernel in model.manifest.kernels
-            if kernel.template.startswith(_TEMPLATES) and kernel.outputs.get("bank") not in biases
+        watched = {
+            k.name: (k.work, k.layer)
+            for k in model.manifest.kernels
+            if k.layer and k.work and k.work in _WATCHED
         }
         for process, owner in enumerate(model.owners):
-            if endpoint := endpoints.get(owner):
-                self._kernels[endpoint.role, endpoint.layer][owner].append(len(self._watched))
+            if owner in watched:
+                self._kernels[watched[owner]][owner].append(len(self._watched))
                 self._watched.append(process)
         self._steps.append(np.zeros(len(self._watched), np.int64))
-
-
-def _carries_biases(content: Content | None) -> bool:
-    return content is not None and content.tensor.endswith(".bias.bank")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Kernel
-from gradchain.sim.kinds import MEMORIES, QUEUE, is_link
 from gradchain.sim.verify.benches import Bench
 from gradchain.sim.verify.logs import Log
 from gradchain.sim.verify.topology import Topology
@@ -32,16 +31,16 @@ class Blame:
     def makers(self, stream: str) -> tuple[Kernel, ...]:
         """Its writer, last, and those before it that no check of their own clears."""
         writer = self._topology.writers[stream]
-        if is_link(writer):
+        if writer.is_link:
             return (writer,)
         *others, _ = _reached(writer, lambda kernel: self._unchecked(kernel.inputs.values()))
-        return (*(kernel for kernel in others if kernel.template not in (*MEMORIES, QUEUE)), writer)
+        return (*(kernel for kernel in others if kernel.transport not in ("memory", "queue")), writer)
 
     def stall(self) -> Problem:
         """Blames a kernel that lacks nothing, or else the stream that stopped first."""
         stream = min(self.unfinished, key=self._innocence)
         kernel, log = self._owner(stream), self._logs[stream]
-        kernels = (kernel,) if is_link(kernel) else _reached(kernel, self._awaited)
+        kernels = (kernel,) if kernel.is_link else _reached(kernel, self._awaited)
         return Problem(
             kernels,
             log.last_move,
@@ -71,7 +70,7 @@ class Blame:
         held = set(self._full(kernel).values()) - self._owed.keys()
         for name in sorted(self._bench.inputs):
             reader = self._topology.readers[name]
-            if self._topology.original(name) in held and not is_link(reader):
+            if self._topology.original(name) in held and not reader.is_link:
                 yield reader
 
     def _unchecked(self, streams: Iterable[str]) -> Iterator[Kernel]:

@@ -9,10 +9,8 @@ from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.plan.kernels.exchange import EXPORT
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.reference import Trace
-from gradchain.sim.kinds import is_link
 from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.topology import Topology
 
@@ -38,7 +36,7 @@ def exchange_words(topology: Topology, traces: Sequence[Trace]) -> dict[str, Wor
 
     def packed(export: Kernel, unpacker: Kernel) -> _Traffic:
         sums, lanes = streams[export.inputs["sums"]], streams[SUMS].lanes
-        assert sums.content
+        assert sums.content and export.layer
         values = np.stack(
             [to_beats(trace[sums.content.tensor], sums.content, sums.lanes).ravel() for trace in traces]
         )
@@ -46,7 +44,7 @@ def exchange_words(topology: Topology, traces: Sequence[Trace]) -> dict[str, Wor
         values = np.pad(values, ((0, 0), (0, -values.shape[1] % (lanes if narrow else lanes // 2))))
         pairs = values[:, ::2] + (values[:, 1::2] << 32) if narrow else values
         words = pairs.astype("<i8").view("<u4").reshape(len(traces), -1, lanes)
-        node = request.network.by_name[sums.content.tensor.rsplit(".", 2)[0]]
+        node = request.network.by_name[export.layer]
         return _Traffic(
             words, np.arange(words.shape[1]) + _PATIENT_ROUND * (request.lag_of(node) > request.lag)
         )
@@ -55,8 +53,8 @@ def exchange_words(topology: Topology, traces: Sequence[Trace]) -> dict[str, Wor
         leaving = topology.original(leaving)
         writer = topology.writers[leaving]
         readers = (topology.readers[name] for name in copies[returning] if name in topology.readers)
-        reader = next(kernel for kernel in readers if not is_link(kernel))
-        if writer.template == EXPORT:
+        reader = next(kernel for kernel in readers if not kernel.is_link)
+        if writer.transport == "export":
             traffic = packed(writer, reader)
         else:
             parts = list(map(follow, writer.inputs.values(), reader.outputs.values()))

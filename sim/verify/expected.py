@@ -9,7 +9,8 @@ import numpy as np
 from gradchain.host.orders import Orders
 from gradchain.host.streams import Beats
 from gradchain.hwgen.batch import Integers, ParameterState
-from gradchain.hwgen.commands import COMMANDS, REPORT_LANES, REPORTS, UPDATE_FIELDS, Operation
+from gradchain.hwgen.commands import COMMANDS, REPORT_LANES, REPORTS, Operation
+from gradchain.hwgen.kernels.parameters import UpdateCommand
 from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Content, Stream
 from gradchain.hwgen.reference.rounding import peak
@@ -108,9 +109,8 @@ class _Oracle:
         told = self._trained or self._bank_bits
         updater = next(address for address, (name, *_) in self.owners.items() if name in told)
         commands = round_.commands[round_.commands[:, -1] == updater]
-        return (
-            Operation(int(commands[0, UPDATE_FIELDS.index("operation")])) if len(commands) else Operation.REST
-        )
+        lane = UpdateCommand.endpoint().fields.index("operation")
+        return Operation(int(commands[0, lane])) if len(commands) else Operation.REST
 
     def _banks(self, round_: Round) -> Iterator[tuple[str, Integers]]:
         operation, header = self._operation(round_), round_.header
@@ -132,10 +132,9 @@ class _Oracle:
 
     def _answer(self, address: int, round_: Round) -> Integers:
         kernel = self._commanded[address]
-        assert kernel.endpoint
         if address in self.owners:
             return self._owner_answer(address, round_)
-        if kernel.endpoint.role == "loss" and round_.result:
+        if kernel.work == "loss" and round_.result:
             return _report(round_.result.loss % 2**32, round_.result.loss >> 32, round_.result.correct)
         for stream in kernel.outputs.values():
             content = self._topology.streams[stream].content
@@ -170,7 +169,7 @@ class _Oracle:
             content, writer = topology.streams[name].content, topology.writers.get(name)
             if name in seen or not writer or (content and content.tensor != stream.content.tensor):
                 continue
-            if writer.endpoint and writer.endpoint.role == "stash":
+            if writer.transport == "stash":
                 return True
             seen.add(name)
             frontier += writer.inputs.values()

@@ -6,7 +6,6 @@ import numpy as np
 
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Kernel
-from gradchain.sim.kinds import MEMORIES, QUEUE
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.blame import Blame, Problem, where
 from gradchain.sim.verify.logs import Log, from_bytes
@@ -68,10 +67,10 @@ class Judge:
         """A memory answers to its requests. A queue is a copy, as long as its memory keeps its words."""
         for kernel in self._bench.kernels:
             ports, problem = kernel.ports, None
-            if kernel.template in MEMORIES:
+            if kernel.transport == "memory":
                 owed = fetched_words(self._offered(ports["requests"]), self._offered(ports["written"]))
                 problem = self._difference(ports["fetched"], owed, (kernel,)) or self._wrong_alarm(kernel)
-            elif kernel.template == QUEUE:
+            elif kernel.transport == "queue":
                 owed = fetched_words(self._offered(ports["requests"]), self._offered(ports["to_memory"]))
                 if not self._difference(ports["from_memory"], owed, (kernel,)):
                     problem = self._difference(ports["out"], Words(self._offered(ports["in"])), (kernel,))

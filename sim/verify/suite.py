@@ -12,7 +12,6 @@ from gradchain.host.links import MAX_LINK_SETTING
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.link_protocol import REPORT_PORT
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.sim.kinds import is_link
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
 from gradchain.sim.verify.expected import expected_words, preloaded_words
@@ -130,7 +129,7 @@ def _shortened(bench: Bench, topology: Topology) -> Bench:
 
 
 def _name(group: tuple[Kernel, ...]) -> str:
-    if any(map(is_link, group)):
+    if any(kernel.is_link for kernel in group):
         return LINKS
     return group[0].name if len(group) == 1 else f"{group[0].name}_and_{len(group) - 1}_more"
 
@@ -146,7 +145,7 @@ def _picked(manifest: Manifest, only: Sequence[str]) -> set[str]:
     for kernel in manifest.kernels:
         members[kernel.name] = {kernel.name}
         members.setdefault(manifest.boards[kernel.board].name, set()).add(kernel.name)
-        if is_link(kernel):
+        if kernel.is_link:
             members.setdefault(LINKS, set()).add(kernel.name)
     picked: set[str] = set()
     for pattern in only or ["*"]:

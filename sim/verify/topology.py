@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.rtl.buses import dram_ports
-from gradchain.sim import kinds
 
 
 @dataclass(frozen=True)
@@ -30,15 +29,15 @@ class Topology:
         if not (writer := self.writers.get(stream)):
             return None
         port = next(port for port, name in writer.outputs.items() if name == stream)
-        match writer.template:
-            case kinds.FORK:
+        match writer.transport:
+            case "fork":
                 return Copy(writer.inputs["in"], (writer,))
-            case "link/receive" if port == "words":
+            case "receive" if port == "words":
                 send = self.writers[self._wire_sources[writer.inputs["wire"]]]
                 return Copy(send.inputs["words"], (send, writer))
-            case "link/demux" if port.startswith("out"):
+            case "demux" if port.startswith("out"):
                 carrier, entry = writer.inputs["merged"], port.replace("out", "in")
-            case "link/unpack" | "link/join":
+            case "unpack":
                 carrier, entry = writer.inputs["flits"], "beats"
             case _:
                 return None

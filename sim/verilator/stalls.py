@@ -4,7 +4,6 @@ from collections.abc import Set
 
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.wording import first_few
-from gradchain.sim.kinds import is_link
 
 _MOST_NAMED = 16
 
@@ -14,7 +13,7 @@ def working_streams(manifest: Manifest) -> set[str]:
     return {
         stream
         for kernel in manifest.kernels
-        if not is_link(kernel)
+        if not kernel.is_link
         for stream in (*kernel.inputs.values(), *kernel.outputs.values())
     }
 

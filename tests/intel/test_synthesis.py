@@ -20,5 +20,5 @@ def test_a_block_takes_two_of_a_tiles_products(tmp_path, precision):
     design, request = gradchain.generate(NETWORK, out=tmp_path, **options), make_request(NETWORK, **options)
     planned = next(kernel for kernel in make_plan(request).netlist.kernels if kernel.name == "conv_forward_0")
     kernel = next(kernel for kernel in design.manifest.kernels if kernel.name == planned.name)
-    job, (m, n, k) = synthesis_job(DesignRtl(design.path, design.manifest), kernel), planned.sizes["tile"]
-    assert Yosys("Intel18x19").count(job).dsp == kernel_cost(request, planned).dsp == m * n * k / 2
+    job, (m, n, k) = synthesis_job(DesignRtl(design.path, design.manifest), kernel), planned.spec.tile
+    assert Yosys("Intel18x19").count(job).dsp == kernel_cost(planned).dsp == m * n * k / 2

@@ -8,9 +8,10 @@ from typing import Any
 
 from lower.bench import run_tool
 
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.lower import library, lower
 from gradchain.hwgen.plan.links.routes import Links, Route
-from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.render import TEMPLATES, render, render_kernel
 from gradchain.sim.tools import VERILATOR
 

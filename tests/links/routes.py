@@ -1,8 +1,8 @@
 """Routes for the link tests."""
 
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import LaneType
 from gradchain.hwgen.plan.links.routes import Route
-from gradchain.hwgen.plan.netlist import Stream
 
 
 def route(name: str, source: int, sinks: list[int], lane_type: LaneType, lanes: int, beats: float) -> Route:

@@ -10,11 +10,11 @@ from links.routes import route
 
 from gradchain.hwgen import link_protocol as protocol
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.plan.cost.links import link_rams
+from gradchain.hwgen.kernels.crc import CRC_TAPS
+from gradchain.hwgen.plan.cost.totals import storage_cost
 from gradchain.hwgen.plan.links.builder import connect
-from gradchain.hwgen.plan.links.crc import CRC_TAPS
 from gradchain.hwgen.plan.links.routes import Links, Route
-from gradchain.hwgen.plan.netlist import Resources
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.render import TEMPLATES
 from gradchain.sim.compiler import find_compiler
 
@@ -60,7 +60,7 @@ def test_random_routes_give_a_closed_netlist_and_aligned_regions() -> None:
         written += kernel.outputs.values()
         read += kernel.inputs.values()
         assert {port.board for port in (*kernel.inputs.values(), *kernel.outputs.values())} == {kernel.board}
-        regions = kernel.sizes.get("regions", ())
+        regions = kernel.spec.traits.regions
         assert all(end % region == 0 for end, region in zip(accumulate(regions), regions, strict=True))
     assert Counter(written) == Counter(read)
     assert len({stream.name for stream in written}) == len(written)
@@ -70,7 +70,7 @@ def test_random_routes_give_a_closed_netlist_and_aligned_regions() -> None:
 def test_slow_channels_share_their_ram() -> None:
     def cost(count: int) -> Resources:
         links = links_for(*(route(f"x{n}", 0, [1], "int8_t", 64, 1) for n in range(count)))
-        return sum(map(link_rams, links.kernels), Resources())
+        return sum(map(storage_cost, links.kernels), Resources())
 
     assert 0 < cost(100).bram - cost(1).bram < 25
 

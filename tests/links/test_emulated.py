@@ -10,9 +10,9 @@ from links.routes import route
 from gradchain.host.links import LinkControl, WireCounters
 from gradchain.host.streams import Beats, Streams
 from gradchain.hwgen import manifest
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
-from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.render import render, render_kernel
 from gradchain.sim.emulator import open_emulator
 

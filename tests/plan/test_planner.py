@@ -290,7 +290,7 @@ def test_vgg16_fits_and_keeps_the_multipliers_busy(board, boards):
     assert plan.gops_per_board > 0.8 * 4 * request.budget.dsp * request.hertz / 1e9
     dies = Counter()
     for kernel in plan.netlist.kernels:
-        dies[kernel.board, kernel.die] += kernel_cost(request, kernel).dsp
+        dies[kernel.board, kernel.die] += kernel_cost(kernel).dsp
     assert max(dies.values()) <= request.budget.dsp / request.board.dies
     assert any(total.uram for total in plan.resources) == (board == "u55c")
 

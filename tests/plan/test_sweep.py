@@ -1,7 +1,7 @@
 import pytest
 
 from gradchain.hwgen.graph import Axis, Window
-from gradchain.hwgen.plan.sweep import make_sweep
+from gradchain.hwgen.kernels.sweep import make_sweep
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])

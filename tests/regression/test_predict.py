@@ -52,10 +52,10 @@ def test_the_emulator_trains_and_predicts_the_references_bits(tmp_path):
     forward = gradchain.generate(run, boards=2, max_dsp=2, batch_size=64, out=tmp_path / "forward")
     manifest = forward.manifest
     assert len(manifest.boards) == 2 and "labels" not in manifest.from_host
-    assert {kernel.endpoint.role for kernel in manifest.kernels if kernel.endpoint} == {
-        "preload",
-        "forward",
-        "output",
+    assert {kernel.endpoint.command for kernel in manifest.kernels if kernel.endpoint} == {
+        "PreloadCommand",
+        "ConvolveCommand",
+        "RoundOutputCommand",
     }
     emulated = gradchain.predict(forward, X, exact=True)
     assert emulated.values.shape == Y.shape and emulated.values.std() > 0.1

@@ -78,9 +78,9 @@ def test_the_timeline_has_the_work_that_the_planner_counts(design, replay):
     simulation, timeline = replay
     assert [cycle - timeline.results[0] for cycle in timeline.results] == list(simulation.arrivals[:3])
     kernels = make_plan(recorded_request(design.manifest)).netlist.kernels
-    tiles = [kernel for kernel in kernels if kernel.template in ("kernels/convolve", "kernels/gradient")]
+    tiles = [kernel for kernel in kernels if kernel.spec.template in ("kernels/convolve", "kernels/gradient")]
     assert len(tiles) == 5
     for tile in tiles:
-        worked = timeline.work(tile.endpoint.role)[tile.endpoint.layer]
+        worked = timeline.work(tile.spec.traits.work)[tile.layer]
         two_batches = worked[-1] - worked[timeline.cycles.index(timeline.results[0])]
         assert two_batches == pytest.approx(2 * design.manifest.batch_size * tile.cycles, rel=0.1), tile.name

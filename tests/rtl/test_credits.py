@@ -4,14 +4,15 @@ import os
 import re
 import subprocess
 import sysconfig
-from itertools import accumulate
 from pathlib import Path
 
 import jinja2
 import pytest
 
+from gradchain.hwgen.kernels.base import place
+from gradchain.hwgen.kernels.links import Demux, Mux
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.lower import lower
-from gradchain.hwgen.plan.netlist import Kernel, Stream
 from gradchain.hwgen.render import render, render_kernel
 from gradchain.sim.tools import YOSYS, ensure_tool
 
@@ -19,14 +20,10 @@ from gradchain.sim.tools import YOSYS, ensure_tool
 def sources(regions):
     """Flits of one lane and a tag keep the proof small. No count depends on a flit's data."""
     flits, grants = Stream("flits", 0, "uint32_t", 2, 1), Stream("grants", 0, "uint32_t", 1, 1)
-    credits = {"grants": grants, "emptied": grants}
-    ins, outs = ({f"{way}{c}": flits for c in range(len(regions))} for way in ("in", "out"))
-    sizes = {"regions": regions, "bases": (0, *accumulate(regions))[:-1]}
+    common = ([flits] * len(regions), flits, grants, grants, regions)
     return {
-        "mux.cpp": render_kernel(Kernel("mux", "link/mux", 0, ins | credits, {"merged": flits}, sizes)),
-        "demux.cpp": render_kernel(
-            Kernel("demux", "link/demux", 0, {"merged": flits}, outs | credits, sizes)
-        ),
+        "mux.cpp": render_kernel(place("mux", Mux(*common), 0)),
+        "demux.cpp": render_kernel(place("demux", Demux(*common, backlog=None, wire=0, carried=()), 0)),
         "link.h": render("include/link.h"),
         "arithmetic.h": render("include/arithmetic.h.j2"),
     }

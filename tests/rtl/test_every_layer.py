@@ -68,7 +68,7 @@ def test_the_plan_predicts_what_yosys_makes_of_them(tmp_path):
         gradchain.generate(EVERY_LAYER, out=tmp_path, **INT16),
         make_request(EVERY_LAYER, **INT16),
     )
-    planned = {kernel.name: kernel_cost(request, kernel) for kernel in make_plan(request).netlist.kernels}
+    planned = {kernel.name: kernel_cost(kernel) for kernel in make_plan(request).netlist.kernels}
     names = ["first_moments_0", "first_drift_0", "plain_backward_0", "response_forward", "response_backward"]
     names += [
         "depthwise_forward_0",

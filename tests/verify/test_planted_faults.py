@@ -19,7 +19,6 @@ from gradchain.hwgen.graph import Dense, Dropout, Flatten, Network
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES
 from gradchain.hwgen.rtl.mover import mover_module
-from gradchain.sim.kinds import MEMORIES, QUEUE
 
 
 class Fault(NamedTuple):
@@ -231,7 +230,7 @@ def test_each_fault_in_a_store_is_found_and_named(tmp_path, monkeypatch):
     assert_found(planted, problems)
     # These have checks of their own, so no neighbour shares the blame.
     for name, fault in planted.items():
-        if fault.template in (*MEMORIES, QUEUE):
+        if fault.template in ("stores/mover", "stores/ram", "stores/queue"):
             assert {name} in [blamed(text) for _, text in problems]
 
 

@@ -3,13 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
-from gradchain.hwgen.plan.netlist import Resources, Stream
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.sizes import LUT_RAM_WORDS, ceil_div
-
-# Steps between a word's write and its next read, for RAMs that are read, changed and written back.
-SUM_DISTANCE = 6
-UPDATE_DISTANCE = 64
-REGISTER_DISTANCE = 32
 
 # A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12

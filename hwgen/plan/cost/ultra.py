@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
-from gradchain.hwgen.plan.cost.rams import declared_rams
-from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.resources import Resources
 
 # An UltraRAM holds eight blocks' bits but has one block's ports. On the whole it stands in for this many.
 _BLOCKS_PER_ULTRA = 5
@@ -28,8 +28,10 @@ class _Choice(NamedTuple):
 
 def _choices(kernels: list[Kernel]) -> Iterator[_Choice]:
     for index, kernel in enumerate(kernels):
-        for name, size in declared_rams(kernel).items():
-            yield _Choice(index, name, ram(*size), ultra_ram(*size))
+        # A link's buffers stay in block RAM.
+        for own in () if kernel.spec.traits.is_link else kernel.spec.rams:
+            if not own.in_registers:
+                yield _Choice(index, own.name, ram(*own.size), ultra_ram(*own.size))
         for stream in kernel.outputs.values():
             yield _Choice(index, stream.name, fifo(stream), fifo(replace(stream, ultra=True)))
 

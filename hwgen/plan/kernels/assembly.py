@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.plan.circuit import Circuit
 from gradchain.hwgen.plan.kernels.gradients import train_bias
@@ -11,7 +12,6 @@ from gradchain.hwgen.plan.kernels.losses import loss
 from gradchain.hwgen.plan.kernels.regrouping import merge_channels, merge_inputs, regroup
 from gradchain.hwgen.plan.kernels.slices import Slice, backward_slice, forward_slice
 from gradchain.hwgen.plan.kernels.unweighted import backward_layer
-from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Kind, Pace, Stage
 
 
@@ -24,6 +24,7 @@ class Piece:
 
 
 def add_slice(circuit: Circuit, pace: Pace, stage: Stage, kind: Kind, index: int, channels: Span) -> Slice:
+    circuit.layer = stage.node.name
     return (forward_slice if kind == "forward" else backward_slice)(circuit, pace, stage, index, channels)
 
 
@@ -31,6 +32,7 @@ def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stre
     """All of a hub but its merges, which depend on how the slices fall."""
     errors = stage.returning
     if not stage.readers and not pace.request.network.forward_only:
+        circuit.layer = pace.request.network.nodes[-1].name
         circuit.join(errors, regroup(circuit, "loss_errors", loss(circuit, pace, stage.output), errors.lanes))
     if not stage.node.learns:
         return
@@ -38,9 +40,11 @@ def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stre
         circuit.join(stage.winners, notes[stage.tail[0].name])
     if stage.biases or not stage.winners:
         for node in reversed(stage.tail):
+            circuit.layer = node.name
             errors = backward_layer(circuit, pace, node, errors, notes.get(node.name))
         circuit.join(stage.error, errors)
     if stage.biases:
+        circuit.layer = stage.node.name
         circuit.join(stage.biases, train_bias(circuit, pace, stage))
 
 
@@ -48,7 +52,7 @@ def _add_merges(
     circuit: Circuit, pace: Pace, stage: Stage, slices: Mapping[str, Sequence[Slice]], banks: Sequence[Stream]
 ) -> dict[str, Stream]:
     """Puts a stage's outputs, weights and returning errors back together. Gives its notes, by layer."""
-    prefix = pace.identifiers[stage.node.name]
+    circuit.layer, prefix = stage.node.name, pace.identifiers[stage.node.name]
 
     def merge(role: str, parts: Sequence[Stream], whole: Stream) -> None:
         if parts:
@@ -61,15 +65,11 @@ def _add_merges(
     for branch, ((reader, port), whole) in enumerate(zip(stage.readers, stage.returns, strict=False)):
         parts = [piece.errors[port] for piece in slices[reader] if port in piece.errors]
         merge(f"returned_{branch}", parts, whole)
-    return {
-        layer: merge_channels(
-            circuit,
-            f"{pace.identifiers[layer]}_notes",
-            [piece.notes[layer] for piece in forward],
-            stage.error.lanes,
-        )
-        for layer in (forward[0].notes if forward else ())
-    }
+    notes = {}
+    for layer in forward[0].notes if forward else ():
+        circuit.layer, parts = layer, [piece.notes[layer] for piece in forward]
+        notes[layer] = merge_channels(circuit, f"{pace.identifiers[layer]}_notes", parts, stage.error.lanes)
+    return notes
 
 
 def _add_bank(circuit: Circuit, name: str, banks: dict[Span, Stream], part: Stream) -> None:

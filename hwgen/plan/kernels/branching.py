@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from gradchain.hwgen.commands import SHIFTS_IN_A_FIELD, join_fields
 from gradchain.hwgen.graph import Concat, Node
-from gradchain.hwgen.manifest import Content, Endpoint
+from gradchain.hwgen.kernels.branches import Branches
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.manifest import Content
 from gradchain.hwgen.numbers import JOIN_BITS
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.streams import amended
-from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Pace, Stage
 
 _SPARE_PIXELS = 2  # for regrouping
@@ -52,29 +52,18 @@ def _join(
     channels, pixels, concatenates = node.output.channels, node.output.pixels, isinstance(node.layer, Concat)
     lanes = pace.working_lanes(channels, pixels, min(map(pace.most_words, (*parts, result))))
     leads = (pace.leads.backward if backward else pace.leads.forward)[node.name]
-    inputs, spans = {}, []
+    inputs, spans = [], []
     for port, (part, lead) in enumerate(zip(parts, leads, strict=True)):
         # A concatenation's part keeps the lanes that its channels will have in the whole.
         word, lane = divmod(_firsts(node)[port] if concatenates else 0, lanes)
         part = regroup(circuit, f"{name}_part_{port}", part, lanes, origin=-lane)
         depth = math.ceil(lead * part.beats) + _SPARE_PIXELS * part.words
-        inputs[f"branch_{port}"] = deepen(circuit, f"{name}_lead_{port}", part, depth)
+        inputs.append(deepen(circuit, f"{name}_lead_{port}", part, depth))
         spans.append((word, word + part.words))
     tensor = node.error_tensor if backward else node.output_tensor
     content = Content(tensor=f"{tensor}.sums", channels=(0, channels), origin=0, positions=pixels)
     sums = signal(name, "int32_t", lanes, content)
-    fields = ("count", *join_fields([0] * len(parts)))
-    circuit.add(
-        name,
-        "branches",
-        inputs,
-        {"sums": sums},
-        steps=sums.beats,
-        endpoint=Endpoint(role="fork" if backward else "join", layer=node.name, fields=fields),
-        pixels=pixels,
-        spans=tuple(spans),
-        shifts_in_a_field=SHIFTS_IN_A_FIELD,
-    )
+    circuit.add(name, Branches(inputs, sums, spans, backward))
     bits = pace.request.bits + JOIN_BITS + (0 if concatenates else (len(parts) - 1).bit_length())
     return round_sums(
         circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits

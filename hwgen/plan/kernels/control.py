@@ -5,21 +5,21 @@ from itertools import groupby
 
 from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, MAX_ENDPOINTS, REPORT_LANES, REPORTS
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.kernels.base import Kernel, place
+from gradchain.hwgen.kernels.control import Collect, Dispatch
 from gradchain.hwgen.plan.circuit import signal
-from gradchain.hwgen.plan.netlist import Kernel
 
 COMMAND_STREAM = signal(COMMANDS, "uint16_t", COMMAND_LANES, None)
 REPORT_STREAM = signal(REPORTS, "uint32_t", REPORT_LANES, None)
-_MOST_RUNS = 2  # in a batch: before a swap of banks, and after it
 
 
 def _with_ports(kernel: Kernel) -> Kernel:
     """The kernel with its command port, and its report port if it answers."""
-    if not kernel.endpoint:
+    if not (endpoint := kernel.endpoint):
         return kernel
-    command = signal(f"{kernel.name}_command", "uint16_t", len(kernel.endpoint.fields), None)
+    command = signal(f"{kernel.name}_command", "uint16_t", len(endpoint.fields), None)
     outputs = dict(kernel.outputs)
-    if kernel.endpoint.reports:
+    if endpoint.reports:
         outputs["report"] = replace(REPORT_STREAM, name=f"{kernel.name}_report")
     return replace(kernel, inputs={"command": command, **kernel.inputs}, outputs=outputs)
 
@@ -43,24 +43,11 @@ def _by_board(kernels: list[Kernel]) -> list[tuple[int, list[Kernel]]]:
 def _dispatchers(commanded: list[Kernel]) -> list[Kernel]:
     dispatchers, source, address = [], COMMAND_STREAM, 0
     for board, local in _by_board(commanded):
-        outputs = {f"to_{kernel.name}": kernel.inputs["command"] for kernel in local}
-        addresses = {port: address + index for index, port in enumerate(outputs)}
-        address += len(local)
+        ports = {f"to_{kernel.name}": kernel.inputs["command"] for kernel in local}
+        first, address = address, address + len(local)
         onward = replace(COMMAND_STREAM, name=f"board{board}_commands")
-        if address < len(commanded):
-            outputs["onward"] = onward
-        sizes = {"addresses": addresses, "first_onward": address}
-        dispatchers.append(
-            Kernel(
-                f"board{board}_dispatch",
-                "kernels/dispatch",
-                board,
-                {"commands": source},
-                outputs,
-                sizes,
-                batch_cycles=_MOST_RUNS * len(commanded),
-            )
-        )
+        spec = Dispatch(source, ports, onward if address < len(commanded) else None, first, len(commanded))
+        dispatchers.append(place(f"board{board}_dispatch", spec, board))
         source = onward
     return dispatchers
 
@@ -69,11 +56,8 @@ def _collectors(reporters: list[Kernel]) -> list[Kernel]:
     collectors: list[Kernel] = []
     for board, local in reversed(_by_board(reporters)):
         inputs = {f"from_{kernel.name}": kernel.outputs["report"] for kernel in local}
-        if collectors:
-            inputs["further"] = collectors[0].outputs["reports"]
+        further = collectors[0].outputs["reports"] if collectors else None
         reports = replace(REPORT_STREAM, name=f"board{board}_reports") if board else REPORT_STREAM
-        name, outputs = f"board{board}_collect", {"reports": reports}
-        collectors.insert(
-            0, Kernel(name, "kernels/collect", board, inputs, outputs, batch_cycles=len(reporters))
-        )
+        spec = Collect(inputs, further, reports, len(reporters))
+        collectors.insert(0, place(f"board{board}_collect", spec, board))
     return collectors

@@ -1,18 +1,21 @@
 """A forward or backward tile, and the path by which its weights reach it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from gradchain.hwgen.graph import Node, Shape
-from gradchain.hwgen.manifest import Content, Endpoint, Role, Span, Tiling
+from gradchain.hwgen.kernels.stores import Transpose
+from gradchain.hwgen.kernels.stream import Stream, length
+from gradchain.hwgen.kernels.sweep import Sweep, make_sweep
+from gradchain.hwgen.kernels.tiles import Convolve, ConvolveBlocks, Tile
+from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, signal
 from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.stores import memory_word, weight_banks
-from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
-from gradchain.hwgen.plan.kernels.tiles import Tile, convolution_tile, depthwise_tile
-from gradchain.hwgen.plan.netlist import Stream, length, signed_type
+from gradchain.hwgen.plan.kernels.streams import amended, flat, sum_type
+from gradchain.hwgen.plan.kernels.tiles import convolution_tile, depthwise_tile
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Store
-from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div
 
 _MAX_TRANSPOSE_LANES = 8  # its logic grows as their square
@@ -28,10 +31,6 @@ class Convolution:
     channels: Span
     backward: bool
     store: Store
-
-    @property
-    def role(self) -> Role:
-        return "backward" if self.backward else "forward"
 
     @property
     def streamed(self) -> bool:
@@ -96,7 +95,7 @@ def convolve(
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.k)
     else:
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.m, job.channels)
-    lanes, cycles = _drain(pace, job, tile, sweep, 1 if node.depthwise else pixels.words, most_parts)
+    lanes = _drained_lanes(pace, job, tile, sweep, 1 if node.depthwise else pixels.words, most_parts)
     bits = request.sum_bits((node.window.overlap if job.backward else node.window.taps) * job.summed)
     content = Content(
         tensor=f"{node.error_tensor if job.backward else node.output_tensor}.sums",
@@ -107,26 +106,9 @@ def convolve(
         private=sweep.pass_rows > 1,
     )
     sums = signal(job.name, sum_type(bits), lanes, content)
-    circuit.add(
-        job.name,
-        "convolve_blocks" if job.streamed else "convolve",
-        {"pixels": pixels, "weights": blocks},
-        {"sums": sums},
-        steps=max(cycles, pixels.beats),
-        endpoint=Endpoint(
-            role=job.role, layer=node.name, fields=("count",) if job.streamed else ("count", "swap")
-        ),
-        backward=job.backward,
-        depthwise=node.depthwise,
-        channels=job.channels,
-        tile=tile,
-        sweep=sweep,
-        words=pixels.words,
-        groups=ceil_div(count, tile.m),
-        last_lane=(count - 1) % tile.m if along_sum else (job.summed - 1) % tile.k,
-        product=signed_type(4 * request.bits),
-        sum_bits=bits,
-    )
+    kind = ConvolveBlocks if job.streamed else Convolve
+    tiled = (pixels, sums, tile, sweep, node.depthwise, bits, request.board.packing, request.products_per_dsp)
+    circuit.add(job.name, kind(*tiled, blocks, job.backward, job.channels, job.summed))
     return sums, bits
 
 
@@ -140,19 +122,15 @@ def _choose_tile(pace: Pace, job: Convolution, words: int, groups: int, grain: i
     )
 
 
-def _drain(
+def _drained_lanes(
     pace: Pace, job: Convolution, tile: Tile, sweep: Sweep, words: int, most_parts: int
-) -> tuple[int, int]:
-    """The lanes of sums that leave at once, and the cycles that a sample then takes. A tap sums `words`.
+) -> int:
+    """Returns the lanes of sums that leave at once, if a tap sums `words`.
 
     Rounding is dear, so they are as few as keeps the tile from waiting.
     """
     count = length(job.channels)
-    groups = ceil_div(count, tile.m)
-
-    def cycles(lanes: int) -> int:
-        return groups * sweep.cycles(words, least=tile.n * tile.m // lanes)
-
+    cycles = partial(tile.cycles, sweep, count, words)
     allowed = pace.period if job.node.depthwise else min(cycles(tile.m) * _DRAIN_SLOWDOWN, pace.period)
     lanes = next(
         lanes
@@ -161,7 +139,7 @@ def _drain(
     )
     if lanes * pace.request.bits > MAX_LINK_BITS:
         raise TooSlowError
-    return lanes, cycles(lanes)
+    return lanes
 
 
 def _from_store(
@@ -181,33 +159,17 @@ def _from_store(
     else:
         own = regroup(circuit, f"{name}_own", bank, grain, job.channels)
         rounds, piece, last_piece = taps * words, 1, 1
-        content = private(bank.carries.tensor, rounds * groups, tile.m * tile.k, per_batch=True)
+        content = flat(bank.carries, rounds * groups, tile.m * tile.k)
         ordered = signal(f"{name}_transpose", bank.type, grain, content)
-        circuit.add(
-            ordered.name,
-            "transpose",
-            {"in": own},
-            {"out": ordered},
-            steps=max(own.beats, ordered.beats),
-            tile=tile,
-            groups=groups,
-            words=words,
-            beats=own.words,
-            inputs_count=job.summed,
-        )
+        circuit.add(ordered.name, Transpose(own, ordered, tile, groups, words, own.words, job.summed))
     stored = regroup(circuit, f"{name}_words", ordered, bits // request.bits)
-    endpoint = Endpoint(
-        role=job.role,
-        layer=job.node.name,
-        fields=("swap", "passes_low", "passes_high"),
-        passes=(job.shape.height, job.store.rows),
-    )
     blocks = weight_banks(
         circuit,
         f"{name}_store",
         stored,
         job.store.place,
-        endpoint,
+        backward=job.backward,
+        rows=(job.shape.height, job.store.rows),
         burst=burst,
         rounds=rounds,
         pieces=(piece * stored.words, last_piece * stored.words),

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
-from gradchain.hwgen.manifest import Content, Endpoint, Span, Tiling
+from gradchain.hwgen.kernels.stores import Accumulate, Untile
+from gradchain.hwgen.kernels.stream import Stream, length
+from gradchain.hwgen.kernels.sweep import make_sweep, plain_sweep
+from gradchain.hwgen.kernels.tiles import BiasGradient, Gradient, GradientPasses, Tile
+from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like, signal
 from gradchain.hwgen.plan.kernels.convolving import fold_of
@@ -11,10 +15,8 @@ from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import amended, private, sum_type
-from gradchain.hwgen.plan.kernels.tiles import Tile, gradient_tile
-from gradchain.hwgen.plan.netlist import Stream, length, signed_type
+from gradchain.hwgen.plan.kernels.tiles import gradient_tile
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.sweep import make_sweep, plain_sweep
 from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 # A store's words are full by the time that this many lanes of masters pass in each cycle.
@@ -77,7 +79,14 @@ def train_weights(
     if behind:
         place = place_for(behind * errors.beats * errors.bits, storage.masters)
         errors = hold(
-            circuit, f"{name}_backlog", errors, place, record=errors.beats, records=behind, cycles=period
+            circuit,
+            f"{name}_backlog",
+            errors,
+            place,
+            "backlog",
+            record=errors.beats,
+            records=behind,
+            cycles=period,
         )
     job = _Gradient(name, stage, inputs, outputs, tile, lanes, period)
     sums, bits = _batch_sums(circuit, pace, job, part, pixels, errors)
@@ -89,45 +98,35 @@ def _batch_sums(
     circuit: Circuit, pace: Pace, job: _Gradient, part: Content, pixels: Stream, errors: Stream
 ) -> tuple[Stream, int]:
     """The gradient of `part` over a batch, and its width. From a store, it comes in the tile's order."""
-    assert part.inputs
     request, node, store, tile = pace.request, job.stage.node, job.stage.storage.sums, job.tile
     streamed, fold = store.place != "local", fold_of(node, job.stage.input)
     sweep = make_sweep(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
-    sum_words = node.window.taps * ceil_div(length(part.inputs), tile.n) * errors.words
     bits = request.sum_bits(node.output.pixels * request.batch_size)
     pass_bits = request.sum_bits(store.rows * node.output.width)
     tiling = Tiling(channels=tile.m, strips=tile.n, columns=pixels.words) if streamed else None
-    content = part.model_copy(update={"tensor": f"{node.weight}.gradient", "tiling": tiling})
+    content = part.model_copy(
+        update={"tensor": f"{node.weight}.gradient", "form": "gradient", "tiling": tiling}
+    )
     sums = signal(job.name, sum_type(bits), job.lanes, content)
-    sweep_steps = store.rows * len(sweep.columns)
     if streamed:  # the tile gives each pass's totals
         passes = ceil_div(request.batch_size * node.output.height, store.rows)
         totals = private(f"{job.name}.totals", passes, sums.beats * job.lanes, per_batch=True)
-        sums = signal(job.name, sum_type(pass_bits), _drained_lanes(job, sweep_steps), totals)
-        sweep_steps = max(sweep_steps, tile.n * tile.m // sums.lanes)
-    circuit.add(
-        job.name,
-        "gradient_passes" if streamed else "gradient",
-        {"pixels": pixels, "errors": errors},
-        {"sums": sums},
-        steps=max(
-            round(node.output.height * (sweep_steps / store.rows) * sum_words), pixels.beats, errors.beats
-        ),
-        batch_steps=0 if streamed else sum_words * tile.n * tile.m // job.lanes,
-        endpoint=Endpoint(role="gradient", layer=node.name, fields=("count",)),
-        depthwise=node.depthwise,
-        inputs_span=job.inputs,
-        outputs_span=job.outputs,
-        tile=tile,
-        sweep=sweep,
-        error_sweep=plain_sweep(node.output.height, node.output.width, tile.k, store.rows),
-        words=pixels.words,
-        groups=errors.words,
-        sum_words=sum_words,
-        product=signed_type(4 * request.bits),
-        row_bits=pass_bits,
-        sum_bits=pass_bits if streamed else bits,
+        sums = signal(
+            job.name, sum_type(pass_bits), _drained_lanes(job, store.rows * len(sweep.columns)), totals
+        )
+    kind, sum_bits = (GradientPasses, pass_bits) if streamed else (Gradient, bits)
+    tiled = (
+        pixels,
+        sums,
+        tile,
+        sweep,
+        node.depthwise,
+        sum_bits,
+        request.board.packing,
+        request.products_per_dsp,
     )
+    error_sweep = plain_sweep(node.output.height, node.output.width, tile.k, store.rows)
+    circuit.add(job.name, kind(*tiled, errors, error_sweep, job.inputs, job.outputs, pass_bits))
     if streamed:
         whole = _accumulate(circuit, pace, job, sums, bits)
         sums = regroup(circuit, f"{job.name}_finished", whole, job.lanes, content=content)
@@ -147,29 +146,17 @@ def _accumulate(circuit: Circuit, pace: Pace, job: _Gradient, totals: Stream, bi
     batch_cycles = pace.request.batch_size * job.period
     passes, values = totals.carries.positions, totals.carries.channels[1]
     size, store = ceil_div(bits, 8), stage.storage.sums
-    circling = private(f"{stage.node.weight}.partial", max(passes - 1, 1), values * size, per_batch=True)
+    circling = private(
+        f"{stage.node.weight}.partial", max(passes - 1, 1), values * size, per_batch=True, form="partial"
+    )
     stored = signal(f"{name}_stored", "uint8_t", totals.lanes * size, circling)
-    whole = private(f"{stage.node.weight}.gradient", 1, values, per_batch=True)
+    whole = private(f"{stage.node.weight}.gradient", 1, values, per_batch=True, form="gradient")
     sums = signal(name, sum_type(bits), totals.lanes, whole)
     cycles = batch_cycles * circling.positions / passes
     fetched = hold(
-        circuit, f"{name}_store", stored, store.place, record=totals.words, records=1, cycles=cycles
+        circuit, f"{name}_store", stored, store.place, "sums", record=totals.words, records=1, cycles=cycles
     )
-    circuit.add(
-        name,
-        "accumulate",
-        {"totals": totals, "fetched": fetched},
-        {"stored": stored, "sums": sums},
-        steps=totals.beats,
-        endpoint=Endpoint(
-            role="gradient",
-            layer=stage.node.name,
-            fields=("passes_low", "passes_high"),
-            passes=(stage.node.output.height, store.rows),
-        ),
-        beats=totals.words,
-        sum_bits=bits,
-    )
+    circuit.add(name, Accumulate(totals, fetched, stored, sums, (stage.node.output.height, store.rows), bits))
     if any(kernel.batch_cycles > batch_cycles for kernel in circuit.kernels[first:]):
         raise TooSlowError
     return sums
@@ -178,16 +165,7 @@ def _accumulate(circuit: Circuit, pace: Pace, job: _Gradient, totals: Stream, bi
 def _untile(circuit: Circuit, job: _Gradient, bank: Stream, words: int, groups: int) -> Stream:
     ordered = signal(f"{bank.name}_untile", bank.type, bank.lanes, amended(bank, tiling=None))
     circuit.add(
-        ordered.name,
-        "untile",
-        {"in": bank},
-        {"out": ordered},
-        steps=bank.beats,
-        tile=job.tile,
-        groups=groups,
-        words=words,
-        beats=ordered.words,
-        inputs_count=length(job.inputs),
+        ordered.name, Untile(bank, ordered, job.tile, groups, words, ordered.words, length(job.inputs))
     )
     return ordered
 
@@ -198,17 +176,5 @@ def train_bias(circuit: Circuit, pace: Pace, stage: Stage) -> Stream:
     assert stage.biases and node.bias
     bits = signed_bits(largest(pace.request.bits) * node.output.pixels * pace.request.batch_size)
     sums = like(stage.biases, f"{prefix}_bias_gradient", f"{node.bias}.gradient", sum_type(bits))
-    circuit.add(
-        sums.name,
-        "bias_gradient",
-        {"errors": stage.error},
-        {"sums": sums},
-        steps=stage.error.beats,
-        batch_steps=stage.error.words * stage.error.lanes,
-        endpoint=Endpoint(role="gradient", layer=node.name, fields=("count",)),
-        channels=node.output.channels,
-        pixels=node.output.pixels,
-        words=stage.error.words,
-        sum_bits=bits,
-    )
+    circuit.add(sums.name, BiasGradient(stage.error, sums, bits))
     return update(circuit, pace, f"{prefix}_bias_update", node, node.bias, sums, bits, "local")

@@ -3,7 +3,9 @@
 from gradchain.hwgen.commands import LABELS
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.manifest import Content, Endpoint
+from gradchain.hwgen.kernels.losses import Softmax, Squares
+from gradchain.hwgen.kernels.stream import Stream, signed_type
+from gradchain.hwgen.manifest import Content
 from gradchain.hwgen.numbers import (
     EXP_BITS,
     RECIPROCAL_BITS,
@@ -15,7 +17,6 @@ from gradchain.hwgen.numbers import (
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
 from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
-from gradchain.hwgen.plan.netlist import Stream, signed_type
 from gradchain.hwgen.plan.stages import Pace
 
 
@@ -43,14 +44,7 @@ def _squared_error(circuit: Circuit, pace: Pace, guesses: Stream) -> Stream:
         )
     sums = like(guesses, "loss_squared_error", "loss_error.sums", "int32_t")
     circuit.add(
-        "loss_squared_error",
-        "squared_error",
-        {"guesses": guesses, "targets": label_stream(network)},
-        {"errors": sums},
-        steps=outputs,
-        endpoint=Endpoint(role="loss", layer=last.name, fields=("count", "training"), reports=True),
-        targets=outputs,
-        slope=error_slope(outputs).mantissa,
+        sums.name, Squares(guesses, label_stream(network), sums, outputs, error_slope(outputs).mantissa)
     )
     bits = TARGET_BITS + SLOPE_BITS + 1
     return round_sums(circuit, pace.request, "loss_round", last, "loss_error", sums, bits)
@@ -59,16 +53,7 @@ def _squared_error(circuit: Circuit, pace: Pace, guesses: Stream) -> Stream:
 def _cross_entropy(circuit: Circuit, pace: Pace, logits: Stream) -> Stream:
     last, classes = pace.request.network.nodes[-1], pace.request.network.classes
     sums = like(logits, "loss_softmax", "loss_error.sums", "int64_t")
-    fields = ("count", "training", "softmax", "softmax_shift", "loss_shift")
-    circuit.add(
-        "loss_softmax",
-        "loss",
-        {"logits": logits, "labels": label_stream(pace.request.network)},
-        {"errors": sums},
-        steps=3 * classes,  # to find the largest, total the exponentials and send the errors
-        endpoint=Endpoint(role="loss", layer=last.name, fields=fields, reports=True),
-        classes=classes,
-    )
+    circuit.add(sums.name, Softmax(logits, label_stream(pace.request.network), sums, classes))
     return round_sums(
         circuit, pace.request, "loss_round", last, "loss_error", sums, EXP_BITS + RECIPROCAL_BITS + 3
     )

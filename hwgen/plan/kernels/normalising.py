@@ -1,12 +1,17 @@
 """Kernels for Online Normalization."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from gradchain.hwgen.commands import Operation
-from gradchain.hwgen.graph import Norm
-from gradchain.hwgen.manifest import Endpoint, LaneType, Role, Span
-from gradchain.hwgen.numbers import BIAS_BITS, affine_bits, largest, scale_gradient_bits
+from gradchain.hwgen.graph import Node, Norm
+from gradchain.hwgen.kernels.normalisation import (
+    Affine,
+    Drift,
+    Moments,
+    norm_notes,
+    norm_pause,
+)
+from gradchain.hwgen.kernels.rounding import Rounded
+from gradchain.hwgen.kernels.stream import Stream, length, signed_type
+from gradchain.hwgen.manifest import Holding, LaneType, Span, WeightForm
+from gradchain.hwgen.numbers import BIAS_BITS, AffineBits, affine_bits, largest, scale_gradient_bits
 from gradchain.hwgen.plan.circuit import Circuit, like, signal
 from gradchain.hwgen.plan.kernels.parameters import preload, update
 from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
@@ -14,18 +19,10 @@ from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash, stashed_samples
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import channel_bank, private, sum_type
-from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
-from gradchain.hwgen.plan.trips import norm_instructions, norm_notes, norm_pause
 from gradchain.hwgen.sizes import ceil_div, signed_bits
 
-_SHARED_FIELDS = ("operation", "count", "report", "input_exponent", "sum_exponent")
-# By role, for a normalisation that is fixed, one that only trains, and one that tracks its samples.
-_FIXED = ("MEAN", "VARIANCE", "FIRST")
-_REGISTERS = {
-    "moments": (_FIXED, _FIXED, (*_FIXED, "SECOND", "THIRD")),
-    "drift": ((), ("ROOT", "MEAN", "SPARE"), ("U", "V", "ROOT", "GAIN", "MEAN", "SLOPE", "SPARE")),
-}
+_BANKS: tuple[tuple[str, WeightForm | None], ...] = (("gamma_bank", "bank"), ("beta_bank", None))
 
 
 class NormSlice:
@@ -49,66 +46,59 @@ class NormSlice:
             pace.request.sum_bits(node.input.pixels),
         )
         self._banks = {
-            name: signal(self._name(f"{part}_bank"), signed_type(BIAS_BITS), 1, channel_bank(name, channels))
-            for name, part in zip(node.parameters, ("gamma", "beta"), strict=False)
+            name: signal(self._name(role), signed_type(BIAS_BITS), 1, channel_bank(name, channels, form))
+            for name, (role, form) in zip(node.parameters, _BANKS, strict=False)
         }
 
     def forward(self) -> Stream:
         node, circuit = self._node, self._circuit
         assert isinstance(node.layer, Norm)
-        coefficients = self._coefficients("moments")
-        totals = self._totals("totals") if node.tracks else {}
-        banks = dict(zip(("gammas", "betas"), self._banks.values(), strict=False))
-        fields = (*_SHARED_FIELDS, "training") + ("moment_shift",) * node.tracks
-        fields += ("swap", "gamma_exponent", "beta_exponent") * bool(banks)
-        self._add_scalars(
-            "moments",
-            totals | banks,
-            {"coefficients": coefficients} | ({"notes": self._notes} if node.learns else {}),
-            fields,
-            node.moments,
-            eps=node.layer.eps,
-        )
+        coefficients = self._coefficients("moments_coefficients", backward=False)
+        totals = self._totals("totals") if node.tracks else None
+        streams = (totals, coefficients, self._notes if node.learns else None)
+        spec = Moments(*self._statistics(node.moments), *streams, list(self._banks.values()), node.layer.eps)
+        circuit.add(self._name("moments"), spec)
         if not node.trained:
             for name, bank in self._banks.items():
-                self._keep(name, preload(circuit, f"{bank.name}_load", node, bank.carries, bank.type, 1))
-        results = self._affine("forward", {"pixels": self._pixels}, coefficients, totals, "output")
+                self._keep(name, preload(circuit, f"{bank.name}_load", name, bank.carries, bank.type, 1))
+        results = self._affine(self._pixels, None, coefficients, totals, backward=False)
         assert results
         return results
 
     def backward(self) -> Stream | None:
         node, circuit, pace = self._node, self._circuit, self._pace
-        inputs = {"pixels": self._own("errors", self._stage.error, backward=True)}
-        totals = self._totals("error_totals") if node.totals_errors else {}
-        if totals:
-            inputs["stashed"] = stash(
-                circuit, pace, self._name("stash"), node, self._pixels, self._stage.storage.stash
-            )
+        errors = self._own("errors", self._stage.error, backward=True)
+        totals = self._totals("error_totals") if node.totals_errors else None
+        place = self._stage.storage.stash
+        stashed = totals and stash(circuit, pace, self._name("stash"), node, self._pixels, place)
         notes = self._stored_notes()
-        coefficients = self._coefficients("drift") if node.needs_backward else None
+        coefficients = (
+            self._coefficients("drift_coefficients", backward=True) if node.needs_backward else None
+        )
         batch, gamma_bits = pace.request.batch_size, scale_gradient_bits(node, pace.request.precision)
         widths = [
             signed_bits(batch * most)
             for most in (largest(gamma_bits), largest(pace.request.bits) * node.input.pixels)
         ]
-        sums = {
-            port: like(self._banks[name], self._name(port), f"{name}.gradient", sum_type(max(widths)))
-            for port, name in zip(("gamma_sums", "beta_sums"), node.trained, strict=False)
-        }
-        self._add_scalars(
-            "drift",
-            {"notes": notes} | totals,
-            ({"coefficients": coefficients} if coefficients else {}) | sums,
-            (*_SHARED_FIELDS, "error_exponent"),
-            node.drift if node.tracks else None,
-            gamma_bits=gamma_bits,
-            sum_bits=widths,
+        sums = [
+            like(
+                self._banks[name],
+                self._name(role),
+                f"{name}.gradient",
+                sum_type(max(widths)),
+                "gradient" if name == node.weight else None,
+            )
+            for role, name in zip(("gamma_sums", "beta_sums"), node.trained, strict=False)
+        ]
+        common = self._statistics(node.drift if node.tracks else None)
+        circuit.add(
+            self._name("drift"), Drift(*common, totals, coefficients, notes, sums, gamma_bits, widths)
         )
-        for name, gradient, bits in zip(node.trained, sums.values(), widths, strict=False):
+        for name, gradient, bits in zip(node.trained, sums, widths, strict=False):
             self._keep(
                 name, update(circuit, pace, f"{gradient.name}_update", node, name, gradient, bits, "local")
             )
-        return self._affine("backward", inputs, coefficients, totals, "error")
+        return self._affine(errors, stashed, coefficients, totals, backward=True)
 
     def _name(self, role: str) -> str:
         return f"{self._pace.identifiers[self._node.name]}_{role}_{self._index}"
@@ -117,16 +107,22 @@ class NormSlice:
         content = private(f"{self._node.name}.{role}", passes * self._count, 1, per_batch=False)
         return signal(self._name(role), lane_type, 1, content)
 
-    def _totals(self, role: str) -> dict[str, Stream]:
-        """By port."""
-        return {"totals": self._by_channel(role, sum_type(self._total_bits[1]), 2)}
+    def _totals(self, role: str) -> Stream:
+        return self._by_channel(role, sum_type(self._total_bits[1]), 2)
 
     def _stored_notes(self) -> Stream:
         notes, place = self._notes, self._stage.storage.notes
         samples = stashed_samples(self._pace, self._node, place) + 1
         place, name = place_for(samples * notes.beats * notes.bits, place), self._name("notes_store")
         return hold(
-            self._circuit, name, notes, place, record=notes.beats, records=samples, cycles=self._pace.period
+            self._circuit,
+            name,
+            notes,
+            place,
+            "stash",
+            record=notes.beats,
+            records=samples,
+            cycles=self._pace.period,
         )
 
     def _own(self, role: str, whole: Stream, *, backward: bool) -> Stream:
@@ -144,9 +140,8 @@ class NormSlice:
             return ("gains", "offsets")
         return ("gains", "slopes", "offsets") if self._node.tracks else ("gains",)
 
-    def _coefficients(self, role: Role) -> Stream:
-        terms = len(self._terms(backward=role == "drift"))
-        return self._by_channel(f"{role}_coefficients", signed_type(self._bits.offset), terms)
+    def _coefficients(self, role: str, *, backward: bool) -> Stream:
+        return self._by_channel(role, signed_type(self._bits.offset), len(self._terms(backward=backward)))
 
     def _keep(self, parameter: str, bank: Stream) -> None:
         """The FIFO is the spare bank."""
@@ -154,65 +149,26 @@ class NormSlice:
             self._banks[parameter], deepen(self._circuit, f"{bank.name}_spare", bank, self._count)
         )
 
-    def _add_scalars(
-        self,
-        role: Role,
-        inputs: Mapping[str, Stream],
-        outputs: Mapping[str, Stream],
-        fields: tuple[str, ...],
-        state: str | None,
-        **sizes: Any,
-    ) -> None:
-        """The kernel that works out each channel's coefficients. `state` names what it keeps."""
-        node = self._node
-        registers = _REGISTERS[role][node.totals_errors + node.tracks]
-        self._circuit.add(
-            self._name(role),
-            role,
-            inputs,
-            outputs,
-            steps=self._pauses[role == "drift"],
-            each_sample=True,
-            endpoint=Endpoint(role=role, layer=node.name, fields=fields, reports=True),
-            holds=state and channel_bank(state, self._channels).model_copy(update={"tensor": state}),
-            channels=self._channels,
-            pixels=node.input.pixels,
-            tracks=node.tracks,
-            totals_errors=node.totals_errors,
-            registers=registers,
-            copies="abc" if node.tracks else "ab" * bool(registers),  # the operands that read registers
-            instructions=norm_instructions(node, backward=role == "drift"),
-            bits=self._pace.request.bits,
-            affine=self._bits,
-            load=int(Operation.LOAD),
-            export=int(Operation.EXPORT),
-            **sizes,
-        )
+    def _statistics(self, state: str | None) -> tuple[Node, Span, int, AffineBits, Holding | None]:
+        """Returns the fields that `Moments` and `Drift` start with. `state` names what the kernel keeps."""
+        holds = Holding(state, channel_bank(state, self._channels), 1) if state else None
+        return self._node, self._channels, self._pace.request.bits, self._bits, holds
 
     def _affine(
         self,
-        way: str,
-        inputs: dict[str, Stream],
+        source: Stream,
+        stashed: Stream | None,
         coefficients: Stream | None,
-        totals: dict[str, Stream],
-        role: Role,
+        totals: Stream | None,
+        *,
+        backward: bool,
     ) -> Stream | None:
-        name, node, source = self._name(way), self._node, inputs["pixels"]
-        backward = role == "error"
+        role: Rounded = "error" if backward else "output"
+        name, node = self._name(way := "backward" if backward else "forward"), self._node
         sums = like(source, name, f"{node.name}.{role}.sums", signed_type(self._bits.sums))
-        self._circuit.add(
-            name,
-            "affine",
-            inputs | ({"coefficients": coefficients} if coefficients else {}),
-            ({"sums": sums} if coefficients else {}) | totals,
-            steps=source.beats + self._pauses[backward],
-            channels=self._channels,
-            pixels=node.input.pixels,
-            words=source.words,
-            terms=self._terms(backward=backward) if coefficients else (),
-            affine=self._bits,
-            total_bits=self._total_bits,
-        )
+        terms = self._terms(backward=backward) if coefficients else ()
+        streams = (source, stashed, coefficients, coefficients and sums, totals)
+        self._circuit.add(name, Affine(*streams, terms, self._bits, self._total_bits, self._pauses[backward]))
         if not coefficients:
             return None
         results = round_sums(

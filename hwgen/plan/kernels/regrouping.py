@@ -1,14 +1,13 @@
 """Kernels that move values without changing them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gradchain.hwgen.kernels.routing import Copy, Merge, Regroup
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Content, Span
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.streams import amended
-from gradchain.hwgen.plan.netlist import Stream
-from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
 def regroup(
@@ -25,50 +24,16 @@ def regroup(
     `content` is what the result holds, if the source is only a flat view of it.
     """
     given = source.carries
-    first, end = channels = channels or given.channels
-    origin = first if origin is None else origin
+    channels = channels or given.channels
+    origin = channels[0] if origin is None else origin
     whole = (channels, origin) == (given.channels, given.origin)
     if whole and lanes == source.lanes:
         return source.holding(content) if content else source
     if not content:
         content = given if whole else amended(source, channels=channels, origin=origin)
-    result, beats, words = (
-        signal(name, source.type, lanes, content),
-        source.words,
-        ceil_div(end - origin, lanes),
-    )
-    first_beat, last_beat = (first - given.origin) // source.lanes, (end - 1 - given.origin) // source.lanes
-    offset = origin - given.origin - first_beat * source.lanes
-    grain = math.gcd(source.lanes, lanes, offset)
-    circuit.add(
-        name,
-        "regroup",
-        {"in": source},
-        {"out": result},
-        steps=given.positions * (beats + _splits(source.lanes, lanes, offset, words)),
-        channels=channels,
-        beats=beats,
-        first_beat=first_beat,
-        last_beat=last_beat,
-        words=words,
-        first_lane=first - origin,
-        last_lane=(end - 1 - origin) % lanes,
-        grain=grain,
-        first_offset=offset // grain,
-        offset_bits=signed_bits(max(source.lanes, lanes) // grain),
-    )
+    result = signal(name, source.type, lanes, content)
+    circuit.add(name, Regroup(source, result, channels, origin))
     return result
-
-
-def _splits(beat_lanes: int, word_lanes: int, offset: int, words: int) -> int:
-    """The words after the first that start inside a beat. Each takes a step, as each beat does."""
-    common = math.gcd(beat_lanes, word_lanes)
-    if offset % common:
-        return words - 1
-    # Word w starts a beat if offset + w * word_lanes is a multiple of beat_lanes: once in each cycle.
-    cycle = beat_lanes // common
-    aligned = -offset // common * pow(word_lanes // common, -1, cycle) % cycle
-    return words - 1 - len(range(aligned or cycle, words, cycle))
 
 
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
@@ -96,8 +61,7 @@ def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream]) -> Stream
 def _merge(circuit: Circuit, whole: Stream, parts: Sequence[Stream], spans: Sequence[Span]) -> Stream:
     if len(parts) == 1:
         return parts[0]
-    inputs = {f"slice_{index}": part for index, part in enumerate(parts)}
-    circuit.add(whole.name, "merge", inputs, {"out": whole}, steps=whole.beats, spans=tuple(spans))
+    circuit.add(whole.name, Merge(parts, whole, spans))
     return whole
 
 
@@ -110,5 +74,5 @@ def deepen(circuit: Circuit, name: str, stream: Stream, depth: int) -> Stream:
         circuit.kernels[index] = replace(kernel, outputs=outputs)
         return deep
     deep = replace(deep, name=name)
-    circuit.add(name, "fork", {"in": stream}, {"out": deep}, steps=stream.beats)
+    circuit.add(name, Copy(stream, {"out": deep}))
     return deep

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from gradchain.hwgen.graph import Fork, Join, LocalResponseNorm, Norm
+from gradchain.hwgen.kernels.stream import Stream, length, signed_type
 from gradchain.hwgen.manifest import Span
 from gradchain.hwgen.numbers import BIAS_BITS
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError
@@ -17,7 +18,6 @@ from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stores import hold, place_for
 from gradchain.hwgen.plan.kernels.streams import channel_bank
 from gradchain.hwgen.plan.kernels.unweighted import backward_layer, forward_layer
-from gradchain.hwgen.plan.netlist import Stream, length, signed_type
 from gradchain.hwgen.plan.stages import Pace, Stage
 from gradchain.hwgen.sizes import MAX_LINK_BITS
 
@@ -53,6 +53,7 @@ def forward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, channe
         error = stage.error if node.learns else None
     notes = {}
     for layer in stage.tail:
+        circuit.layer = layer.name
         output, note = forward_layer(circuit, pace, layer, index, output, stage.storage.notes)
         if note:
             notes[layer.name] = note
@@ -76,7 +77,7 @@ def _weighted_sums(circuit: Circuit, pace: Pace, stage: Stage, index: int, chann
     biases = stage.biases and regroup(circuit, f"{name}_biases", stage.biases, sums.lanes, channels)
     if node.bias and not biases:
         content = channel_bank(node.bias, channels)
-        biases = preload(circuit, f"{name}_biases", node, content, signed_type(BIAS_BITS), sums.lanes)
+        biases = preload(circuit, f"{name}_biases", node.bias, content, signed_type(BIAS_BITS), sums.lanes)
     return round_sums(circuit, pace.request, f"{name}_round", node, "output", sums, bits, biases, store.rows)
 
 
@@ -84,14 +85,15 @@ def _frozen(circuit: Circuit, pace: Pace, stage: Stage, name: str, inputs: Span,
     """Each tile is loaded on its own, so frozen weights need no merge and cross no link."""
     content = weight_part(stage, inputs, outputs)
     lanes = pace.update_lanes(stage.node, content.positions * length(outputs), length(outputs))
-    return preload(circuit, f"{name}_preload", stage.node, content, pace.request.operand, lanes)
+    return preload(circuit, f"{name}_preload", stage.node.weight, content, pace.request.operand, lanes)
 
 
 def backward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, channels: Span) -> Slice:
     node, prefix, store = stage.node, pace.identifiers[stage.node.name], stage.storage.backward
     if stage.winners:
+        circuit.layer = stage.tail[0].name
         unpooled = backward_layer(circuit, pace, stage.tail[0], stage.returning, stage.winners, f"_{index}")
-        stage = replace(stage, error=unpooled)
+        circuit.layer, stage = node.name, replace(stage, error=unpooled)
     others = meeting(node, channels, inputs=stage.by_input)
     inputs, outputs = (channels, others) if stage.by_input else (others, channels)
     name = f"{prefix}_backward_{index}"
@@ -122,4 +124,4 @@ def _offered(circuit: Circuit, stage: Stage, name: str, bank: Stream, inputs: in
     # Slices take turns at the merge, tap by tap. With room for a turn, they all update at once.
     turn = inputs * bank.words
     place = place_for(turn * bank.bits, stage.storage.masters)
-    return hold(circuit, f"{name}_store", bank, place, record=turn, records=1, cycles=bank.beats)
+    return hold(circuit, f"{name}_store", bank, place, "weights", record=turn, records=1, cycles=bank.beats)

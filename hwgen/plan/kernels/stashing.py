@@ -1,10 +1,11 @@
 """Stashes: what a training sample leaves behind until its errors come back."""
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.manifest import Endpoint
+from gradchain.hwgen.kernels.base import Stored
+from gradchain.hwgen.kernels.routing import Stash
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.circuit import Circuit, like
 from gradchain.hwgen.plan.kernels.stores import hold
-from gradchain.hwgen.plan.netlist import Stream
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Place
 
@@ -15,18 +16,18 @@ def stashed_samples(pace: Pace, node: Node, place: Place, extra: int = 0) -> int
 
 
 def stash(
-    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, place: Place, extra: int = 0
+    circuit: Circuit,
+    pace: Pace,
+    name: str,
+    node: Node,
+    source: Stream,
+    place: Place,
+    extra: int = 0,
+    stores: Stored = "stash",
 ) -> Stream:
     samples = stashed_samples(pace, node, place, extra)
     kept = like(source, name)
-    circuit.add(
-        name,
-        "stash",
-        {"in": source},
-        {"out": kept},
-        steps=source.beats,
-        endpoint=Endpoint(role="stash", layer=node.name, fields=("count", "training")),
-        beats=source.beats,
-        samples=samples,
+    circuit.add(name, Stash(source, kept, samples))
+    return hold(
+        circuit, f"{name}_store", kept, place, stores, record=kept.beats, records=samples, cycles=pace.period
     )
-    return hold(circuit, f"{name}_store", kept, place, record=kept.beats, records=samples, cycles=pace.period)

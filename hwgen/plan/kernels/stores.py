@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 
-from gradchain.hwgen.manifest import Dram, Endpoint
+from gradchain.hwgen.kernels.base import Stored
+from gradchain.hwgen.kernels.routing import Copy
+from gradchain.hwgen.kernels.stores import DRAM_LATENCY, Banks, LentRam, Memory, Mover, Queue
+from gradchain.hwgen.kernels.stream import Stream, lane_bits
 from gradchain.hwgen.plan.circuit import DEPTH, Circuit, signal
 from gradchain.hwgen.plan.kernels.regrouping import deepen, regroup
-from gradchain.hwgen.plan.kernels.streams import amended, private
-from gradchain.hwgen.plan.netlist import Stream, lane_bits
+from gradchain.hwgen.plan.kernels.streams import amended, flat
 from gradchain.hwgen.plan.storage import Place
 from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div, power_of_two
 
-# A mover serves requests in order, so each read is charged the cycles from its request to its first word.
-# Writes are posted: nothing but a later read waits for them to land.
-DRAM_LATENCY = 40
-WRITE_CYCLES = 2
 # Two of the shortest fit a FIFO in LUT RAM.
 _BURSTS = (24, 64)
 # Block RAM has bytes of nine bits, which only a wide word fills.
@@ -40,7 +38,15 @@ def place_for(bits: int, overflow: Place) -> Place:
 
 
 def hold(
-    circuit: Circuit, name: str, source: Stream, place: Place, *, record: int, records: int, cycles: float
+    circuit: Circuit,
+    name: str,
+    source: Stream,
+    place: Place,
+    stores: Stored,
+    *,
+    record: int,
+    records: int,
+    cycles: float,
 ) -> Stream:
     """A FIFO for `records` runs of `record` beats. The source's beats come in as little as `cycles`.
 
@@ -50,26 +56,17 @@ def hold(
         return deepen(circuit, name, source, record * records)
     content = source.carries
     bits, burst = memory_word(2 * source.beats * source.bits / cycles, place)
-    flat = private(content.tensor, source.beats // record, record * source.lanes, per_batch=content.per_batch)
-    words = regroup(circuit, f"{name}_words", source.holding(flat), bits // lane_bits(source.type))
-    kept = signal(name, words.type, words.lanes, flat if words.lanes != source.lanes else content)
+    runs = flat(content, source.beats // record, record * source.lanes)
+    words = regroup(circuit, f"{name}_words", source.holding(runs), bits // lane_bits(source.type))
+    kept = signal(name, words.type, words.lanes, runs if words.lanes != source.lanes else content)
     if place == "neighbour":
         kept = replace(kept, depth=max(words.words * records, DEPTH))
-        circuit.add(name, "fork", {"in": words}, {"out": kept}, steps=words.beats, lent=True)
+        circuit.add(name, Copy(words, {"out": kept}), stores)
     else:
         bursts = ceil_div(words.words, burst)
-        size, requests = Dram(words=bursts * records * burst, burst=burst), flat.positions * bursts
-        inputs, outputs = _memory(circuit, name, words, place, size, 2 * words.beats, requests, requests)
-        circuit.add(
-            name,
-            "stores/queue",
-            {"in": words, **inputs},
-            {"out": kept, **outputs},
-            steps=words.beats + requests,
-            burst=burst,
-            slots=bursts * records,
-            record=words.words,
-        )
+        size, requests = (bursts * records * burst, burst), runs.positions * bursts
+        memory = _memory(circuit, name, words, place, stores, size, words.beats, requests, requests)
+        circuit.add(name, Queue(words, kept, memory))
     return regroup(circuit, f"{name}_beats", kept, source.lanes, content=content)
 
 
@@ -78,8 +75,9 @@ def weight_banks(
     name: str,
     words: Stream,
     place: Place,
-    endpoint: Endpoint,
     *,
+    backward: bool,
+    rows: tuple[int, int],
     burst: int,
     rounds: int,
     pieces: tuple[int, int],
@@ -88,58 +86,44 @@ def weight_banks(
     """Replays a bank for each of a batch's passes, a group's pieces together.
 
     The bank arrives in `rounds`, each with a piece for every group. `pieces` is the words in one, and in
-    the last group's.
+    the last group's. `rows` is the rows in a sample, and in a pass.
     """
     piece, last_piece = pieces
     groups = (words.beats // rounds - last_piece) // piece + 1
-    replayed = amended(words, tensor=f"{name}.blocks", positions=passes * words.carries.positions)
+    replayed = amended(
+        words, tensor=f"{name}.blocks", form="blocks", positions=passes * words.carries.positions
+    )
     blocks = signal(name, words.type, words.lanes, replayed)
     reads, writes = passes * ceil_div(words.beats, burst), rounds * groups * ceil_div(piece, burst)
-    size = Dram(words=2 * words.beats, burst=burst)
-    inputs, outputs = _memory(circuit, name, blocks, place, size, blocks.beats + words.beats, reads, writes)
-    circuit.add(
-        name,
-        "stores/banks",
-        {"in": words, **inputs},
-        {"out": blocks, **outputs},
-        steps=blocks.beats,
-        endpoint=endpoint,
-        burst=burst,
-        rounds=rounds,
-        groups=groups,
-        piece=piece,
-        last_piece=last_piece,
-    )
+    size = (2 * words.beats, burst)
+    memory = _memory(circuit, name, blocks, place, "weights", size, words.beats, reads, writes)
+    circuit.add(name, Banks(words, blocks, memory, backward, rows, rounds, groups, piece, last_piece))
     return blocks
 
 
 def _memory(
-    circuit: Circuit, name: str, model: Stream, place: Place, size: Dram, words: int, reads: int, writes: int
-) -> tuple[dict[str, Stream], dict[str, Stream]]:
-    """Adds a memory that gives back the stream `model`, and gives its controller's inputs and outputs.
+    circuit: Circuit,
+    name: str,
+    model: Stream,
+    place: Place,
+    stores: Stored,
+    size: tuple[int, int],
+    words: int,
+    reads: int,
+    writes: int,
+) -> Memory:
+    """Adds a memory that gives back the stream `model`. `size` is its words, and those of a burst.
 
-    For each sample or batch of `model` it moves `words` both ways, in so many `reads` and `writes`.
+    For each sample or batch of `model` it takes `words` in so many `writes`, and serves so many `reads`.
     """
-    tensor, per_batch = model.carries.tensor, model.carries.per_batch
-    requests = signal(
-        f"{name}_requests",
-        "uint32_t",
-        _REQUEST_LANES,
-        private(tensor, reads + writes, _REQUEST_LANES, per_batch=per_batch),
-    )
+    asked = flat(model.carries, reads + writes, _REQUEST_LANES)
+    requests = signal(f"{name}_requests", "uint32_t", _REQUEST_LANES, asked)
     written, fetched = (
-        signal(f"{name}_{port}", model.type, model.lanes, content, 2 * size.burst)
-        for port, content in (
-            ("written", private(tensor, words - model.beats, model.lanes, per_batch=per_batch)),
-            ("fetched", private(tensor, model.beats, model.lanes, per_batch=per_batch)),
+        signal(
+            f"{name}_{port}", model.type, model.lanes, flat(model.carries, beats, model.lanes), 2 * size[1]
         )
+        for port, beats in (("written", words), ("fetched", model.beats))
     )
-    ports = ({"requests": requests, "written": written}, {"fetched": fetched})
-    if place == "dram":
-        steps = words + reads * DRAM_LATENCY + writes * WRITE_CYCLES
-        circuit.add(f"{name}_mover", "stores/mover", *ports, steps=steps, dram=size, moved=words)
-    else:
-        circuit.add(
-            f"{name}_ram", "stores/ram", *ports, steps=words + reads + writes, lent=True, words=size.words
-        )
-    return {"from_memory": fetched}, {"requests": requests, "to_memory": written}
+    memory = (Mover if place == "dram" else LentRam)(requests, written, fetched, *size, reads)
+    circuit.add(f"{name}_{'mover' if place == 'dram' else 'ram'}", memory, stores)
+    return memory

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from gradchain.hwgen.manifest import Content, LaneType, Span
-from gradchain.hwgen.plan.netlist import Stream, signed_type
+from gradchain.hwgen.kernels.stream import Stream, signed_type
+from gradchain.hwgen.manifest import Content, LaneType, Span, WeightForm
 
 
 def sum_type(bits: int) -> LaneType:
@@ -17,8 +17,10 @@ def amended(stream: Stream, **changes: object) -> Content:
 
 
 @lru_cache(maxsize=4096)
-def private(tensor: str, positions: int, channels: int, *, per_batch: bool) -> Content:
-    """Values in an order of their kernels' own, which the manifest does not describe."""
+def private(
+    tensor: str, positions: int, channels: int, *, per_batch: bool, form: WeightForm | None = None
+) -> Content:
+    """Describes values in an order of their kernels' own, which the manifest leaves out."""
     return Content(
         tensor=tensor,
         channels=(0, channels),
@@ -26,11 +28,18 @@ def private(tensor: str, positions: int, channels: int, *, per_batch: bool) -> C
         positions=positions,
         per_batch=per_batch,
         private=True,
+        form=form,
     )
 
 
-def channel_bank(parameter: str, channels: Span) -> Content:
-    """Of a parameter with one value for each channel."""
+def flat(content: Content, positions: int, channels: int) -> Content:
+    """Describes the same tensor in such an order."""
+    return private(content.tensor, positions, channels, per_batch=content.per_batch, form=content.form)
+
+
+def channel_bank(parameter: str, channels: Span, form: WeightForm | None = None) -> Content:
+    """Describes the bank of a parameter that has one value for each channel."""
+    tensor = f"{parameter}.bank"
     return Content(
-        tensor=f"{parameter}.bank", channels=channels, origin=channels[0], positions=1, per_batch=True
+        tensor=tensor, channels=channels, origin=channels[0], positions=1, per_batch=True, form=form
     )

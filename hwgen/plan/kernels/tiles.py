@@ -2,15 +2,15 @@
 
 from functools import cache, lru_cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.hwgen.graph import Axis, Node, Window
+from gradchain.hwgen.kernels.sweep import make_sweep, strip_columns
+from gradchain.hwgen.kernels.tiles import Tile
 from gradchain.hwgen.plan.circuit import TooSlowError
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.sweep import make_sweep, strip_columns
 from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div
 
 Grid = NDArray[np.int64]
@@ -25,17 +25,6 @@ _ROUNDED_LANE = 2
 _BLOCK_BIT = 3e-5  # held in RAM
 _FETCHED_BIT = 1.5  # from a store, in each cycle
 _REFILL_LOAD = 0.9  # the most of a period that blocks of weights may take to arrive
-
-
-class Tile(NamedTuple):
-    """sums[n][m] = the sum over k of a[k][m] * b[k][n]."""
-
-    m: int
-    n: int
-    k: int
-
-    def dsps(self, products_per_dsp: int) -> int:
-        return ceil_div(self.m, products_per_dsp) * self.n * self.k
 
 
 def _covering(count: int, sizes: Grid) -> Grid:

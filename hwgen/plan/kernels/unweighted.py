@@ -1,7 +1,12 @@
 """Kernels for the simple layers: ReLUs, pools and dropout."""
 
 from gradchain.hwgen.graph import Average, Dropout, LeakyReLU, Node, ReLU
-from gradchain.hwgen.manifest import Endpoint, LaneType, Role
+from gradchain.hwgen.kernels.activations import CappedRectify, Drop, Leak, Rectify, RectifyBackward
+from gradchain.hwgen.kernels.pooling import PoolAverages, PoolMaxima, PoolMaximaBackward
+from gradchain.hwgen.kernels.rounding import Rounded
+from gradchain.hwgen.kernels.stream import Stream, length
+from gradchain.hwgen.kernels.sweep import Sweep, make_sweep
+from gradchain.hwgen.manifest import LaneType
 from gradchain.hwgen.numbers import (
     LEAK_BITS,
     average_weights,
@@ -14,10 +19,8 @@ from gradchain.hwgen.plan.kernels.regrouping import regroup
 from gradchain.hwgen.plan.kernels.rounding import round_sums
 from gradchain.hwgen.plan.kernels.stashing import stash
 from gradchain.hwgen.plan.kernels.streams import amended, sum_type
-from gradchain.hwgen.plan.netlist import Stream, length
 from gradchain.hwgen.plan.stages import Pace, winners_of
 from gradchain.hwgen.plan.storage import Place
-from gradchain.hwgen.plan.sweep import Sweep, make_sweep
 from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
@@ -32,19 +35,7 @@ def _average(
     bits = signed_bits(largest(pace.request.bits) * max(map(max, shares)) * max(sweep.taps))
     shape, tensor = (node.input, "error.sums") if backward else (node.output, "output.sums")
     sums = _resized(source, name, f"{node.name}.{tensor}", shape.pixels, sum_type(bits))
-    circuit.add(
-        name,
-        "avg_pool",
-        {"pixels": source},
-        {"results": sums},
-        steps=max(sweep.cycles() * source.words, source.beats),
-        sweep=sweep,
-        words=source.words,
-        backward=backward,
-        shares=shares,
-        varies=len({share for row in shares for share in row}) > 1,
-        sum_bits=bits,
-    )
+    circuit.add(name, PoolAverages(source, sums, sweep, backward, shares, bits))
     return round_sums(
         circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits
     )
@@ -54,20 +45,7 @@ def _drop(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, *
     assert isinstance(node.layer, Dropout)
     numbers = dropout_numbers(node.layer)
     sums = like(source, name, f"{node.error_tensor if backward else node.output_tensor}.sums", "int32_t")
-    fields = ("count", "training", "salt_low", "salt_high")
-    circuit.add(
-        name,
-        "dropout",
-        {"pixels": source},
-        {"results": sums},
-        steps=source.beats,
-        endpoint=Endpoint(role="undropout" if backward else "dropout", layer=node.name, fields=fields),
-        channels=source.carries.channels,
-        shape=node.input,
-        words=source.words,
-        dropout=numbers,
-        replicas=pace.request.replicas,
-    )
+    circuit.add(name, Drop(source, sums, None, backward, node.input, numbers, pace.request.replicas))
     bits = signed_bits(largest(pace.request.bits) * max(numbers.gain, 1 << numbers.bits))
     return round_sums(
         circuit, pace.request, f"{name}_round", node, "error" if backward else "output", sums, bits
@@ -75,20 +53,12 @@ def _drop(circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, *
 
 
 def _leak(
-    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, masks: dict[str, Stream], role: Role
+    circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream, masks: Stream | None, role: Rounded
 ) -> Stream:
     """It writes the masks on the way to its "output", and reads them on the way to its "error"."""
     assert isinstance(node.layer, LeakyReLU)
     sums, backward = like(source, name, f"{node.name}.{role}.sums", "int32_t"), role == "error"
-    circuit.add(
-        name,
-        "leaky_relu",
-        {"pixels": source} | (masks if backward else {}),
-        {"results": sums} | ({} if backward else masks),
-        steps=source.beats,
-        backward=backward,
-        leak=leak(node.layer),
-    )
+    circuit.add(name, Leak(source, sums, masks, backward, leak(node.layer)))
     return round_sums(circuit, pace.request, f"{name}_round", node, role, sums, pace.request.bits + LEAK_BITS)
 
 
@@ -96,21 +66,14 @@ def _rectify(
     circuit: Circuit, pace: Pace, name: str, node: Node, source: Stream
 ) -> tuple[Stream, Stream | None]:
     """The results, and the masks if errors will come back."""
-    masks = {"masks": like(source, f"{name}_masks", node.mask_tensor, "bool")} if node.needs_backward else {}
+    masks = like(source, f"{name}_masks", node.mask_tensor, "bool") if node.needs_backward else None
     if isinstance(node.layer, LeakyReLU):
-        return _leak(circuit, pace, name, node, source, masks, "output"), masks.get("masks")
+        return _leak(circuit, pace, name, node, source, masks, "output"), masks
     assert isinstance(node.layer, ReLU)
-    results, capped = like(source, name, node.output_tensor), bool(node.layer.cap)
-    circuit.add(
-        name,
-        "capped_relu" if capped else "relu",
-        {"pixels": source},
-        {"results": results, **masks},
-        steps=source.beats,
-        endpoint=Endpoint(role="cap", layer=node.name, fields=("count", "cap")) if capped else None,
-        beats=source.beats,
-    )
-    return results, masks.get("masks")
+    results = like(source, name, node.output_tensor)
+    ports = (source, results, masks, False)
+    circuit.add(name, CappedRectify(*ports, node.layer.cap) if node.layer.cap else Rectify(*ports))
+    return results, masks
 
 
 def _pool(
@@ -125,18 +88,9 @@ def _pool(
     if isinstance(node.layer, Average):
         return _average(circuit, pace, name, node, source, sweep, backward=False), None
     results = _resized(source, name, node.output_tensor, node.output.pixels, source.type)
-    winners = {"winners": like(results, f"{name}_winners", *winners_of(node))} if node.needs_backward else {}
-    circuit.add(
-        name,
-        "max_pool",
-        {"pixels": source},
-        {"results": results, **winners},
-        steps=max(sweep.cycles() * source.words, source.beats),
-        sweep=sweep,
-        words=source.words,
-        absorbs_relu=node.absorbs_relu,
-    )
-    return results, winners.get("winners")
+    winners = like(results, f"{name}_winners", *winners_of(node)) if node.needs_backward else None
+    circuit.add(name, PoolMaxima(source, results, sweep, winners, node.absorbs_relu))
+    return results, winners
 
 
 def forward_layer(
@@ -149,7 +103,9 @@ def forward_layer(
         return _drop(circuit, pace, name, node, source, backward=False), None
     add = _rectify if isinstance(node.layer, ReLU | LeakyReLU) else _pool
     results, notes = add(circuit, pace, name, node, source)
-    return results, notes and stash(circuit, pace, f"{prefix}_stash_{index}", node, notes, place)
+    return results, notes and stash(
+        circuit, pace, f"{prefix}_stash_{index}", node, notes, place, stores="masks"
+    )
 
 
 def backward_layer(
@@ -163,16 +119,10 @@ def backward_layer(
         return _drop(circuit, pace, name, node, errors, backward=True)
     assert notes
     if isinstance(node.layer, LeakyReLU):
-        return _leak(circuit, pace, name, node, errors, {"masks": notes}, "error")
+        return _leak(circuit, pace, name, node, errors, notes, "error")
     if isinstance(node.layer, ReLU):
         results = like(errors, name, node.error_tensor)
-        circuit.add(
-            name,
-            "relu_backward",
-            {"pixels": errors, "masks": notes},
-            {"results": results},
-            steps=errors.beats,
-        )
+        circuit.add(name, RectifyBackward(errors, results, notes, backward=True))
         return results
     return _unpool(circuit, pace, name, node, errors, notes, sweep)
 
@@ -186,16 +136,7 @@ def _unpool(
     if node.rounds_error:
         tensor, lane_type = f"{node.name}.error.sums", sum_type(bits)
     results = _resized(errors, name, tensor, node.input.pixels, lane_type)
-    circuit.add(
-        name,
-        "max_pool_backward",
-        {"pixels": errors, "winners": winners},
-        {"results": results},
-        steps=max(sweep.cycles() * errors.words, errors.beats),
-        sweep=sweep,
-        words=errors.words,
-        sum_bits=bits,
-    )
+    circuit.add(name, PoolMaximaBackward(errors, results, sweep, winners, bits))
     if not node.rounds_error:
         return results
     return round_sums(circuit, pace.request, f"{name}_round", node, "error", results, bits)

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gradchain.hwgen.commands import OUTPUTS, SUMS
+from gradchain.hwgen.kernels.base import Kernel, place
+from gradchain.hwgen.kernels.routing import Copy
+from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.plan.circuit import DEPTH, Circuit, like
 from gradchain.hwgen.plan.kernels.control import COMMAND_STREAM, REPORT_STREAM, add_control
 from gradchain.hwgen.plan.kernels.exchange import EXCHANGED, exchange_kernels
 from gradchain.hwgen.plan.kernels.losses import label_stream
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
-from gradchain.hwgen.plan.netlist import Kernel, Stream, length
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.trips import wire_cycles
 
@@ -45,6 +47,7 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         outward.append(SUMS)
     from_host = tuple(replace(port, board=0) for port in inward)
     written = {port.name: port for port in from_host}  # by signal
+    layers = {output.name: kernel.layer for kernel in kernels for output in kernel.outputs.values()}
     for kernel in kernels:
         for output in kernel.outputs.values():
             # The suffix tells a stream from the kernel that it is named after.
@@ -66,7 +69,7 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
             read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
         if sinks:
             beats = _beats_per_sample(source, pace, len(kernels))
-            routes.append(Route(copies[-1], sinks, beats, _haste(source, pace)))
+            routes.append(Route(copies[-1], sinks, beats, _burst_factor(source, layers.get(name), pace)))
 
     placed = [
         replace(
@@ -101,8 +104,7 @@ def _readers(kernels: list[Kernel], aliases: Mapping[str, str]) -> dict[str, dic
 
 def _output_port(outputs: Stream) -> Kernel:
     """A reader on the first board, so that links bring the outputs there."""
-    ports = {"in": outputs}, {"out_0": like(outputs, OUTPUTS)}
-    return Kernel("board0_outputs", "kernels/fork", 0, *ports, cycles=outputs.beats)
+    return place("board0_outputs", Copy(outputs, {"out_0": like(outputs, OUTPUTS)}), 0)
 
 
 def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
@@ -111,11 +113,7 @@ def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
         return [source]
     copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]
     outputs = {f"out_{index}": copy for index, copy in enumerate(copies)}
-    forks.append(
-        Kernel(
-            f"{source.name.removesuffix('_s')}_fork", "kernels/fork", source.board, {"in": source}, outputs
-        )
-    )
+    forks.append(place(f"{source.name.removesuffix('_s')}_fork", Copy(source, outputs), source.board))
     return copies
 
 
@@ -125,8 +123,8 @@ def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:
     return stream.beats / pace.request.batch_size if stream.content.per_batch else stream.beats
 
 
-def _haste(stream: Stream, pace: Pace) -> float:
-    """A stream's rate while it moves, over its mean rate. An update's come in a short part of the batch."""
+def _burst_factor(stream: Stream, layer: str | None, pace: Pace) -> float:
+    """Returns a stream's rate while it moves, over its mean rate. An update takes a short part of a batch."""
     if stream.content is None:
         # Commands and reports also load and export every parameter, one in each beat.
         weights = sum(stage.node.weight_count for stage in pace.stages)
@@ -134,12 +132,11 @@ def _haste(stream: Stream, pace: Pace) -> float:
     if stream.content.tensor == EXCHANGED:  # as fast as the host takes it
         words = min(pace.request.board.host_gbps * 1e9 / pace.request.hertz / stream.bits, 1)
         return max(words * pace.request.batch_size * pace.period / stream.beats, 1)
-    layer, _, kind = stream.content.tensor.rpartition(".weight.")
-    if kind not in ("state", "bank") or not layer:
+    if (form := stream.content.form) not in ("state", "bank") or not layer:
         return 1
     node = pace.cut_nodes[layer]
     # Masters may be many hops away, and a quick channel takes RAM at every one.
-    cycles = max(pace.update_cycles(node), _LENT_UPDATE_SAMPLES * pace.period * (kind == "state"))
+    cycles = max(pace.update_cycles(node), _LENT_UPDATE_SAMPLES * pace.period * (form == "state"))
     if inputs := stream.content.inputs:
         cycles *= length(inputs) / node.group_inputs  # a part of a bank has only its turn
     return max(pace.request.batch_size * pace.period / cycles, 1)

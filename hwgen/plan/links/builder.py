@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.kernels.base import Kernel, KernelSpec, place
+from gradchain.hwgen.kernels.links import Demux, Mux, Pack, Receive, Rejoin, Send, Split, Unpack
+from gradchain.hwgen.kernels.routing import Copy
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.link_protocol import (
     FRAMINGS,
     GRANTS_PER_LANE,
@@ -17,7 +20,6 @@ from gradchain.hwgen.link_protocol import (
     NARROW_PER_WORD,
     NEWS_LANES,
     PAGE,
-    PAUSE,
     WORD,
     Hop,
     cycles_per_hop,
@@ -29,11 +31,9 @@ from gradchain.hwgen.link_protocol import (
 )
 from gradchain.hwgen.manifest import Link
 from gradchain.hwgen.plan.links import monitors
-from gradchain.hwgen.plan.links.crc import CRC_TAPS
 from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
 from gradchain.hwgen.plan.links.fifos import link_fifo
 from gradchain.hwgen.plan.links.routes import Links, Route, Wire
-from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 _MAX_BEATS = 64  # in a flit, so that its tag can count them
 _SLOW_RATE = 1 / 8  # narrow flits a cycle, above which a stream gets a fast channel
@@ -65,7 +65,10 @@ def connect(
     for route in (*status_routes, *routes):
         builder.add_route(route)
     wires = tuple(wire for board in range(last) for wire in builder.add_link(board))
-    complete = (monitors.with_backlogs(monitor, builder.backlogs[end]) for end, monitor in watching.items())
+    complete = (
+        place(f"{hop_name(end)}_monitor", replace(monitor, backlogs=builder.backlogs[end]), end[0])
+        for end, monitor in watching.items()
+    )
     return Links((*complete, *builder.kernels), wires, (monitors.HOST_COMMANDS,), (monitors.HOST_REPORTS,))
 
 
@@ -86,22 +89,22 @@ class _Packing(NamedTuple):
 
     width: int  # lanes
     flits_per_beat: float
-    templates: tuple[str, str]  # into flits, and out of them
-    sizes: dict[str, int]
+    beats_per_flit: float
+    kinds: tuple[type[Pack], type[Pack]]  # into flits, and out of them
 
 
 def _packing(beat_bits: int, width: int) -> _Packing:
     if beats := min(32 * width // beat_bits, _MAX_BEATS):
-        sizes = {"beats_per_flit": beats, "pause": PAUSE}
-        return _Packing(width, 1 / beats, ("link/pack", "link/unpack"), sizes)
+        return _Packing(width, 1 / beats, beats, (Pack, Unpack))
     parts = ceil(beat_bits / (32 * width))
-    return _Packing(width, parts, ("link/split", "link/join"), {"flits_per_beat": parts})
+    return _Packing(width, parts, 1 / parts, (Split, Rejoin))
 
 
 @dataclass(frozen=True)
 class _Channel:
     """Flits that cross one link."""
 
+    carried: str  # the name of the stream whose beats they hold
     entry: Stream
     exit: Stream
     flits_per_sample: float
@@ -123,10 +126,10 @@ class _Way(NamedTuple):
             for channel, region in zip(self.channels, self.regions, strict=True)
         )
 
-    def credit_port(self, port: str, board: int) -> dict[str, Stream]:
+    def credits(self, port: str, board: int) -> Stream | None:
         """Its credits leave its demux as `emptied`, cross the other way, and reach its mux as `grants`."""
         lanes = ceil(len(self.channels) / GRANTS_PER_LANE)
-        return {port: link_fifo(f"{self.name}_{port}", board, lanes)} if lanes else {}
+        return link_fifo(f"{self.name}_{port}", board, lanes) if lanes else None
 
 
 class _Builder:
@@ -137,26 +140,23 @@ class _Builder:
         self.kernels: list[Kernel] = []
         self.channels: dict[tuple[Hop, int], list[_Channel]] = defaultdict(list)  # by the flit's width
 
-    def add(
-        self, name: str, template: str, inputs: dict[str, Stream], outputs: dict[str, Stream], **sizes: Any
-    ) -> None:
-        board = next(iter(inputs.values())).board
-        self.kernels.append(Kernel(name, template, board, inputs, outputs, sizes))
+    def add(self, name: str, board: int, spec: KernelSpec) -> None:
+        self.kernels.append(place(name, spec, board))
 
     def add_route(self, route: Route) -> None:
         """Pack at the source, pass the flits from hop to hop, and unpack them where there is a sink."""
         source = route.source
         packing = _packing(source.bits, NARROW)
         if (
-            route.beats_per_sample * packing.flits_per_beat * route.haste * self.samples_per_cycle
+            route.beats_per_sample * packing.flits_per_beat * route.burst_factor * self.samples_per_cycle
             > _SLOW_RATE
         ):
             packing = _packing(source.bits, WORD)
-        width, flits_per_beat, (pack, unpack), sizes = packing
+        width, flits_per_beat, beats_per_flit, (pack, unpack) = packing
         flits = route.beats_per_sample * flits_per_beat
         sinks = {sink.board: sink for sink in route.sinks}
         packed = link_fifo(f"{source.name}_flits", source.board, width + 1)
-        self.add(f"{source.name}_pack", pack, {"beats": source}, {"flits": packed}, **sizes)
+        self.add(f"{source.name}_pack", source.board, pack(source, packed, beats_per_flit))
 
         ends = sorted({min(source.board, *sinks), max(source.board, *sinks)} - {source.board})
         for end, stream in zip(ends, self.copies(packed, len(ends)), strict=True):
@@ -164,13 +164,13 @@ class _Builder:
             for board in range(source.board + step, end + step, step):
                 arrived = link_fifo(f"{source.name}_flits_on{board}", board, width + 1)
                 self.channels[(board - step, board), width].append(
-                    _Channel(stream, arrived, flits, flits * route.haste)
+                    _Channel(source.name, stream, arrived, flits, flits * route.burst_factor)
                 )
                 stream = arrived
                 if board in sinks:
                     copies = self.copies(arrived, 1 if board == end else 2)
                     name = f"{source.name}_unpack_on{board}"
-                    self.add(name, unpack, {"flits": copies[0]}, {"beats": sinks[board]}, **sizes)
+                    self.add(name, board, unpack(sinks[board], copies[0], beats_per_flit))
                     stream = copies[-1]
 
     def copies(self, flits: Stream, wanted: int) -> list[Stream]:
@@ -179,7 +179,7 @@ class _Builder:
         outputs = {
             f"out{n}": link_fifo(f"{flits.name}_copy{n}", flits.board, flits.lanes) for n in range(wanted)
         }
-        self.add(f"{flits.name}_fork", "kernels/fork", {"in": flits}, outputs)
+        self.add(f"{flits.name}_fork", flits.board, Copy(flits, outputs))
         return list(outputs.values())
 
     def add_link(self, board: int) -> list[Wire]:
@@ -204,11 +204,10 @@ class _Builder:
         """A bundle's flits, tags and all, as the beats of a fast channel."""
         words = link_fifo(f"{name}_words", hop[0], WORD + 1)
         arrived = link_fifo(f"{name}_words_on{hop[1]}", hop[1], WORD + 1)
-        sizes = {"beats_per_flit": NARROW_PER_WORD, "pause": PAUSE}
-        self.add(f"{name}_pack", "link/pack", {"beats": bundle.entry}, {"flits": words}, **sizes)
-        self.add(f"{name}_unpack", "link/unpack", {"flits": arrived}, {"beats": bundle.exit}, **sizes)
+        self.add(f"{name}_pack", hop[0], Pack(bundle.entry, words, NARROW_PER_WORD))
+        self.add(f"{name}_unpack", hop[1], Unpack(bundle.exit, arrived, NARROW_PER_WORD))
         mean, burst = bundle.flits_per_sample / NARROW_PER_WORD, bundle.in_burst / NARROW_PER_WORD
-        return _Channel(words, arrived, mean, burst)
+        return _Channel(name, words, arrived, mean, burst)
 
     def merge(self, suffix: str, width: int, members: dict[Hop, list[_Channel]]) -> dict[Hop, _Channel]:
         """Add a mux and a demux each way; each way's merged flits carry the other's credits."""
@@ -229,42 +228,31 @@ class _Builder:
     def add_mux_and_demux(self, way: _Way, back: _Way, width: int) -> _Channel:
         name, (here, there), channels, regions = way
         sent = link_fifo(f"{name}_merged", here, width + 1)
-        inputs = {f"in{c}": channel.entry for c, channel in enumerate(channels)}
-        inputs |= way.credit_port("grants", here) | back.credit_port("emptied", here)
-        self.add(f"{name}_mux", "link/mux", inputs, {"merged": sent}, regions=regions)
+        credits = way.credits("grants", here), back.credits("emptied", here)
+        self.add(f"{name}_mux", here, Mux([channel.entry for channel in channels], sent, *credits, regions))
 
-        arrived = link_fifo(f"{name}_merged_on{there}", there, width + 1)
-        outputs = {f"out{c}": channel.exit for c, channel in enumerate(channels)}
-        outputs |= back.credit_port("grants", there) | way.credit_port("emptied", there)
+        arrived, backlog = link_fifo(f"{name}_merged_on{there}", there, width + 1), None
         if channels:
-            outputs["backlog"] = link_fifo(f"{name}_backlog", there, ceil(len(channels) / PAGE))
-            self.backlogs[back.hop].append(outputs["backlog"])
-        bases = (0, *accumulate(regions))[:-1]
-        self.add(f"{name}_demux", "link/demux", {"merged": arrived}, outputs, regions=regions, bases=bases)
+            backlog = link_fifo(f"{name}_backlog", there, ceil(len(channels) / PAGE))
+            self.backlogs[back.hop].append(backlog)
+        credits = back.credits("grants", there), way.credits("emptied", there)
+        exits, carried = [each.exit for each in channels], tuple(each.carried for each in channels)
+        demux = Demux(exits, arrived, *credits, regions, backlog, wire_number(way.hop), carried)
+        self.add(f"{name}_demux", there, demux)
 
         flits = back.grants_per_sample + sum(channel.flits_per_sample for channel in channels)
-        return _Channel(sent, arrived, flits, sum(channel.in_burst for channel in channels))
+        return _Channel(name, sent, arrived, flits, sum(channel.in_burst for channel in channels))
 
     def add_wire(self, hop: Hop, trunk: _Channel) -> Wire:
         (here, there), back, name = hop, hop[::-1], hop_name(hop)
         out, into = link_fifo(f"{name}_tx", here, WORD), link_fifo(f"{name}_rx", there, WORD)
-        self.add(
-            f"{name}_send",
-            "link/send",
-            {"words": trunk.entry, "news": link_fifo(f"{name}_news", here, NEWS_LANES, "uint16_t")},
-            {"wire": out, "retries": monitors.retries(hop)},
-            window=send_window(self.wire_latency),
-            timeout=timeout_cycles(self.wire_latency),
-            datagrams=self.link == "ethernet",
-            crc_taps=CRC_TAPS,
-        )
+        news = link_fifo(f"{name}_news", here, NEWS_LANES, "uint16_t")
+        timing = send_window(self.wire_latency), timeout_cycles(self.wire_latency)
+        send = Send(trunk.entry, news, out, monitors.retries(hop), *timing, datagrams=self.link == "ethernet")
+        self.add(f"{name}_send", here, send)
         news = link_fifo(f"{hop_name(back)}_news", there, NEWS_LANES, "uint16_t")
-        self.add(
-            f"{name}_receive",
-            "link/receive",
-            {"wire": into, **monitors.start_port(back)},
-            {"words": trunk.exit, "news": news, "faults": monitors.faults(back)},
-            wire=wire_number(hop),
-            crc_taps=CRC_TAPS,
+        receive = Receive(
+            into, monitors.start(back), trunk.exit, news, monitors.faults(back), wire_number(hop)
         )
+        self.add(f"{name}_receive", there, receive)
         return Wire(name, out, into, trunk.flits_per_sample * FRAMINGS[self.link].stretch)

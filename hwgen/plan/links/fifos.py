@@ -1,7 +1,7 @@
 """The streams between link kernels."""
 
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import LaneType
-from gradchain.hwgen.plan.netlist import Stream
 
 _DEPTH = 16  # beats. The deep buffers are inside `demux` and `send`
 

@@ -1,9 +1,7 @@
 """A monitor at each end of each link, in a chain from the host. An end is the hop that it sends on."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import count, islice
-
+from gradchain.hwgen.kernels.links import Monitor
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.link_protocol import (
     COMMAND_LANES,
     COMMAND_PORT,
@@ -17,7 +15,6 @@ from gradchain.hwgen.link_protocol import (
 )
 from gradchain.hwgen.plan.links.fifos import link_fifo
 from gradchain.hwgen.plan.links.routes import Route
-from gradchain.hwgen.plan.netlist import Kernel, Stream
 
 
 def _commands(name: str, board: int) -> Stream:
@@ -41,35 +38,28 @@ def retries(end: Hop) -> Stream:
     return link_fifo(f"{hop_name(end)}_retries", end[0], 1, "uint16_t")
 
 
-def start_port(end: Hop) -> dict[str, Stream]:
+def start(end: Hop) -> Stream | None:
     """By which a monitor tells its `receive` the run number. Only the end nearer the host has one."""
-    return {"start": _commands(f"{hop_name(end)}_start", end[0])} if end[0] < end[1] else {}
+    return _commands(f"{hop_name(end)}_start", end[0]) if end[0] < end[1] else None
 
 
-def chain_monitors(links: int) -> tuple[dict[Hop, Kernel], list[Route]]:
+def chain_monitors(links: int) -> tuple[dict[Hop, Monitor], list[Route]]:
     """The monitors by their ends, and the routes by which their chain crosses the links."""
     ends = [end for board in range(links) for end in hops_after(board)]
     commands, reports = HOST_COMMANDS, HOST_REPORTS
     monitors, routes = {}, []
     for end in ends:
         (here, there), name = end, hop_name(end)
-        inputs = {"commands": commands, "faults": faults(end), "retries": retries(end)}
-        outputs = {"reports": reports, **start_port(end)}
-        if end != ends[-1]:
-            outputs["further_commands"] = commands = _commands(f"{name}_further_commands", here)
-            inputs["further_reports"] = reports = _reports(f"{name}_further_reports", here)
-        sizes = {"wire": wire_number(end)}
-        monitors[end] = Kernel(f"{name}_monitor", "link/monitor", here, inputs, outputs, sizes)
+        own = (commands, reports, faults(end), retries(end), start(end))
+        commands = _commands(f"{name}_further_commands", here)
+        reports = _reports(f"{name}_further_reports", here)
+        further: tuple[Stream | None, Stream | None] = (
+            (None, None) if end == ends[-1] else (commands, reports)
+        )
+        monitors[end] = Monitor(*own, *further, wire_number(end))
         if here < there:
             far_commands = _commands(f"{name}_far_commands", there)
             far_reports = _reports(f"{name}_far_reports", there)
             routes += [Route(commands, (far_commands,), 0), Route(far_reports, (reports,), 0)]
             commands, reports = far_commands, far_reports
     return monitors, routes
-
-
-def with_backlogs(monitor: Kernel, backlogs: Sequence[Stream]) -> Kernel:
-    """Each demux at its end tells it which channels are blocked. Each lane of theirs is a page."""
-    ports, numbers = {f"backlog{n}": stream for n, stream in enumerate(backlogs)}, count()
-    pages = {port: tuple(islice(numbers, stream.lanes)) for port, stream in ports.items()}
-    return replace(monitor, inputs={**monitor.inputs, **ports}, sizes={**monitor.sizes, "pages": pages})

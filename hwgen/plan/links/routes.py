@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gradchain.hwgen.plan.netlist import Kernel, Stream
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Route:
     source: Stream
     sinks: tuple[Stream, ...]
     beats_per_sample: float
-    haste: float = 1  # how many times its mean rate it must be able to run at, if it comes in bursts
+    burst_factor: float = 1  # how many times its mean rate it must be able to run at, if it comes in bursts
 
 
 @dataclass(frozen=True)

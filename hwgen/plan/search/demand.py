@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import LeakyReLU, MaxPool, Node, Norm, ReLU
-from gradchain.hwgen.numbers import MASTER_BITS
+from gradchain.hwgen.kernels.normalisation import norm_notes
+from gradchain.hwgen.kernels.parameters import state_bytes
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store, choices_of
-from gradchain.hwgen.plan.trips import norm_notes
 from gradchain.hwgen.sizes import ceil_div
 
 _BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
@@ -74,7 +74,7 @@ class Estimator:
     def _learning(self, storage: Storage, stashed: int) -> Demand:
         node, batch, window = self.node, self._request.batch_size, self.node.window.rows
         inputs = node.input.size * self._bytes * (1 if node.needs_backward else self._slices)
-        masters = node.weight_count * (2 * MASTER_BITS // 8 + 2 * self._bytes)
+        masters = node.weight_count * state_bytes(self._request.bits)
         sums = node.weight_count * ceil_div(self._request.sum_bits(node.output.pixels * batch), 8)
         rows = storage.sums.rows
         traffic = 2 * sums * (ceil_div(batch * node.output.height, rows) - 1) / batch

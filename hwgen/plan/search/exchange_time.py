@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gradchain.hwgen.commands import SUMS
 from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
-from gradchain.hwgen.plan.kernels.exchange import EXPORT, Load, load_of, stretches, word_bits
+from gradchain.hwgen.kernels.exchange import Load
+from gradchain.hwgen.plan.kernels.exchange import exports_among, stretches, word_bits
 from gradchain.hwgen.plan.kernels.wiring import Netlist
 from gradchain.hwgen.plan.request import Request
 
@@ -34,16 +35,17 @@ def _passages(request: Request, netlist: Netlist) -> tuple[tuple[float, str], tu
 
 def waits(request: Request, netlist: Netlist, updating: Mapping[str, float]) -> dict[str, Wait]:
     """`updating` is each layer's cycles for an update that nothing holds up, which is its fastest pace."""
-    exports = [kernel for kernel in netlist.kernels if kernel.template == EXPORT]
-    loads = list(map(load_of, exports))
+    exports = exports_among(netlist.kernels)
+    loads = [export.load for _, export in exports]
     port, network = (
         word_bits(request) * request.hertz / (gbps * 1e9) for gbps, _ in _passages(request, netlist)
     )
     per_word = max(port, network)
     largest: dict[str, Load] = {}
-    for kernel, load in zip(exports, loads, strict=True):
-        largest[kernel.sizes["layer"]] = max(load, largest.get(kernel.sizes["layer"], load))
-    paces = [(kernel.batch_cycles / load.words, load) for kernel, load in zip(exports, loads, strict=True)]
+    for kernel, export in exports:
+        assert kernel.layer
+        largest[kernel.layer] = max(export.load, largest.get(kernel.layer, export.load))
+    paces = [(kernel.batch_cycles / export.load.words, export.load) for kernel, export in exports]
     paces += [(updating.get(layer, 0) / load.words, load) for layer, load in largest.items()]
     # A round takes its words' time, or that of its slowest slice.
     ends, cycles = {}, 0.0

@@ -9,6 +9,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
+from gradchain.hwgen.kernels.parameters import state_bytes
 from gradchain.hwgen.plan.cost.ultra import in_blocks
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.search.demand import Demand, Estimator
@@ -25,7 +26,7 @@ _DRAM_TARGET = 0.75
 _BANK_BYTES = 32  # of a new bank that reach the forward slices in a cycle
 # Of DRAM traffic in a cycle: about what the movers of a die's few slices, or two stages', carry.
 _SITE_BYTES = 72
-_UPDATE_BYTES = 24  # moved for each weight
+_UPDATE_BYTES = 2 * state_bytes(16)  # These move for each weight: its state at the widest, out and back.
 # A change of passes alters every layer's round trip, so it is priced with all the stages. This many such
 # stages are affordable for each round of changes.
 _REPRICED_STAGES = 8192

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.kernels.routing import Copy
 from gradchain.hwgen.plan.circuit import Circuit
 from gradchain.hwgen.plan.cost.totals import kernel_cost
-from gradchain.hwgen.plan.netlist import Kernel
 from gradchain.hwgen.plan.stages import Pace
 
 _LEAST_LOAN = 16  # blocks: each part of a FIFO brings a link channel with it
@@ -21,13 +22,13 @@ def lend(circuit: Circuit, pace: Pace, free: list[float]) -> None:
         home = kernel.board * pace.dies + kernel.die
         for site in sorted(range(len(free)), key=lambda site: abs(site - home)):
             board, die = divmod(site, pace.dies)
-            if (blocks := kernel_cost(request, kernel).bram) <= free[site]:
+            if (blocks := kernel_cost(kernel).bram) <= free[site]:
                 free[site] -= blocks
                 kernel = replace(kernel, board=board, die=die)
                 break
-            if kernel.template == "kernels/fork" and free[site] >= _LEAST_LOAN:
+            if isinstance(kernel.spec, Copy) and free[site] >= _LEAST_LOAN:
                 part, kernel = _split(kernel, (free[site] - 1) / blocks, site)
-                free[site] -= kernel_cost(request, part).bram
+                free[site] -= kernel_cost(part).bram
                 circuit.kernels.append(replace(part, board=board, die=die))
         circuit.kernels.append(kernel)
 

@@ -9,8 +9,8 @@ from gradchain.hwgen.graph import Node
 from gradchain.hwgen.plan.cost.ultra import in_blocks
 from gradchain.hwgen.plan.kernels.assembly import Piece
 from gradchain.hwgen.plan.kernels.wiring import Netlist
-from gradchain.hwgen.plan.netlist import Resources
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.building import Built, build
 from gradchain.hwgen.plan.search.placement import Loads, Placement, fill
 from gradchain.hwgen.plan.search.pricing import Pricer

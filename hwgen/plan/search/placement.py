@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gradchain.hwgen.plan.kernels.assembly import Piece
-from gradchain.hwgen.plan.netlist import Resources
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.stages import Kind
 

@@ -1,14 +1,12 @@
 """What a piece of work costs at one pace, found by building it."""
 
 from dataclasses import replace
-from functools import lru_cache
-from typing import Literal
 
+from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
 from gradchain.hwgen.plan.cost.totals import dram_bytes, kernel_cost
 from gradchain.hwgen.plan.kernels.assembly import add_hub, add_slice
-from gradchain.hwgen.plan.naming import layer_of
-from gradchain.hwgen.plan.netlist import Kernel, Resources
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.twins import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
 from gradchain.hwgen.sizes import MAX_STREAM_BITS
@@ -16,34 +14,20 @@ from gradchain.hwgen.sizes import MAX_STREAM_BITS
 _PRECISION = 64  # a slice's width is sought to one part in this many
 
 
-def phase_of(kernel: Kernel) -> tuple[str | None, Literal["sums", "update"] | None]:
-    """The layer whose weights this kernel sums or updates, once in a batch."""
-    return _phase(*[stream.content.tensor for stream in kernel.outputs.values() if stream.content])
-
-
-@lru_cache(maxsize=4096)
-def _phase(*tensors: str) -> tuple[str | None, Literal["sums", "update"] | None]:
-    kinds = {tensor.rpartition(".weight.")[2] for tensor in tensors}
-    if not kinds or not kinds <= {"partial", "gradient", "state", "bank"}:
-        return None, None
-    return tensors[0].rpartition(".weight.")[0], "sums" if "partial" in kinds else "update"
-
-
 def _bank_window(pace: Pace, mover: Kernel) -> int:
     """The samples within which a tile's store takes its new weights, if the update is spread."""
-    if not mover.inputs["written"].carries.tensor.endswith(".blocks"):
-        return 0
-    return pace.storage[layer_of(pace.request.network, mover)].window
+    holds_banks = mover.inputs["written"].carries.form == "blocks"
+    return pace.storage[mover.layer].window if mover.layer and holds_banks else 0
 
 
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
     """With the DRAM bandwidth that it takes."""
-    cost = kernel_cost(pace.request, kernel)
+    cost = kernel_cost(kernel)
     if not kernel.dram:
         return cost
     batch, moved = pace.request.batch_size, dram_bytes(pace.request, kernel) / pace.period
-    layer, phase = phase_of(kernel)
-    if layer and (stores := pace.storage[layer]).window:
+    layer, phase = kernel.layer, kernel.phase
+    if layer and phase and (stores := pace.storage[layer]).window:
         if phase == "update":
             return replace(cost, surge=moved / stores.window)
         rows = pace.request.network.by_name[layer].output.height
@@ -127,7 +111,7 @@ class Pricer:
 
     def _overruns(self, kernel: Kernel) -> bool:
         """Whether its work for each batch takes longer than the batch, or than its update's window."""
-        pace, (layer, phase) = self.pace, phase_of(kernel)
+        pace, layer, phase = self.pace, kernel.layer, kernel.phase
         if kernel.dram and (window := _bank_window(pace, kernel)):
             # The tile's reads go on while the new weights are written.
             writing = kernel.inputs["written"].beats

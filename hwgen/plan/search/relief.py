@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.kernels.stream import length
 from gradchain.hwgen.plan.cost.ultra import in_blocks
 from gradchain.hwgen.plan.kernels.assembly import Piece
-from gradchain.hwgen.plan.netlist import Resources, length
+from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.building import build
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.search.pricing import Pricer

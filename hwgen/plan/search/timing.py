@@ -9,7 +9,7 @@ from gradchain.hwgen.plan.cost.totals import dram_bytes
 from gradchain.hwgen.plan.kernels.wiring import Netlist
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.search.exchange_time import network_cycles, waits
-from gradchain.hwgen.plan.search.pricing import paced_cost, phase_of
+from gradchain.hwgen.plan.search.pricing import paced_cost
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.trips import round_trips
 
@@ -43,11 +43,10 @@ def _update_cycles(pace: Pace, netlist: Netlist) -> dict[str, float]:
         if kernel.dram:
             surge = paced_cost(pace, kernel).surge
             surges[kernel.board] += surge
-            spread[kernel.board] += surge * (phase_of(kernel)[1] == "update")
+            spread[kernel.board] += surge * (kernel.phase == "update")
     cycles: dict[str, float] = defaultdict(float)
     for kernel in netlist.kernels:
-        layer, phase = phase_of(kernel)
-        if layer and phase == "update":
+        if (layer := kernel.layer) and kernel.phase == "update":
             cycles[layer] = max(cycles[layer], kernel.batch_cycles)
             if kernel.dram:
                 spare = request.budget.dram - surges[kernel.board] + spread[kernel.board]
@@ -65,8 +64,8 @@ def bounds(pace: Pace, netlist: Netlist) -> Iterator[Bound]:
     gradient: dict[str, int] = defaultdict(int)
     for kernel in netlist.kernels:
         yield Bound(batch * kernel.cycles + kernel.batch_cycles, "kernel", kernel.name)
-        if kernel.endpoint and kernel.endpoint.role == "gradient":
-            gradient[kernel.endpoint.layer] = max(gradient[kernel.endpoint.layer], kernel.cycles)
+        if kernel.layer and kernel.spec.traits.work in ("gradient", "bias_gradient"):
+            gradient[kernel.layer] = max(gradient[kernel.layer], kernel.cycles)
     updating, trips = _update_cycles(pace, netlist), round_trips(request, period, pace.storage)
     exchange = waits(request, netlist, updating) if request.whole else {}
     longest = max((trips[layer] for layer in exchange), default=0)

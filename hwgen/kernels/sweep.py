@@ -10,6 +10,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gradchain.hwgen.graph import Axis, Window
+from gradchain.hwgen.kernels.memory import Ram
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.sizes import ceil_div, signed_bits
 
 
@@ -76,6 +78,13 @@ class Sweep:
             for width, columns in Counter(max(column.taps, 1) for column in self.columns).items():
                 outputs[height * width] += rows * columns
         return outputs
+
+    def line(self, name: str, source: Stream, lanes: tuple[int, ...], banked: int | None = None) -> Ram:
+        """Returns the line buffer for a source. `banked` is the dimension that holds the strips, if any."""
+        depth = self.ring * self.span * source.words // self.fold
+        if self.fold > 1:
+            lanes, banked = (self.fold, *lanes), banked and banked + 1
+        return Ram(name, source.type, (depth, *lanes), banked=banked)
 
     def cycles(self, words: int = 1, least: int = 1) -> int:
         """For one sample, if each tap takes `words` cycles and each output at least `least`."""

@@ -1,0 +1,61 @@
+"""The kernel for where branches meet: additions, concatenations, and a fork's errors."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from gradchain.hwgen.batch import Header
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
+from gradchain.hwgen.kernels.command import Command, Recipient
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.manifest import Endpoint, Span
+from gradchain.hwgen.numbers import JOIN_SHIFT_BITS
+from gradchain.hwgen.sizes import ceil_div
+
+_SHIFTS_IN_A_LANE = 16 // JOIN_SHIFT_BITS
+
+
+class BranchesCommand(Command):
+    """It has a shift for each branch, several in a lane. Its one setting is the number of branches."""
+
+    count: int
+    shifts: Sequence[int]
+
+    @classmethod
+    def lanes(cls, settings: Sequence[float]) -> Sequence[str]:
+        return "count", *(f"shifts_{lane}" for lane in range(ceil_div(int(settings[0]), _SHIFTS_IN_A_LANE)))
+
+    def values(self, lanes: Sequence[str]) -> list[int]:
+        values = [self.count] + [0] * (len(lanes) - 1)
+        for branch, shift in enumerate(self.shifts):
+            lane, place = divmod(branch, _SHIFTS_IN_A_LANE)
+            values[1 + lane] |= shift << JOIN_SHIFT_BITS * place
+        return values
+
+    @classmethod
+    def for_batch(cls, header: Header, to: Recipient) -> Iterable[Self]:
+        return [cls(header.count, to.shifts.alignments(header, to.node))]
+
+
+class Branches(KernelSpec):
+    template = "kernels/branches"
+    rams, dsps = (), 0
+    parts: Sequence[Stream]
+    sums: Stream
+    spans: Sequence[Span]  # Each part gives these words of a pixel.
+    backward: bool
+
+    def ports(self) -> Ports:
+        return {f"branch_{port}": part for port, part in enumerate(self.parts)}, {"sums": self.sums}
+
+    def cycles(self) -> Cycles:
+        return self.sums.beats, 0
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return BranchesCommand.endpoint(backward=self.backward, settings=(len(self.parts),))
+
+    def lut_terms(self) -> Terms:
+        return input_bits(*self.parts, endpoint=self.endpoint)
+
+    def sizes(self) -> Sizes:
+        return {"pixels": self.sums.carries.positions, "shifts_in_a_field": _SHIFTS_IN_A_LANE}

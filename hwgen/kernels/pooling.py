@@ -1,0 +1,74 @@
+"""The kernels of the pools, which visit one tap of one word in each cycle."""
+
+from collections.abc import Sequence
+
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
+from gradchain.hwgen.kernels.memory import Ram
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.kernels.sweep import Sweep
+
+
+class _Pool(KernelSpec):
+    endpoint = None
+    pixels: Stream
+    results: Stream
+    sweep: Sweep
+
+    def cycles(self) -> Cycles:
+        return max(self.sweep.cycles() * self.pixels.words, self.pixels.beats), 0
+
+    @property
+    def rams(self) -> Sequence[Ram]:
+        return (self.sweep.line("input_line", self.pixels, (self.pixels.lanes,)),)
+
+    def lut_terms(self) -> Terms:
+        return {"result_bits": self.results.bits}
+
+    def sizes(self) -> Sizes:
+        return {"words": self.pixels.words}
+
+
+class PoolMaxima(_Pool):
+    template = "kernels/max_pool"
+    dsps = 0
+    winners: Stream | None
+    absorbs_relu: bool
+
+    def ports(self) -> Ports:
+        return {"pixels": self.pixels}, {"results": self.results, "winners": self.winners}
+
+
+class PoolMaximaBackward(_Pool):
+    template = "kernels/max_pool_backward"
+    dsps = 0
+    winners: Stream
+    sum_bits: int
+
+    def ports(self) -> Ports:
+        return {"pixels": self.pixels, "winners": self.winners}, {"results": self.results}
+
+    @property
+    def rams(self) -> Sequence[Ram]:
+        return *super().rams, self.sweep.line("winner_line", self.winners, (self.winners.lanes,))
+
+
+class PoolAverages(_Pool):
+    template = "kernels/avg_pool"
+    lut_row = "max_pool"
+    backward: bool
+    shares: Sequence[Sequence[int]]
+    sum_bits: int
+
+    def ports(self) -> Ports:
+        return {"pixels": self.pixels}, {"results": self.results}
+
+    @property
+    def _varies(self) -> bool:
+        return len({share for row in self.shares for share in row}) > 1
+
+    @property
+    def dsps(self) -> int:
+        return self.pixels.lanes * self._varies  # A constant share takes only shifts and adds.
+
+    def sizes(self) -> Sizes:
+        return {**super().sizes(), "varies": self._varies}

@@ -1,0 +1,144 @@
+"""The kernel that turns sums into operands."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
+
+from gradchain.hwgen.batch import Header
+from gradchain.hwgen.graph import Node, Shape
+from gradchain.hwgen.graph.network import LOSS_ERROR
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
+from gradchain.hwgen.kernels.command import Recipient, Reported, Tally
+from gradchain.hwgen.kernels.memory import Ram
+from gradchain.hwgen.kernels.stream import Stream, length
+from gradchain.hwgen.manifest import Endpoint, Tiling
+from gradchain.hwgen.numbers import salt
+from gradchain.hwgen.sizes import ceil_div
+
+# A kernel rounds its layer's output, its layer's error, or the loss's error that follows its layer.
+Rounded = Literal["output", "error", "loss_error"]
+
+
+class RoundOutputCommand(Reported):
+    count: int
+    report: int
+    shift: int
+    swap: int
+    bias_shift: int
+
+    @staticmethod
+    def bank_changes(node: Node) -> bool:
+        return node.bias in node.trained
+
+    @classmethod
+    def for_batch(cls, header: Header, to: Recipient) -> Iterable[Self]:
+        node = to.node
+        shifts = to.shifts.output(header, node)
+        biases = to.shifts.bias(header, node) if node.bias and node.weighted else (0, 0)
+        return [cls(n, bank, shifts[bank], swap, biases[bank]) for n, bank, swap in cls.runs(header, node)]
+
+    @classmethod
+    def read(cls, report: Sequence[int], to: Recipient, tally: Tally) -> None:
+        tally.peak(to.node.output_tensor, report[0])
+
+
+class RoundErrorCommand(Reported):
+    """Its one setting says whether the error is the loss's."""
+
+    count: int
+    report: int
+    shift: int
+    salt_low: int
+    salt_high: int
+
+    @classmethod
+    def for_batch(cls, header: Header, to: Recipient) -> Iterable[Self]:
+        tensor, first = cls._tensor(to), header.first_sample
+        of_loss = tensor == LOSS_ERROR
+        shifts = (to.shifts.loss_error(header),) * 2 if of_loss else to.shifts.error(header, to.node)
+        for samples, bank, _ in cls.runs(header, to.node):
+            drawn = salt(header.seed, tensor, first)
+            yield cls(samples, bank, shifts[bank], drawn & 0xFFFF, drawn >> 16)
+            first += samples * header.stride
+
+    @classmethod
+    def read(cls, report: Sequence[int], to: Recipient, tally: Tally) -> None:
+        tally.peak(cls._tensor(to), report[0])
+
+    @staticmethod
+    def _tensor(to: Recipient) -> str:
+        return LOSS_ERROR if to.endpoint.settings[0] else to.node.error_tensor
+
+
+class Round(KernelSpec):
+    template = "kernels/round"
+    dsps = 0
+    sums: Stream
+    biases: Stream | None
+    results: Stream
+    rounded: Rounded
+    shape: Shape
+    tiling: Tiling  # The sums come in this order.
+    pass_rows: int
+    sum_bits: int
+    bits: int
+    fixed_shift: int | None  # With one, the command gives no shift and the lanes need no shifter.
+    bias_lift: int
+    replicas: int
+    rectified: bool
+
+    def ports(self) -> Ports:
+        return {"sums": self.sums, "biases": self.biases}, {"results": self.results}
+
+    def cycles(self) -> Cycles:
+        tiling = self.tiling
+        parts = tiling.channels // self.sums.lanes
+        return self.shape.height * self._groups * tiling.columns * tiling.strips * parts, 0
+
+    @property
+    def _groups(self) -> int:
+        return ceil_div(length(self.sums.carries.channels), self.tiling.channels)
+
+    @property
+    def _in_order(self) -> bool:
+        by_pixel = self._groups == 1 or self.shape.width == self.pass_rows == 1
+        return by_pixel and 1 in (self.tiling.strips, self.tiling.columns)
+
+    @property
+    def rams(self) -> Sequence[Ram]:
+        words, lanes = self.results.words, self.results.lanes
+        rams = [Ram("bias_banks", self.biases.type, (2 * words, lanes))] if self.biases else []
+        if not self._in_order:
+            depth = 2 * self.pass_rows * self.shape.width * words
+            rams.append(Ram("row_buffers", self.results.type, (depth, lanes)))
+        return rams
+
+    @property
+    def endpoint(self) -> Endpoint:
+        without = ("shift",) if self.fixed_shift else ()
+        if self.rounded == "output":
+            return RoundOutputCommand.endpoint(without if self.biases else (*without, "swap", "bias_shift"))
+        return RoundErrorCommand.endpoint(without, backward=True, settings=(self.rounded == "loss_error",))
+
+    @property
+    def lut_row(self) -> str:
+        return "fixed_shift" if self.fixed_shift else "round"
+
+    def lut_terms(self) -> Terms:
+        lanes = self.results.lanes
+        return {
+            "sum_bits": lanes * self.sum_bits,
+            "hashes": lanes * (self.rounded != "output"),
+            "biases": lanes * bool(self.biases),
+        }
+
+    def sizes(self) -> Sizes:
+        return {
+            "channels": self.sums.carries.channels,
+            "words": self.results.words,
+            "groups": self._groups,
+            "parts": self.tiling.channels // self.sums.lanes,
+            "strips": self.tiling.strips,
+            "columns": self.tiling.columns,
+            "in_order": self._in_order,
+            "stochastic": self.rounded != "output",
+        }
