@@ -61,7 +61,7 @@ class Resources:
         return Resources(*map(max, vars(self).values(), vars(other).values()))
 
     def share_of(self, budget: "Resources") -> float:
-        """Of whichever resource it takes most."""
+        """Returns its share of whichever resource it takes most of."""
         return max(
             _NEARLY_NONE,
             self.dsp / max(budget.dsp, _NEARLY_NONE),

@@ -36,7 +36,7 @@ def write_design(folder: Path, links: Links) -> manifest.Manifest:
     from_host = (*SOURCES.values(), *links.from_host)
     to_host = (*(back.sinks[0] for back in INBOUND), *links.to_host)
     edges = (*from_host, *to_host, *(end for wire in links.wires for end in (wire.source, wire.sink)))
-    files = {f"include/{name}.h": render(f"include/{name}.h") for name in ("kernel", "link")}
+    files = {f"include/{name}.h": render(f"include/{name}.h") for name in ("kernel", "hints", "link")}
     files["include/arithmetic.h"] = render("include/arithmetic.h.j2")
     files |= {f"{kernel.name}.cpp": render_kernel(kernel) for kernel in links.kernels}
     tops = []

@@ -24,8 +24,9 @@ PLANS = {
     "every_layer": (EVERY_LAYER, {"precision": "int8"}),
     "branches": (RESIDUAL, {"precision": "int8", "board": "u250"}),
     "dram": ("alexnet", {"batch_size": 256, "board": "u55c"}),
-    "alexnet_chain": ("alexnet", {"boards": 2, "batch_size": 256, "link_gbps": 125}),
-    "vgg16": ("vgg16", {"board": "u280", "batch_size": 64}),
+    "dram_chain": ("alexnet", {"boards": 2, "batch_size": 256, "board": "u250"}),
+    "deep": ("resnet18", {"boards": 4, "batch_size": 256, "board": "u55c"}),
+    "long_chain": ("vgg16", {"boards": 15, "batch_size": 256, "link_gbps": 125}),
 }
 
 

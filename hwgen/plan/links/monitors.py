@@ -39,7 +39,7 @@ def retries(end: Hop) -> Stream:
 
 
 def start(end: Hop) -> Stream | None:
-    """By which a monitor tells its `receive` the run number. Only the end nearer the host has one."""
+    """By this a monitor tells its `receive` the run number. Only the end nearer the host has one."""
     return _commands(f"{hop_name(end)}_start", end[0]) if end[0] < end[1] else None
 
 
