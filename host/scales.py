@@ -23,29 +23,23 @@ from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import (
-    DROPPED_BITS,
-    FACTOR_BITS,
     MASTER_BITS,
     MAX_NORMALISED_EXPONENT,
-    MAX_SHIFT,
     TARGET_BITS,
-    Factor,
     Precision,
     bias_lift,
     operand_bits,
     output_bits,
 )
+from gradchain.hwgen.optimisers import Step
 from gradchain.hwgen.reference import Propagation
-from gradchain.hwgen.reference.rounding import magnitude
+from gradchain.hwgen.reference.rounding import magnitude, round_to_bank
 from gradchain.hwgen.reference.statistics import first_statistics
 from gradchain.hwgen.reference.step import bank_bits
-from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
 
 SEED_SAMPLES = 32
 _PEAK_DECAY = 0.9
-# In lags. One would make up for the delay on average, and two also damp the oscillation that it causes.
-_LOOK_AHEAD = 2
 # Finer weights than this share of their bias would cost the layer's input its resolution.
 _SMALLEST_WEIGHT_TO_BIAS = 2.0**-10
 
@@ -66,7 +60,7 @@ class PolicyState:
 
     next_sample: int
     parameters: Mapping[str, ParameterExponents]
-    velocities: Mapping[str, int]
+    velocities: Mapping[str, int]  # It holds the slots' exponents. A velocity's has its parameter's name.
     coming: tuple[Peaks, ...]  # the last is the newest
 
 
@@ -106,7 +100,8 @@ class ScalePolicy:
         }
         self._next_sample = 0
         self._parameters: dict[str, ParameterExponents] = {}
-        self._velocities: dict[str, int] = {}
+        self._optimiser = settings.optimiser
+        self._slots: dict[str, int] = {}  # It holds their exponents, by `<parameter>.<slot>`.
 
         self._under_way: deque[_UnderWay] = deque()
         if state:
@@ -132,11 +127,16 @@ class ScalePolicy:
     def save(self) -> PolicyState:
         """No training batch may be under way."""
         assert not self._under_way
-        return PolicyState(self._next_sample, self._parameters, dict(self._velocities), tuple(self._coming))
+        slots = {name.removesuffix(".velocity"): exponent for name, exponent in self._slots.items()}
+        return PolicyState(self._next_sample, self._parameters, slots, tuple(self._coming))
 
     def restore(self, state: PolicyState) -> None:
         self._next_sample = state.next_sample
-        self._parameters, self._velocities = dict(state.parameters), dict(state.velocities)
+        self._parameters = dict(state.parameters)
+        self._slots = {
+            f"{name}.velocity" if name in self._owners else name: exponent
+            for name, exponent in state.velocities.items()
+        }
         self._coming, self._newest = deque(state.coming), state.coming[-1]
 
     def training_header(self, count: int, rate: float, input_peak: float, target_peak: float = 0) -> Header:
@@ -152,8 +152,7 @@ class ScalePolicy:
         for name in self._network.trained:
             updates[name] = self._step_parameter(header, name, rate, peaks)
             units[f"{name}.master"] = self._parameters[name].master
-            units[f"{name}.velocity"] = self._velocities[name]
-        self._under_way.append(_UnderWay(input_peak, units))
+        self._under_way.append(_UnderWay(input_peak, units | self._slots))
         self._next_sample += count
         return header
 
@@ -235,48 +234,25 @@ class ScalePolicy:
 
     def _step_parameter(self, header: Header, name: str, rate: float, peaks: Peaks) -> Update:
         """Choose a parameter's next exponents, and the update that takes it there."""
-        settings, node = self._settings, self._owners[name]
-        before, velocity_before = header.parameters[name], self._velocities[name]
-        sums = self._shifts.gradient_exponent(header, node, name)
-        coarse_master = before.master + DROPPED_BITS
-
-        velocity = max(
-            exponent_for(name, peaks[f"{name}.velocity"], MASTER_BITS),
-            velocity_before - 1,
-            _fitting(1 / header.count, sums),
-            _fitting(settings.weight_decay, coarse_master),
-        )
-        coarse_velocity = velocity + DROPPED_BITS
-        # The largest shift at which the mean gradient is as fine as coarse(velocity).
-        gradient_shift = min(max(coarse_velocity - sums + header.count.bit_length() - 1, 0), MAX_SHIFT)
-
-        reach = self._reach(name, peaks, rate)
-        master = max(
-            exponent_for(name, reach, MASTER_BITS), before.master - 1, _fitting(rate, coarse_velocity)
-        )
-        bank = max(self._bank_exponent(name, reach), master)
-        self._parameters[name] = ParameterExponents(master, before.newer, bank)
-        self._velocities[name] = velocity
-
-        lag = settings.lag_of(node, header.first_sample + header.count)
-        ahead = _LOOK_AHEAD * lag / settings.batch_size * rate * settings.momentum
-        return Update(
-            gradient_shift=gradient_shift,
-            gradient=_factor(1 / header.count, sums + gradient_shift - velocity),
-            decay=_factor(settings.weight_decay, coarse_master - velocity),
-            momentum=_factor(settings.momentum, velocity_before - velocity),
-            rate=_factor(rate, coarse_velocity - master),
-            ahead=_factor(ahead, coarse_velocity - master),
-            master_shift=min(master - before.master + 1, MAX_SHIFT),
-            bank_shift=min(bank - master, MAX_SHIFT),
-        )
+        settings, node, before = self._settings, self._owners[name], header.parameters[name]
+        slots, reach = self._optimiser.slots, self._reach(name, peaks, rate)
+        least = {slot: exponent_for(name, peaks[f"{name}.{slot}"], MASTER_BITS) for slot in slots}
+        least |= {"master": exponent_for(name, reach, MASTER_BITS), "bank": self._bank_exponent(name, reach)}
+        lag = settings.lag_of(node, header.first_sample + header.count) / settings.batch_size
+        step = Step(header.count, self._shifts.gradient_exponent(header, node, name), rate, lag)
+        given = {slot: self._slots[f"{name}.{slot}"] for slot in slots} | {"master": before.master}
+        update, after = self._optimiser.update(step, given, least)
+        self._parameters[name] = ParameterExponents(after["master"], before.newer, after["bank"])
+        self._slots |= {f"{name}.{slot}": after[slot] for slot in slots}
+        return update
 
     def _bank_exponent(self, name: str, reach: float) -> int:
         return exponent_for(name, reach, self._bank_bits[name], volatile=name in self._volatile)
 
     def _reach(self, name: str, peaks: Peaks, rate: float) -> float:
         """The peak that a parameter's exponents must allow for. One that is all zeros needs room to move."""
-        reach = max(peaks[f"{name}.master"], rate * peaks[f"{name}.velocity"])
+        slots = {slot: peaks[f"{name}.{slot}"] for slot in self._optimiser.slots}
+        reach = max(peaks[f"{name}.master"], self._optimiser.travel(slots, rate))
         bias = self._owners[name].bias
         if bias and name != bias:
             return max(reach, _SMALLEST_WEIGHT_TO_BIAS * self._reach(bias, peaks, rate))
@@ -288,14 +264,14 @@ class ScalePolicy:
         for name, node in self._owners.items():
             # Biases often start at zero, and soon grow to the size of their weights.
             peaks[f"{name}.master"] = max(float(np.abs(weights[each]).max()) for each in (name, node.weight))
-            peaks[f"{name}.velocity"] = self._settings.weight_decay * peaks[f"{name}.master"]
+            peaks |= self._first_peaks(name, peaks, gradient=0)
         state = {}
         for name, bits in self._bank_bits.items():
             reach = self._reach(name, peaks, rate=0)
             exponent, bank_exponent = exponent_for(name, reach, MASTER_BITS), self._bank_exponent(name, reach)
             master = quantise(weights[name], exponent, MASTER_BITS)
             bank = round_to_bank(master, bank_exponent - exponent, bits)
-            state[name] = ParameterState(master, np.zeros_like(master), bank, bank)
+            state[name] = self._optimiser.first_state(master, bank)
             self._parameters[name] = ParameterExponents(exponent, bank_exponent, bank_exponent)
         return state
 
@@ -324,8 +300,13 @@ class ScalePolicy:
         batch.take_loss(device_labels(self._network, self._shifts, header, samples))
         for name, sums in batch.backward().items():
             exponent = self._shifts.gradient_exponent(header, self._owners[name], name)
-            peaks[f"{name}.velocity"] += math.ldexp(magnitude(sums), exponent) / len(samples)
-            self._velocities[name] = exponent_for(name, peaks[f"{name}.velocity"], MASTER_BITS)
+            first = self._first_peaks(name, peaks, math.ldexp(magnitude(sums), exponent) / len(samples))
+            peaks |= first
+            self._slots |= {slot: exponent_for(name, peak, MASTER_BITS) for slot, peak in first.items()}
+
+    def _first_peaks(self, name: str, peaks: Peaks, gradient: float) -> dict[str, float]:
+        first = self._optimiser.first_peaks(peaks[f"{name}.master"], gradient)
+        return {f"{name}.{slot}": peak for slot, peak in first.items()}
 
 
 def device_labels(network: Network, shifts: Shifts, header: Header, batch: Samples) -> Integers:
@@ -333,12 +314,3 @@ def device_labels(network: Network, shifts: Shifts, header: Header, batch: Sampl
     if not network.real_targets:
         return batch.labels
     return quantise(batch.labels, shifts.logit_exponent(header), TARGET_BITS)
-
-
-def _fitting(value: float, exponent: int) -> int:
-    """The lowest exponent of a result for which `value` times a tensor at `exponent` is a legal Factor."""
-    return math.frexp(value)[1] + exponent - (FACTOR_BITS - 1) if value else -(2**31)
-
-
-def _factor(value: float, exponent: int) -> Factor:
-    return Factor.of(math.ldexp(value, exponent))

@@ -11,6 +11,8 @@ from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.optimisers import Optimiser
+from gradchain.hwgen.optimisers.sgd import SGD
 from gradchain.hwgen.sizes import ceil_div
 
 # A callable takes the step, counted from 0, and gives a multiple of `lr`, as for PyTorch's LambdaLR.
@@ -89,6 +91,10 @@ class Settings:
     def from_description(cls, described: Mapping[str, Any]) -> "Settings":
         schedule = _unsaved_schedule if described["schedule"] == "custom" else described["schedule"]
         return cls(**{**described, "schedule": schedule})
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return SGD(self.momentum, self.weight_decay)
 
     @property
     def most_epochs(self) -> int | None:

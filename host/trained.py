@@ -28,8 +28,8 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.reference.rounding import round_to_bank
 from gradchain.hwgen.reference.step import bank_bits
-from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.seal import check_unchanged
 from gradchain.hwgen.shifts import Shifts
 

@@ -1,13 +1,14 @@
 """What a device is told about a batch, what it answers, and the state that it keeps."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.numbers import Factor
 
 Integers = NDArray[np.int64]
 Reals = NDArray[np.floating]
@@ -21,18 +22,14 @@ def resolve_lags(batch_size: int, lag: int | None, dense_lag: int | None) -> tup
     return defaults[0], defaults[1] if dense_lag is None else dense_lag
 
 
-@dataclass(frozen=True)
-class Update:
-    """One SGD step for one parameter tensor. docs/arithmetic.md gives the formulas."""
+class Update(ABC):
+    """Each optimiser has its own, which holds the factors of one step for one parameter tensor."""
 
-    gradient_shift: int
-    gradient: Factor
-    decay: Factor
-    momentum: Factor
-    rate: Factor
-    ahead: Factor
-    master_shift: int
-    bank_shift: int
+    @abstractmethod
+    def apply(
+        self, state: "ParameterState", sums: Any, bank_bits: int
+    ) -> tuple["ParameterState", dict[str, int]]:
+        """Is the reference's step. It returns the new state, and the peaks of the master and of each slot."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class BatchResult:
     loss: int  # summed over the batch. `Shifts.real_loss` gives its value
     correct: int
     # Before saturation, in the tensor's own units. For training: every rounded output and error, and
-    # `<parameter>.master` and `<parameter>.velocity`. For evaluation: every rounded output.
+    # each parameter's master and slots. For evaluation: every rounded output.
     peaks: Mapping[str, int]
     outputs: Integers | None = field(default=None, compare=False)  # if forward-only: a row for each sample
 

@@ -25,9 +25,9 @@ from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
 from gradchain.hwgen.reference import Reference
+from gradchain.hwgen.reference.rounding import round_to_bank
 from gradchain.hwgen.reference.statistics import running_buffers, unpacked
 from gradchain.hwgen.reference.step import bank_bits
-from gradchain.hwgen.reference.update import round_to_bank
 from gradchain.hwgen.shifts import Shifts
 
 FORMAT = 2

@@ -11,6 +11,7 @@ from gradchain.hwgen.kernels.memory import UPDATE_DISTANCE, Ram
 from gradchain.hwgen.kernels.stream import Stream, lane_bits, signed_type
 from gradchain.hwgen.manifest import Holding, Traits
 from gradchain.hwgen.numbers import MASTER_BITS
+from gradchain.hwgen.optimisers.sgd import SGDUpdate
 
 UPDATE_DSPS = 6  # for each lane
 
@@ -39,6 +40,7 @@ class UpdateCommand(Reported):
     @classmethod
     def for_batch(cls, header: Header, to: Recipient) -> Iterable[Self]:
         step = header.updates[to.state]
+        assert isinstance(step, SGDUpdate)
         yield cls(
             Operation.UPDATE,
             step.gradient_shift,

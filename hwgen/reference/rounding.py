@@ -56,3 +56,7 @@ def dithered(floats: Array, shift: int, add_noise: Callable[[Array, int], None])
         add_noise(floats, bits)
         floats *= 2.0**-bits
     return floats
+
+
+def round_to_bank(master: Array, shift: int, bits: int) -> Array:
+    return saturate(nearest(master, shift), bits)

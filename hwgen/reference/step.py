@@ -10,7 +10,7 @@ from gradchain.hwgen.numbers import BIAS_BITS, Precision, operand_bits
 from gradchain.hwgen.reference.arrays import Array, moved, on_host
 from gradchain.hwgen.reference.context import Banks, Trace
 from gradchain.hwgen.reference.propagation import Propagation
-from gradchain.hwgen.reference.update import apply_update, round_to_bank
+from gradchain.hwgen.reference.rounding import round_to_bank
 from gradchain.hwgen.shifts import Shifts
 
 
@@ -74,8 +74,9 @@ class Reference:
         """Returns the peaks."""
         peaks = {}
         for name, sums in gradients.items():
-            updated = apply_update(self._parameters[name], sums, header.updates[name], self._bank_bits[name])
-            self._parameters[name], peaks[f"{name}.master"], peaks[f"{name}.velocity"] = updated
+            state, found = header.updates[name].apply(self._parameters[name], sums, self._bank_bits[name])
+            self._parameters[name] = state
+            peaks |= {f"{name}.{part}": peak for part, peak in found.items()}
         return peaks
 
     def _banks(self, header: Header) -> Banks:
@@ -91,4 +92,4 @@ class Reference:
 
 
 def _mapped(function: Callable[[Array], Array], state: ParameterState) -> ParameterState:
-    return ParameterState(*map(function, vars(state).values()))
+    return type(state)(*map(function, vars(state).values()))

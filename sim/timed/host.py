@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradchain.host.orders import Orders
-from gradchain.hwgen.batch import Header, ParameterExponents, Update
+from gradchain.hwgen.batch import Header, ParameterExponents
 from gradchain.hwgen.commands import (
     BATCHES_IN_FLIGHT,
     COMMANDS,
@@ -22,6 +22,7 @@ from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
 from gradchain.hwgen.layout import beat_count
 from gradchain.hwgen.manifest import Kernel, Manifest, Replication
 from gradchain.hwgen.numbers import Factor
+from gradchain.hwgen.optimisers.sgd import SGDUpdate
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.program import Commands
@@ -128,7 +129,7 @@ def _header(manifest: Manifest) -> Header:
         dense_lag=manifest.dense_lag,
         exponents=defaultdict(int),
         parameters=defaultdict(lambda: ParameterExponents(0, 0, 0)),
-        updates=defaultdict(lambda: Update(0, zero, zero, zero, zero, zero, 0, 0)),
+        updates=defaultdict(lambda: SGDUpdate(0, zero, zero, zero, zero, zero, 0, 0)),
     )
     if not manifest.replication:
         return header

@@ -13,9 +13,8 @@ from gradchain.hwgen.commands import COMMANDS, REPORT_LANES, REPORTS, Operation
 from gradchain.hwgen.kernels.parameters import UpdateCommand
 from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Content, Stream
-from gradchain.hwgen.reference.rounding import peak
+from gradchain.hwgen.reference.rounding import peak, round_to_bank
 from gradchain.hwgen.reference.step import bank_bits
-from gradchain.hwgen.reference.update import apply_update, round_to_bank
 from gradchain.hwgen.shifts import Shifts
 from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.exchange import exchange_words
@@ -127,8 +126,8 @@ class _Oracle:
                 shift = self._shifts.evaluation_bank(header, name)
                 yield f"{name}.bank", round_to_bank(state.master, shift, bits)
             elif operation == Operation.UPDATE and header:
-                updated = apply_update(state, round_.trace[f"{name}.gradient"], header.updates[name], bits)
-                yield f"{name}.bank", updated.state.newer
+                updated, _ = header.updates[name].apply(state, round_.trace[f"{name}.gradient"], bits)
+                yield f"{name}.bank", updated.newer
 
     def _answer(self, address: int, round_: Round) -> Integers:
         kernel = self._commanded[address]
@@ -152,8 +151,8 @@ class _Oracle:
         part = ParameterState(*map(owned, vars(state).values()))
         if operation == Operation.UPDATE and round_.header and name in self._trained:
             sums = owned(round_.trace[f"{name}.gradient"])
-            updated = apply_update(part, sums, round_.header.updates[name], self._bank_bits[name])
-            return _report(updated.master_peak, updated.velocity_peak)
+            _, peaks = round_.header.updates[name].apply(part, sums, self._bank_bits[name])
+            return _report(*peaks.values())
         if operation == Operation.EXPORT:
             banks = part.older & 0xFFFF | part.newer << 16
             values = np.stack([part.master, part.velocity, banks, np.zeros_like(banks)], axis=1)

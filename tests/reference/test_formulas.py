@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.nn import functional
 
-from gradchain.hwgen.batch import ParameterState, Update
+from gradchain.hwgen.batch import ParameterState
 from gradchain.hwgen.losses.cross_entropy import CrossEntropy
 from gradchain.hwgen.numbers import LOSS_BITS, MAX_LOGIT_EXPONENT, SALT_STEP, Factor, salt
+from gradchain.hwgen.optimisers.sgd import SGDUpdate
 from gradchain.hwgen.reference import rounding
 from gradchain.hwgen.reference.noise import add_noise, noise
-from gradchain.hwgen.reference.update import apply_update
 
 
 def mix(word):
@@ -80,10 +80,10 @@ def test_the_loss_tables_error_is_bounded(classes, exponent):
 def test_an_update_saturates_and_reports_the_peak_before_it():
     top, one, zero = 2**31 - 1, Factor.of(1), Factor.of(0)
     state = ParameterState(*np.array([[top, -top, 256], [-top, top, 0], [1, 2, 3], [4, 5, 6]]))
-    update = Update(0, one, zero, one, one, zero, master_shift=1, bank_shift=4)
-    updated = apply_update(state, np.array([-(2**40), 2**40, 1280]), update, bank_bits=8)
-    assert updated.state.velocity.tolist() == [-top, top, 1280]
-    assert updated.state.master.tolist() == [top, -top, 246]
-    assert updated.state.older.tolist() == [4, 5, 6]
-    assert updated.state.newer.tolist() == [127, -127, 15]
-    assert (updated.master_peak, updated.velocity_peak) == (top, top)
+    update = SGDUpdate(0, one, zero, one, one, zero, master_shift=1, bank_shift=4)
+    updated, peaks = update.apply(state, np.array([-(2**40), 2**40, 1280]), bank_bits=8)
+    assert updated.velocity.tolist() == [-top, top, 1280]
+    assert updated.master.tolist() == [top, -top, 246]
+    assert updated.older.tolist() == [4, 5, 6]
+    assert updated.newer.tolist() == [127, -127, 15]
+    assert peaks == {"master": top, "velocity": top}
