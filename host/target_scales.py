@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gradchain.host.data import Dataset
 from gradchain.host.data.samples import Normalisation
 from gradchain.host.folding import by_column
-from gradchain.hwgen.graph import Dense, Network
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.pretrained import looks_trained
 
 # A lower rate was chosen for the targets as they are.
@@ -30,7 +30,7 @@ def target_scale(network: Network, data: Dataset, rate: float, *, fresh: bool) -
     only ever shrunk, since that cannot make the first errors larger.
     """
     last = network.nodes[-1]
-    foldable = isinstance(last.layer, Dense) and len(last.trained) == len(last.parameters)
+    foldable = last.dense and len(last.trained) == len(last.parameters)
     if not foldable or data.target_normalisation or rate < _LOWEST_USUAL_RATE:
         return None
     targets = data.survey.labels.astype(np.float64)

@@ -1,16 +1,12 @@
 """The number formats, and the constants that the reference and the kernels share."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import struct
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from gradchain.hwgen.graph import Dropout, LeakyReLU, LocalResponseNorm, Node
+from gradchain.hwgen.graph import Node
 
 Precision = Literal["int8", "int16"]
 
@@ -46,8 +42,6 @@ SLOPE_BITS = 14
 JOIN_BITS = 8  # of fraction, below the coarsest input of an addition or concatenation
 JOIN_SHIFT_BITS = 5
 LEAK_BITS = 14
-# Significant bits of the constants that dropout, averages and local response normalisation multiply by.
-_DROPOUT_GAIN_BITS, _AVERAGE_BITS, _RESPONSE_GAIN_BITS = 13, 12, 12
 
 # With each sample, Online Normalization's drift moves 1 / 2^DRIFT_SHIFT of the way to the sample's own.
 DRIFT_SHIFT = 7
@@ -96,7 +90,7 @@ class Factor:
     shift: int
 
     @classmethod
-    def of(cls, value: float) -> Factor:
+    def of(cls, value: float) -> "Factor":
         if not 0 <= value <= 2**FACTOR_BITS - 1:
             raise ValueError(f"{value} is outside the range of a factor")
         shift = min(FACTOR_BITS - math.frexp(value)[1], MAX_SHIFT)
@@ -143,17 +137,6 @@ class DropoutNumbers(NamedTuple):
     bits: int  # of the gain's fraction
 
 
-def dropout_numbers(layer: Dropout) -> DropoutNumbers:
-    threshold = round(layer.p * 2**NOISE_BITS)
-    gain = 2**NOISE_BITS / (2**NOISE_BITS - threshold)
-    bits = _DROPOUT_GAIN_BITS - math.frexp(gain)[1]
-    return DropoutNumbers(threshold, round(gain * 2**bits), bits)
-
-
-def leak(layer: LeakyReLU) -> int:
-    return round(math.ldexp(layer.slope, LEAK_BITS))
-
-
 def rectifier_cap(cap: float, exponent: int, precision: Precision) -> int:
     """In the input's units. One above the largest value caps nothing."""
     return max(round(min(math.ldexp(cap, -exponent), largest(operand_bits(precision)) + 1)), 1)
@@ -196,30 +179,3 @@ class ResponseNumbers(NamedTuple):
     offset: int  # the part of k^-beta that the exponent leaves, and a half for rounding
     exponent: int  # of a share
     slope: int  # -log2(2 * beta * gain), with TABLE_BITS of fraction. For 0, enough to shift all away
-
-
-def response_numbers(layer: LocalResponseNorm) -> ResponseNumbers:
-    gain, whole = layer.alpha / (layer.size * layer.k), -layer.beta * math.log2(layer.k)
-    fraction, exponent = math.frexp(gain)
-    slope = 2 * layer.beta * gain
-    return ResponseNumbers(
-        before=layer.size // 2,
-        after=(layer.size - 1) // 2,
-        gain=round(fraction * 2**_RESPONSE_GAIN_BITS),
-        gain_shift=_RESPONSE_GAIN_BITS - exponent,
-        power=round(layer.beta * 2**POWER_BITS),
-        offset=round((math.ceil(whole) - whole + 2 ** -(TABLE_BITS + 1)) * 2 ** (LOG2_BITS + POWER_BITS)),
-        exponent=math.ceil(whole) - EXP_BITS,
-        slope=round(-math.log2(slope) * 2**TABLE_BITS) if slope else 2**20,
-    )
-
-
-@cache
-def average_weights(node: Node) -> tuple[int, tuple[tuple[int, ...], ...]]:
-    """(fraction bits, 1 / divisor for each output row and column) of an average pool."""
-    rows, columns = (
-        [axis.covered(i, with_padding=node.layer.counts_padding) for i in range(axis.outputs)]  # type: ignore[attr-defined]
-        for axis in node.window
-    )
-    bits = _AVERAGE_BITS + (min(rows) * min(columns)).bit_length()
-    return bits, tuple(tuple(round(2**bits / (r * c)) for c in columns) for r in rows)

@@ -9,6 +9,9 @@ from networks import Generator
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import LAYERS, SAMPLE, Conv, Dense, Flatten, Network, Shape
 from gradchain.hwgen.graph.network import output_shape
+from gradchain.hwgen.graph.registry import import_plugins
+
+import_plugins()  # A user's layers are drawn too.
 
 _TRIES = 100  # A layer that does not fit its place is drawn again this often.
 

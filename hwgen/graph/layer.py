@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
     from gradchain.hwgen.batch import Reals
     from gradchain.hwgen.graph.node import Node
+    from gradchain.hwgen.kernels.stream import Stream
     from gradchain.hwgen.manifest import LaneType
     from gradchain.hwgen.numbers import Precision
+    from gradchain.hwgen.plan.kernels.builder import Builder
     from gradchain.hwgen.reference.arrays import Array
     from gradchain.hwgen.reference.context import Context
     from gradchain.hwgen.reference.requantising import Passed
@@ -65,6 +67,13 @@ class Saved(NamedTuple):
     notes: Notes | None = None
 
 
+class Built(NamedTuple):
+    """Holds the streams that leave the kernels of a layer that starts a stage."""
+
+    output: Stream | None  # Without one, its readers take its input.
+    errors: dict[int, Stream]  # It has those of each input that needs any, by port.
+
+
 @dataclass(frozen=True)
 class Layer(ABC):
     """A type of layer is a frozen dataclass whose last field is its `kind`, which stored networks use."""
@@ -82,6 +91,7 @@ class Layer(ABC):
     normalises: ClassVar[bool] = False  # It works on each channel in floats, which limits its exponents.
     drops: ClassVar[bool] = False  # It draws a mask in training, and changes nothing in evaluation.
     absorbs_relu: ClassVar[bool] = False  # It can do the work of a plain rectifier before it.
+    sliced: ClassVar[bool] = False  # The planner may cut it by channel, when it starts a stage.
     implicit: ClassVar[bool] = False  # Only the network itself makes one.
 
     @property
@@ -147,6 +157,14 @@ class Layer(ABC):
     ) -> Tensor:
         return self.in_torch(node, weights, *inputs)
 
+    @abstractmethod
+    def kernels(self, build: Builder) -> Built:
+        """Builds both ways through it, from the streams of `build.stage`."""
+
+    def pause(self, node: Node, *, backward: bool) -> int:
+        """Counts the cycles between samples in which it takes no pixels."""
+        return 0
+
     @classmethod
     @abstractmethod
     def random(cls, rng: Random, shape: Shape) -> Self:
@@ -155,7 +173,24 @@ class Layer(ABC):
 
 @dataclass(frozen=True)
 class Simple(Layer):
-    """Each channel's result depends on that channel alone, and there is nothing to learn."""
+    """Each channel's result depends on that channel alone, and there is nothing to learn.
+
+    It joins the tail of the stage before it. The planner keeps what it saves: either its inputs or its notes.
+    """
+
+    @abstractmethod
+    def forward_kernels(self, build: Builder, inputs: Stream) -> Stream: ...
+
+    @abstractmethod
+    def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream: ...
+
+    def kernels(self, build: Builder) -> Built:
+        """With no stage before it to join, it is the tail of one that only regroups its input."""
+        pace, stage, node = build.pace, build.stage, build.node
+        lanes = pace.working_lanes(node.input.channels, node.input.pixels, pace.most_words(stage.input))
+        return Built(
+            build.regroup(build.named("input"), stage.input, lanes), {0: stage.error} if node.learns else {}
+        )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from gradchain.hwgen.batch import Integers, Reals
+    from gradchain.hwgen.kernels.stream import Stream
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 class Losses(NamedTuple):
@@ -82,6 +84,10 @@ class Loss(ABC):
     @abstractmethod
     def in_torch(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """Returns the sum of the samples' losses."""
+
+    @abstractmethod
+    def kernels(self, build: Builder, outputs: Stream, labels: Stream) -> Stream:
+        """Returns the rounded errors. Each stream has one value in a beat."""
 
     @abstractmethod
     def baselines(self, labels: NDArray[Any]) -> Baselines: ...

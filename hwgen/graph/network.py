@@ -13,7 +13,7 @@ from gradchain.hwgen.graph import checks
 from gradchain.hwgen.graph.layer import LAYERS, SAMPLE, Layer, Parametric, Simple
 from gradchain.hwgen.graph.loss import LOSSES, Loss
 from gradchain.hwgen.graph.node import Node, Reader, Source
-from gradchain.hwgen.graph.registry import PLUGINS
+from gradchain.hwgen.graph.registry import PLUGINS, import_plugins
 from gradchain.hwgen.graph.window import Shape
 
 # Every other tensor's name holds a dot, so no layer's name can collide with these.
@@ -34,6 +34,7 @@ def _loaded(stored: object) -> Layer:
         return stored
     if not (isinstance(stored, dict) and isinstance(kind := stored.get("kind"), str)):
         raise ValueError("a layer must be an object with a kind")
+    import_plugins()
     if kind not in LAYERS.kinds:
         raise InputError(
             f"The stored network's {stored.get('name')} is a layer of the kind {kind!r}, which is not "
@@ -152,10 +153,6 @@ class Network:
     def real_targets(self) -> bool:
         """Says whether a sample's label is a real value for each output, and not a class."""
         return self.criterion.real_targets
-
-    @property
-    def regresses(self) -> bool:
-        return self.real_targets
 
     @property
     def classes(self) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gradchain.hwgen.graph.layer import Layer, Parametric, Saved
+from gradchain.hwgen.graph.layer import Layer, Parametric, Saved, Simple
 from gradchain.hwgen.graph.window import Shape, Window
 
 
@@ -120,6 +120,11 @@ class Node:
     def saved(self) -> Saved:
         return self.layer.saved(self) if self.learns and not self.absorbed else Saved()
 
+    @property
+    def saves_in_tail(self) -> bool:
+        """Says whether it is a simple layer that saves its inputs, which are then kept with the notes."""
+        return self.saved.inputs and isinstance(self.layer, Simple)
+
     @cached_property
     def parameters(self) -> dict[str, tuple[int, ...]]:
         """Gives their shapes by name, as in a PyTorch `state_dict`."""
@@ -144,15 +149,8 @@ class Node:
 
     @property
     def totals_errors(self) -> bool:
+        """Says whether it adds up each sample's errors, for its statistics or beside them."""
         return self.tracks or bool(self.buffers and self.trained)
-
-    @property
-    def moments(self) -> str:
-        return f"{self.name}.moments"
-
-    @property
-    def drift(self) -> str:
-        return f"{self.name}.drift"
 
     @cached_property
     def statistics(self) -> dict[str, tuple[str, ...]]:

@@ -42,7 +42,6 @@ class Registry(Generic[Entry]):
     def kinds(self) -> dict[str, type[Entry]]:
         for module in pkgutil.iter_modules(import_module(self._package).__path__):
             import_module(f"{self._package}.{module.name}")
-        import_plugins()
         return self._entries
 
     def all(self) -> list[type[Entry]]:
@@ -51,6 +50,7 @@ class Registry(Generic[Entry]):
 
 
 def import_plugins() -> None:
+    """It runs as a model or a stored network is read. By then, all that a plugin imports is ready."""
     for name in os.environ.get(PLUGINS, "").replace(",", " ").split():
         try:
             import_module(name)

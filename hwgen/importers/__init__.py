@@ -10,6 +10,7 @@ from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
+from gradchain.hwgen.graph.registry import import_plugins
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, ImportNotice, parse_shape, sample_map
 from gradchain.hwgen.paths import user_path
@@ -30,6 +31,7 @@ def import_model(
     model: Model, input_shape: InputShape | None = None, loss: str | None = None, forward_only: bool = False
 ) -> Imported:
     """A `Network` keeps its own loss unless it is given another."""
+    import_plugins()
     own = Task(model.loss, model.forward_only) if isinstance(model, Network) else Task()
     task = Task(own.loss if loss is None else loss, forward_only or own.forward_only)
     shape = None if input_shape is None else parse_shape(input_shape)

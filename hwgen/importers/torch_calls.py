@@ -1,15 +1,18 @@
 """PyTorch's functions as layers. Each handler's arguments are those of the function that it stands for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from gradchain.hwgen.importers import operations
 from gradchain.hwgen.importers.operations import Pair, require
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Unsupported, Value, Weight
 from gradchain.hwgen.layers.leaky_relu import LeakyReLU
+
+if TYPE_CHECKING:  # A layer's module can add its handler without importing PyTorch.
+    from torch import Tensor
 
 Sizes = int | Sequence[int]
 

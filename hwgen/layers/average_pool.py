@@ -18,16 +18,24 @@ from gradchain.hwgen.graph import LAYERS, Axis, Node, Shape, Window
 from gradchain.hwgen.graph.checks import check_ints
 from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
 from gradchain.hwgen.graph.window import AdaptiveAxis, Pair, pair
+from gradchain.hwgen.kernels.pooling import PoolAverages
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import Pool, StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import (
-    average_weights,
+    largest,
 )
 from gradchain.hwgen.reference.arrays import Array, beside, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
+from gradchain.hwgen.sizes import signed_bits
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
+
+_WEIGHT_BITS = 12  # The weights have so many significant bits.
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,18 @@ class Average(Pool):
     def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
         rows, columns = (self._shares(axis).astype(inputs[0].dtype) for axis in node.window)
         return np.asarray(np.einsum("yi,nijc,xj->nyxc", rows, inputs[0], columns, optimize=True))
+
+    def forward_kernels(self, build: Builder, inputs: Stream) -> Stream:
+        return self._kernels(build, self.paced(build, inputs))
+
+    def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:
+        return self._kernels(build, errors)
+
+    def _kernels(self, build: Builder, values: Stream) -> Stream:
+        sweep, shares = make_sweep(build.node.window, backward=build.backward), average_weights(build.node)[1]
+        bits = signed_bits(largest(build.bits) * max(map(max, shares)) * max(sweep.taps))
+        build.add(PoolAverages(values, sums := build.sums(values, bits), sweep, build.backward, shares, bits))
+        return build.round(sums, bits)
 
     def _shares(self, axis: Axis) -> Reals:
         """Returns each cell's share in each output's average."""
@@ -110,6 +130,18 @@ class AdaptiveAvgPool(Average):
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:
         return cls("", (rng.randint(1, 6), rng.randint(1, 6)))
+
+
+@cache
+def average_weights(node: Node) -> tuple[int, tuple[tuple[int, ...], ...]]:
+    """Returns the bits of fraction, and 1 / divisor for each output row and column."""
+    assert isinstance(node.layer, Average)
+    rows, columns = (
+        [axis.covered(i, with_padding=node.layer.counts_padding) for i in range(axis.outputs)]
+        for axis in node.window
+    )
+    bits = _WEIGHT_BITS + (min(rows) * min(columns)).bit_length()
+    return bits, tuple(tuple(round(2**bits / (r * c)) for c in columns) for r in rows)
 
 
 @cache

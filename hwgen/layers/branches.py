@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from random import Random
 from typing import TYPE_CHECKING, Literal, Self
@@ -12,10 +13,13 @@ import numpy as np
 
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
-from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
+from gradchain.hwgen.kernels.branches import Branches
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
     JOIN_BITS,
 )
+from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
@@ -23,6 +27,10 @@ from gradchain.hwgen.reference.rounding import shift_down
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
+
+_SPARE_PIXELS = 2  # Regrouping needs them.
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,11 @@ class Add(Join):
     def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
         return sum(inputs[1:], inputs[0])
 
+    def kernels(self, build: Builder) -> Built:
+        stage, sources = build.stage, build.node.sources
+        output = _joined(build, stage.inputs, stage.output)
+        return Built(output, {port: stage.error for port, source in enumerate(sources) if source.learns})
+
 
 @LAYERS.register
 @dataclass(frozen=True)
@@ -102,6 +115,16 @@ class Concat(Join):
 
         return torch.cat(inputs, 1)
 
+    def kernels(self, build: Builder) -> Built:
+        stage, node, errors = build.stage, build.node, {}
+        output = _joined(build, stage.inputs, stage.output, spans := _spans(node))
+        for port, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
+            if source.learns:
+                name, wanted = build.named(f"backward_{port}"), build.pace.blamed[node.name, port]
+                content = amended(wanted, tensor=node.error_for(port))
+                errors[port] = build.regroup(name, stage.error, wanted.lanes, span, content=content)
+        return Built(output, errors)
+
 
 @LAYERS.register
 @dataclass(frozen=True)
@@ -123,6 +146,34 @@ class Fork(_Branching):
 
     def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
         return inputs[0][:]  # A hook can ask for the gradient of a view.
+
+    def kernels(self, build: Builder) -> Built:
+        if not build.node.learns:
+            return Built(None, {})
+        wanted = build.pace.blamed[self.name, 0]
+        return Built(None, {0: _joined(build.going_back(), build.stage.returns, wanted)})
+
+
+def _joined(
+    build: Builder, parts: Sequence[Stream], result: Stream, spans: Sequence[tuple[int, int]] = ()
+) -> Stream:
+    """Builds the kernels that add the parts up, or that place each at its span of channels."""
+    pace, node, name = build.pace, build.node, build.name
+    lanes = pace.working_lanes(
+        node.output.channels, node.output.pixels, min(map(pace.most_words, (*parts, result)))
+    )
+    leads = (pace.leads.backward if build.backward else pace.leads.forward)[node.name]
+    inputs, words = [], []
+    for port, (part, lead) in enumerate(zip(parts, leads, strict=True)):
+        # A concatenation's part keeps the lanes that its channels will have in the whole.
+        word, lane = divmod(spans[port][0] if spans else 0, lanes)
+        part = build.regroup(f"{name}_part_{port}", part, lanes, origin=-lane)
+        depth = math.ceil(lead * part.beats) + _SPARE_PIXELS * part.words
+        inputs.append(build.deepen(f"{name}_lead_{port}", part, depth))
+        words.append((word, word + part.words))
+    bits = build.bits + JOIN_BITS + (0 if spans else (len(parts) - 1).bit_length())
+    build.add(Branches(inputs, sums := build.sums(replace(result, lanes=lanes), bits), words, build.backward))
+    return build.round(sums, bits)
 
 
 def _spans(node: Node) -> list[tuple[int, int]]:

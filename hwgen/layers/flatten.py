@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
-from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 @LAYERS.register
@@ -42,6 +44,9 @@ class Flatten(Layer):
 
     def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
         return inputs[0][:]
+
+    def kernels(self, build: Builder) -> Built:
+        return Built(None, {0: build.stage.error})
 
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:

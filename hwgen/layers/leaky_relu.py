@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from random import Random
@@ -13,9 +14,10 @@ from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Shape, Simple
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
+from gradchain.hwgen.kernels.activations import Leak
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
     LEAK_BITS,
-    leak,
 )
 from gradchain.hwgen.reference.arrays import Array, cast
 from gradchain.hwgen.reference.context import Context
@@ -24,12 +26,18 @@ from gradchain.hwgen.reference.requantising import Passed, Sums, products
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from gradchain.hwgen.plan.kernels.builder import Builder
+
 
 @LAYERS.register
 @dataclass(frozen=True)
 class LeakyReLU(Simple):
     slope: float = 0.01
     kind: Literal["leaky_relu"] = "leaky_relu"
+
+    @property
+    def _leak(self) -> int:
+        return round(math.ldexp(self.slope, LEAK_BITS))
 
     def check(self) -> None:
         check_ranges(self, slope=(-1, 1))
@@ -44,7 +52,7 @@ class LeakyReLU(Simple):
         return Saved(notes=Notes(node.mask_tensor, "bool", node.output.size))
 
     def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
-        positive, one, slope = batch.record(node.mask_tensor, inputs[0] > 0), 1 << LEAK_BITS, leak(self)
+        positive, one, slope = batch.record(node.mask_tensor, inputs[0] > 0), 1 << LEAK_BITS, self._leak
 
         def leaked(values: Array) -> Sums:
             return products(
@@ -60,6 +68,17 @@ class LeakyReLU(Simple):
         from torch.nn import functional
 
         return functional.leaky_relu(inputs[0], self.slope)
+
+    def forward_kernels(self, build: Builder, inputs: Stream) -> Stream:
+        return self._kernels(build, inputs, build.notes(inputs, "masks"))
+
+    def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:
+        return self._kernels(build, errors, saved)
+
+    def _kernels(self, build: Builder, values: Stream, masks: Stream | None) -> Stream:
+        sums = build.sums(values, bits := build.bits + LEAK_BITS)
+        build.add(Leak(values, sums, masks, build.backward, self._leak))
+        return build.round(sums, bits)
 
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -12,8 +14,11 @@ import numpy as np
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.checks import check_ints, check_ranges
-from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
+from gradchain.hwgen.kernels.local_response import Response
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
+    EXP_BITS,
     EXP_TABLE,
     LOG2_BITS,
     LOG2_TABLE,
@@ -22,18 +27,22 @@ from gradchain.hwgen.numbers import (
     POWER_BITS,
     PULL_LIFT,
     TABLE_BITS,
-    response_numbers,
+    ResponseNumbers,
 )
 from gradchain.hwgen.reference.arrays import Array, beside, cast, full, integers, library
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.floats import EXPONENT_BIAS, FRACTION_BITS
 from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.rounding import nearest
+from gradchain.hwgen.sizes import ceil_div
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
+
+_GAIN_BITS = 12  # The gain has so many significant bits.
 _FRACTION = 2**TABLE_BITS - 1
 
 
@@ -48,6 +57,22 @@ class LocalResponseNorm(Layer):
 
     normalises = True
 
+    @cached_property
+    def _numbers(self) -> ResponseNumbers:
+        gain, whole = self.alpha / (self.size * self.k), -self.beta * math.log2(self.k)
+        fraction, exponent = math.frexp(gain)
+        slope = 2 * self.beta * gain
+        return ResponseNumbers(
+            before=self.size // 2,
+            after=(self.size - 1) // 2,
+            gain=round(fraction * 2**_GAIN_BITS),
+            gain_shift=_GAIN_BITS - exponent,
+            power=round(self.beta * 2**POWER_BITS),
+            offset=round((math.ceil(whole) - whole + 2 ** -(TABLE_BITS + 1)) * 2 ** (LOG2_BITS + POWER_BITS)),
+            exponent=math.ceil(whole) - EXP_BITS,
+            slope=round(-math.log2(slope) * 2**TABLE_BITS) if slope else 2**20,
+        )
+
     def check(self) -> None:
         check_ranges(self, size=(1, 31), alpha=(0, 1000), beta=(0, 2), k=(1e-6, 1e6))
         check_ints(self, size=())
@@ -56,13 +81,17 @@ class LocalResponseNorm(Layer):
         return Rounding(output=True, error=True)
 
     def sum_exponent(self, node: Node, given: Exponents) -> int:
-        return given.operands[0] + response_numbers(self).exponent
+        return given.operands[0] + self._numbers.exponent
 
     def saved(self, node: Node) -> Saved:
         return Saved(inputs=True)  # The way back works the shares out again.
 
     def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
-        x, response, bound = inputs[0], _Response(self, batch.input_exponent(node)), 1 << MAX_SUM_BITS
+        x, response, bound = (
+            inputs[0],
+            _Response(self._numbers, batch.input_exponent(node)),
+            1 << MAX_SUM_BITS,
+        )
 
         def backward(errors: Array) -> Sums:
             return Sums(lambda at, _: response.backward(x[at], errors[at]), bound)
@@ -79,6 +108,27 @@ class LocalResponseNorm(Layer):
 
         return functional.local_response_norm(inputs[0], self.size, self.alpha, self.beta, self.k)
 
+    def kernels(self, build: Builder) -> Built:
+        pace, stage, node, before = build.pace, build.stage, build.node, self._numbers.before
+        channels, most = node.input.channels, min(map(pace.most_words, (stage.input, stage.error)))
+        lanes = pace.working_lanes(channels, node.input.pixels, most)
+        # Each pixel ends with steps that only push its last channels through the window.
+        steps = pace.period // node.input.pixels
+        while lanes < channels and ceil_div(channels, lanes) + 2 * ceil_div(before, lanes) > steps:
+            lanes += 1
+        pixels = build.regroup(build.named("pixels"), stage.input, lanes)
+        output = self._one_way(build, pixels, None)
+        if not node.needs_backward:
+            return Built(output, {})
+        stashed, errors = build.stash(pixels), build.regroup(build.named("errors_in"), stage.error, lanes)
+        return Built(output, {0: self._one_way(build.going_back(), stashed, errors)})
+
+    def _one_way(self, build: Builder, pixels: Stream, errors: Stream | None) -> Stream:
+        # No neighbour pulls a value's error by more than 2 * beta times its own.
+        bits = build.bits + EXP_BITS + 1 + (5 * self.size).bit_length() * build.backward
+        build.add(Response(pixels, errors, sums := build.sums(pixels, bits), self._numbers, build.bits, bits))
+        return build.round(sums, bits)
+
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:
         return cls("", rng.randint(1, 6), rng.choice([1e-4, 0.5, 3.0]), 0.75, rng.choice([1.0, 2.0, 0.3]))
@@ -87,8 +137,8 @@ class LocalResponseNorm(Layer):
 class _Response:
     """Each value is scaled by its *share*, a power of its neighbours' energy. Sums are doubles."""
 
-    def __init__(self, layer: LocalResponseNorm, exponent: int) -> None:
-        self._numbers, self._exponent = response_numbers(layer), exponent
+    def __init__(self, numbers: ResponseNumbers, exponent: int) -> None:
+        self._numbers, self._exponent = numbers, exponent
 
     def forward(self, inputs: Array) -> Array:
         inputs = cast(inputs, library(inputs).float64)

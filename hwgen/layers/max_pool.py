@@ -13,14 +13,23 @@ import numpy as np
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
+from gradchain.hwgen.kernels.pooling import PoolMaxima, PoolMaximaBackward
+from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import StridedPool, pooled_in_torch
+from gradchain.hwgen.numbers import (
+    largest,
+)
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.windows import blank, cells, interior, pad, taps
+from gradchain.hwgen.sizes import signed_bits
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 @LAYERS.register
@@ -69,6 +78,25 @@ class MaxPool(StridedPool):
         from torch.nn import functional
 
         return pooled_in_torch(node, functional.max_pool2d, inputs[0], -math.inf)
+
+    def forward_kernels(self, build: Builder, inputs: Stream) -> Stream:
+        node, inputs = build.node, self.paced(build, inputs)
+        results = build.results(inputs)
+        build.add(
+            PoolMaxima(
+                inputs, results, make_sweep(node.window), build.notes(results, "winners"), node.absorbs_relu
+            )
+        )
+        return results
+
+    def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:
+        """Where windows overlap, a pixel's errors add up and are rounded."""
+        assert saved
+        sweep, rounds = make_sweep(build.node.window, backward=True), build.node.rounds_error
+        bits = signed_bits(largest(build.bits) * max(sweep.taps))
+        results = build.sums(errors, bits) if rounds else build.results(errors)
+        build.add(PoolMaximaBackward(errors, results, sweep, saved, bits))
+        return build.round(results, bits) if rounds else results
 
 
 def max_forward(node: Node, inputs: Array, top: int) -> tuple[Array, Array]:

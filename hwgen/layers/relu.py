@@ -12,6 +12,8 @@ from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Shape, Simple
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
+from gradchain.hwgen.kernels.activations import CappedRectify, Rectify, RectifyBackward
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
     rectifier_cap,
 )
@@ -21,6 +23,8 @@ from gradchain.hwgen.reference.requantising import Passed
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 @LAYERS.register
@@ -65,6 +69,16 @@ class ReLU(Simple):
         from torch.nn import functional
 
         return inputs[0].relu() if self.cap is None else functional.hardtanh(inputs[0], 0, self.cap)
+
+    def forward_kernels(self, build: Builder, inputs: Stream) -> Stream:
+        results = build.results(inputs)
+        ports = (inputs, results, build.notes(inputs, "masks"), False)
+        build.add(CappedRectify(*ports, self.cap) if self.cap else Rectify(*ports))
+        return results
+
+    def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:
+        build.add(RectifyBackward(errors, results := build.results(errors), saved, backward=True))
+        return results
 
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:

@@ -14,7 +14,7 @@ import numpy as np
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Parametric, Shape, Window
 from gradchain.hwgen.graph.checks import check_ints
-from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
+from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.graph.window import Padding, Pair, pair, sliding
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
@@ -24,6 +24,8 @@ from gradchain.hwgen.reference.windows import channel_totals, pad, taps
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 # It lists the parameters that keep their starting values.
@@ -41,7 +43,7 @@ class Weighted(Parametric):
         @property
         def frozen(self) -> Frozen: ...
 
-    weighted = True
+    weighted = sliced = True
 
     def check(self) -> None:
         if not isinstance(self.frozen, tuple) or not all(part in ("weight", "bias") for part in self.frozen):
@@ -112,6 +114,9 @@ class Weighted(Parametric):
     def in_numpy(self, node: Node, weights: Mapping[str, Reals], *inputs: Reals) -> Reals:
         sums = self._numpy_products(node, weights[node.weight], inputs[0])
         return sums + weights[node.bias] if node.bias else sums
+
+    def kernels(self, build: Builder) -> Built:
+        return Built(build.tile(), {})
 
     @abstractmethod
     def _numpy_products(self, node: Node, weight: Reals, x: Reals) -> Reals: ...

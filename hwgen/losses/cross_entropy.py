@@ -12,6 +12,8 @@ from gradchain.hwgen.batch import Integers, Reals
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.graph.loss import LOSSES, Baselines, Loss, Losses, Traits
+from gradchain.hwgen.kernels.losses import Softmax
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
     EXP_BITS,
     EXP_TABLE,
@@ -30,6 +32,8 @@ from gradchain.hwgen.reference.rounding import scale
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 _EXP, _RECIPROCAL, _LOG = (np.array(table, np.int64) for table in (EXP_TABLE, RECIPROCAL_TABLE, LOG_TABLE))
@@ -96,6 +100,11 @@ class CrossEntropy(Loss):
         from torch.nn import functional
 
         return functional.cross_entropy(outputs, labels, reduction="sum")
+
+    def kernels(self, build: Builder, outputs: Stream, labels: Stream) -> Stream:
+        sums = build.sums(outputs, bits := EXP_BITS + RECIPROCAL_BITS + 3, "loss_softmax")
+        build.add(Softmax(outputs, labels, sums, self.outputs), sums.name)
+        return build.round(sums, bits)
 
     def baselines(self, labels: NDArray[Any]) -> Baselines:
         shares = np.unique_counts(labels).counts / len(labels)

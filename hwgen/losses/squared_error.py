@@ -12,12 +12,19 @@ from gradchain.hwgen.batch import Integers, Reals
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.graph.loss import LOSSES, Baselines, Loss, Losses, Traits
+from gradchain.hwgen.kernels.losses import Squares
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import (
+    SLOPE_BITS,
+    SQUARES_BITS,
+    TARGET_BITS,
     error_slope,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from gradchain.hwgen.plan.kernels.builder import Builder
 
 
 # This far below the loss of guessing, as shares of it, a network is learning and has learnt.
@@ -65,6 +72,17 @@ class SquaredError(Loss):
         from torch.nn import functional
 
         return functional.mse_loss(outputs, labels.to(outputs.dtype)) * len(outputs)
+
+    def kernels(self, build: Builder, outputs: Stream, labels: Stream) -> Stream:
+        batch, most = build.pace.request.batch_size, 2 ** (SQUARES_BITS - 2 * TARGET_BITS)
+        if batch * self.outputs > most:
+            raise InputError(
+                f"A batch of {batch:,} has {batch * self.outputs:,} outputs, and the loss can add up "
+                f"{most:,}. Use a smaller batch."
+            )
+        sums = build.sums(outputs, bits := TARGET_BITS + SLOPE_BITS + 1, "loss_squared_error")
+        build.add(Squares(outputs, labels, sums, self.outputs, error_slope(self.outputs).mantissa), sums.name)
+        return build.round(sums, bits)
 
     def baselines(self, labels: NDArray[Any]) -> Baselines:
         guessing, blank = float(labels.var(axis=0).mean()), float(np.square(labels).mean())

@@ -10,7 +10,7 @@ from gradchain.hwgen.batch import Integers, ParameterState, Update
 class Step(NamedTuple):
     """Describes one batch's step for one parameter tensor."""
 
-    count: int  # The gradient is a sum over so many samples.
+    samples: int  # The gradient is a sum over so many.
     gradient_exponent: int
     rate: float
     lag: float  # The next batch meets the new weights this many batches late.

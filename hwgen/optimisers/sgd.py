@@ -40,17 +40,17 @@ class SGD(Optimiser):
         velocity = max(
             least["velocity"],
             before["velocity"] - 1,
-            _fitting(1 / step.count, sums),
+            _fitting(1 / step.samples, sums),
             _fitting(self.weight_decay, coarse_master),
         )
         coarse_velocity = velocity + DROPPED_BITS
         # This is the largest shift at which the mean gradient is as fine as coarse(velocity).
-        gradient_shift = min(max(coarse_velocity - sums + step.count.bit_length() - 1, 0), MAX_SHIFT)
+        gradient_shift = min(max(coarse_velocity - sums + step.samples.bit_length() - 1, 0), MAX_SHIFT)
         master = max(least["master"], before["master"] - 1, _fitting(step.rate, coarse_velocity))
         bank = max(least["bank"], master)
         update = SGDUpdate(
             gradient_shift=gradient_shift,
-            gradient=_factor(1 / step.count, sums + gradient_shift - velocity),
+            gradient=_factor(1 / step.samples, sums + gradient_shift - velocity),
             decay=_factor(self.weight_decay, coarse_master - velocity),
             momentum=_factor(self.momentum, before["velocity"] - velocity),
             rate=_factor(step.rate, coarse_velocity - master),

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from gradchain.hwgen.graph import Norm
 from gradchain.hwgen.kernels.stores import Memory
 from gradchain.hwgen.kernels.stream import length
 from gradchain.hwgen.manifest import PlacedSlice, PlacedStore, WireLoad, Work
@@ -27,7 +26,7 @@ def placed_slices(plan: Plan) -> tuple[PlacedSlice, ...]:
     slices = []
     for piece in sorted(plan.pieces, key=lambda piece: piece.stage):
         node = plan.nodes[piece.stage]
-        if piece.kind == "hub" or not (node.weighted or isinstance(node.layer, Norm)):
+        if piece.kind == "hub" or not node.layer.sliced:
             continue
         by_input = piece.kind == "backward" and node.needs_backward
         work = "gradient" if piece.kind == "backward" and not by_input else piece.kind

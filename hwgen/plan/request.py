@@ -13,7 +13,7 @@ from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.boards import MAX_CLOCK_MHZ, Board, load_board
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.graph import Dense, Network, Node
+from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.kernels.stream import signed_type
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
@@ -94,7 +94,7 @@ class Request:
         return signed_bits(terms * largest(self.bits) ** 2)
 
     def lag_of(self, node: Node) -> int:
-        return self.dense_lag if isinstance(node.layer, Dense) else self.lag
+        return self.dense_lag if node.dense else self.lag
 
 
 class PlanOptions(TypedDict, total=False):

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Literal
 
-from gradchain.hwgen.graph import Dense, Fork, MaxPool, Node, Norm, Pool, Shape, Simple
+from gradchain.hwgen.graph import Node, Shape, Simple
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
 from gradchain.hwgen.kernels.parameters import UPDATE_DSPS
@@ -70,7 +70,7 @@ class Stage:
         """What each kind of work is cut by. Without a tile, forward slices do the way back too."""
         node = self.node
         if not node.weighted:
-            return {"forward": node.output.channels if isinstance(node.layer, Norm) else 1}
+            return {"forward": node.output.channels if node.layer.sliced else 1}
         if not (node.needs_backward or node.trains_weight):
             return {"forward": node.output.channels}
         return {
@@ -193,15 +193,16 @@ class Pace:
         self, index: int, group: tuple[Node, ...], inputs: list[Stream], before: Stage | None
     ) -> Stage:
         network, operand, (node, last) = self.request.network, self.request.operand, (group[0], group[-1])
-        tail, storage = _with_kernels(group[not isinstance(node.layer, Simple) :]), self.storage[node.name]
-        if before and storage.window and isinstance(node.layer, Dense):
+        tail = tuple(each for each in group if isinstance(each.layer, Simple) and not each.absorbed)
+        storage = self.storage[node.name]
+        if before and storage.window and node.dense:
             grain = math.lcm(inputs[0].lanes, *(stream.lanes for stream in before.returns))
             node, inputs[0] = _as_pixels(node, inputs[0], grain)
         returned = [network.by_name[name].error_for(port) for name, port in last.readers] or [LOSS_ERROR]
         output_type = signed_type(output_bits(last, self.request.precision))
         output = self.image(f"{index}.output", last.output_tensor, last.output, output_type)
         # Errors keep one width all the way back through the tail.
-        pools = [layer for layer in tail if isinstance(layer.layer, Pool)]
+        pools = [layer for layer in tail if layer.layer.slides]
         visits = max((make_sweep(pool.window, backward=True).cycles() for pool in pools), default=0)
         tensor, shape = (tail[0].error_tensor, tail[0].input) if tail else (returned[0], node.output)
         error = self.image(f"{index}.error", tensor, shape, operand, visits)
@@ -216,7 +217,7 @@ class Pace:
             node,
             tail,
             tuple(inputs),
-            inputs[0] if isinstance(node.layer, Fork) else output,
+            inputs[0] if node.forks else output,
             returns,
             last.readers,
             error,
@@ -241,9 +242,11 @@ class Pace:
     def _winners(self, index: int, tail: tuple[Node, ...], returning: Stream, error: Stream) -> Stream | None:
         if self.request.boards == 1 or self._link_share(error) < _HEAVY_ERRORS or len(tail) != 1:
             return None
-        if not isinstance(tail[0].layer, MaxPool) or tail[0].rounds_error or tail[0].window.taps >= 256:
+        # Its errors must be smaller than the slices', with a byte of notes for each, and need no rounding.
+        notes = tail[0].saved.notes
+        if not (tail[0].layer.slides and notes and notes.type == "uint8_t") or tail[0].rounds_error:
             return None
-        return like(returning, f"{index}.winners", *winners_of(tail[0]))
+        return like(returning, f"{index}.winners", notes.tensor, notes.type)
 
     def _banks(self, index: int, node: Node, taps_first: bool) -> tuple[Stream, Stream | None]:
         outputs, rows = node.output.channels, node.window.taps * node.group_inputs
@@ -274,17 +277,6 @@ class Pace:
         """The most beats for each position in which a slice may offer `channels` to a merge."""
         touched = min(ceil_div(channels - 1, whole.lanes) + 1, whole.words)
         return self.period // positions - touched + 1
-
-
-def winners_of(pool: Node) -> tuple[str, LaneType]:
-    """The tensor that says which tap won each window, and its type."""
-    tensor = f"{pool.name}.{'live_winners' if pool.absorbs_relu else 'winners'}"
-    return tensor, "uint8_t" if pool.window.taps < 256 else "uint16_t"
-
-
-def _with_kernels(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-    """Without the ReLUs that a pool absorbs."""
-    return tuple(node for node, after in zip_longest(nodes, nodes[1:]) if not (after and after.absorbs_relu))
 
 
 def _as_pixels(node: Node, source: Stream, grain: int) -> tuple[Node, Stream]:

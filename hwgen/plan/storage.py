@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from gradchain.hwgen.graph import LeakyReLU, LocalResponseNorm, MaxPool, Node, Norm, ReLU
+from gradchain.hwgen.graph import Node
 
 # In the planner's order of preference.
 Place = Literal["local", "neighbour", "dram"]
@@ -22,7 +22,7 @@ class Storage(NamedTuple):
     sums: Store = Store()
     masters: Place = "local"
     stash: Place = "local"
-    notes: Place = "local"  # masks, winners and a normalisation's statistics
+    notes: Place = "local"  # each layer's notes, and the inputs that the tail saves
     # Samples over which an update is spread while the gradient falls behind. At 0 the chain waits for it.
     window: int = 0
     # Of the round trip, how much the stashes cover. Below 1, samples wait for room and the rate falls.
@@ -58,18 +58,13 @@ def choices_of(stage: Sequence[Node]) -> tuple[str, ...]:
     """The fields of a stage's Storage that mean anything."""
     node = stage[0]
     tiled = node.weighted and not node.depthwise  # a depthwise layer has too few weights to send away
-    stashes = node.trains_weight or (
-        node.needs_backward and (node.tracks or isinstance(node.layer, LocalResponseNorm))
-    )
     applies = {
         "forward": tiled,
         "backward": tiled and node.needs_backward,
         "sums": tiled and node.trains_weight,
         "masters": tiled and node.trains_weight,
-        "stash": stashes,
-        "notes": any(
-            n.needs_backward and isinstance(n.layer, ReLU | LeakyReLU | MaxPool | Norm) for n in stage
-        ),
+        "stash": node.saved.inputs and not node.saves_in_tail,
+        "notes": any(n.needs_backward and (n.saved.notes or n.saves_in_tail) for n in stage),
         "window": tiled and node.trains_weight,
     }
     return tuple(field for field, useful in applies.items() if useful)

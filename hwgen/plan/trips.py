@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from gradchain.hwgen.graph import SAMPLE, Network, Node, Norm, Pool, Simple
-from gradchain.hwgen.kernels.normalisation import norm_pause
+from gradchain.hwgen.graph import SAMPLE, Network, Node, Simple
 from gradchain.hwgen.link_protocol import FRAMINGS
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
@@ -81,10 +80,9 @@ def _to_the_loss_and_back(
 def _delay(leg: _Leg, period: int) -> float:
     """From a row's arrival to the last row that it changes. The last of a burst waits for the others."""
     node = leg.node
-    if not (node.weighted or isinstance(node.layer, Pool)):
-        if isinstance(node.layer, Norm):
-            return min(norm_pause(node, node.output.channels, backward=leg.backward), period) + _LAYER_CYCLES
-        return 0 if isinstance(node.layer, Simple) else _LAYER_CYCLES
+    if not (node.weighted or node.layer.slides):
+        own = 0 if isinstance(node.layer, Simple) else _LAYER_CYCLES
+        return min(node.layer.pause(node, backward=leg.backward), period) + own
     down = node.window.rows
     waited = max(down.extent - down.stride, 0) / 2 / down.stride + leg.pass_rows * (1 + node.weighted)
     group = max(leg.pass_rows / leg.rows, leg.burst if node.weighted else 0)
@@ -94,7 +92,7 @@ def _delay(leg: _Leg, period: int) -> float:
 def _look_ahead(leg: _Leg) -> float:
     """At most this many samples must enter a node beyond what has left it."""
     node, down = leg.node, leg.node.window.rows
-    if not (node.weighted or isinstance(node.layer, Pool)):
+    if not (node.weighted or node.layer.slides):
         return min(2 / node.input.pixels, 1)
     rows = 2 * down.extent + down.before + down.after + (leg.pass_rows + 1) * down.stride
     return max(min(rows / down.size, 1), leg.pass_rows / leg.rows)

@@ -72,7 +72,7 @@ class Reference:
 
     def update(self, header: Header, gradients: Mapping[str, Array]) -> dict[str, int]:
         """Returns the peaks."""
-        peaks = {}
+        peaks: dict[str, int] = {}
         for name, sums in gradients.items():
             state, found = header.updates[name].apply(self._parameters[name], sums, self._bank_bits[name])
             self._parameters[name] = state

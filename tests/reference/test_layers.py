@@ -10,9 +10,9 @@ from torch_twin import channels_first
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, MaxPool, Network
-from gradchain.hwgen.layers.average_pool import average_forward
+from gradchain.hwgen.layers.average_pool import average_forward, average_weights
 from gradchain.hwgen.layers.max_pool import max_backward, max_forward
-from gradchain.hwgen.numbers import average_weights, largest, operand_bits
+from gradchain.hwgen.numbers import largest, operand_bits
 from gradchain.hwgen.reference.convolution import convolution
 
 

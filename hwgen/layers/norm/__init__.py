@@ -13,7 +13,9 @@ import numpy as np
 from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Parametric, Shape
 from gradchain.hwgen.graph.checks import check_ranges
-from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
+from gradchain.hwgen.graph.layer import Built, Exponents, Notes, Rounding, Saved
+from gradchain.hwgen.kernels.normalisation import norm_notes, norm_pause
+from gradchain.hwgen.layers.norm.kernels import NormSlice
 from gradchain.hwgen.layers.norm.reference import Normalisation
 from gradchain.hwgen.numbers import (
     BIAS_BITS,
@@ -28,6 +30,7 @@ from gradchain.hwgen.reference.requantising import Passed
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from gradchain.hwgen.plan.kernels.builder import Builder
     from gradchain.hwgen.twin import Training
 
 # Its sums follow any exponent, but its gains saturate: one that starts at zero needs a floor.
@@ -49,7 +52,7 @@ class Norm(Parametric):
     fixed: bool | Literal["statistics"] = False
     kind: Literal["norm"] = "norm"
 
-    normalises = True
+    normalises = sliced = True
 
     @property
     def tracks(self) -> bool:
@@ -93,9 +96,10 @@ class Norm(Parametric):
         return errors if part == "bias" else errors - SCALE_GRADIENT_FRACTION
 
     def saved(self, node: Node) -> Saved:
-        totals_errors = self.tracks or bool(node.trained)
-        floats = (1, 3, 5)[totals_errors + self.tracks] * node.output.channels
-        return Saved(totals_errors, Notes(f"{node.name}.notes", "uint32_t", floats))
+        return Saved(
+            node.totals_errors,
+            Notes(f"{node.name}.notes", "uint32_t", norm_notes(node) * node.output.channels),
+        )
 
     def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
         norm = Normalisation(node, batch, inputs[0], self.eps)
@@ -159,6 +163,15 @@ class Norm(Parametric):
         gains /= math.frexp(peaks.max() / _FULL)[0]  # All grow together, until they fill their bits.
         grown = {name: (weights[name].T * gains).T for name in (*source.parameters, mean)}
         return grown | {variance: (weights[variance] + self.eps) * gains * gains - self.eps}
+
+    def kernels(self, build: Builder) -> Built:
+        norm = NormSlice(build)
+        output = norm.forward(self.eps)
+        errors = norm.backward() if build.node.learns else None
+        return Built(output, {0: errors} if errors else {})
+
+    def pause(self, node: Node, *, backward: bool) -> int:
+        return norm_pause(node, node.output.channels, backward=backward)
 
     @classmethod
     def random(cls, rng: Random, shape: Shape) -> Self:

@@ -10,8 +10,7 @@ from gradchain.hwgen.plan.circuit import Circuit
 from gradchain.hwgen.plan.kernels.gradients import train_bias
 from gradchain.hwgen.plan.kernels.losses import loss
 from gradchain.hwgen.plan.kernels.regrouping import merge_channels, merge_inputs, regroup
-from gradchain.hwgen.plan.kernels.slices import Slice, backward_slice, forward_slice
-from gradchain.hwgen.plan.kernels.unweighted import backward_layer
+from gradchain.hwgen.plan.kernels.slices import Slice, backward_layer, backward_slice, forward_slice
 from gradchain.hwgen.plan.stages import Kind, Pace, Stage
 
 
@@ -33,15 +32,14 @@ def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stre
     errors = stage.returning
     if not stage.readers and not pace.request.network.forward_only:
         circuit.layer = pace.request.network.nodes[-1].name
-        circuit.join(errors, regroup(circuit, "loss_errors", loss(circuit, pace, stage.output), errors.lanes))
+        circuit.join(errors, regroup(circuit, "loss_errors", loss(circuit, pace, stage), errors.lanes))
     if not stage.node.learns:
         return
     if stage.winners:
         circuit.join(stage.winners, notes[stage.tail[0].name])
     if stage.biases or not stage.winners:
         for node in reversed(stage.tail):
-            circuit.layer = node.name
-            errors = backward_layer(circuit, pace, node, errors, notes.get(node.name))
+            errors = backward_layer(circuit, pace, stage, node, errors, notes.get(node.name))
         circuit.join(stage.error, errors)
     if stage.biases:
         circuit.layer = stage.node.name

@@ -1,11 +1,11 @@
 """The kernel that turns sums into operands."""
 
-from gradchain.hwgen.graph import Node, Norm, Shape
+from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.kernels.rounding import Round, Rounded
 from gradchain.hwgen.kernels.stream import Stream, signed_type
 from gradchain.hwgen.manifest import Tiling
-from gradchain.hwgen.numbers import affine_bits, bias_lift, output_bits
+from gradchain.hwgen.numbers import bias_lift, output_bits
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.plan.request import Request
@@ -35,11 +35,9 @@ def round_sums(
     values = signal(
         name, signed_type(bits), sums.lanes, amended(sums, tensor=tensor, tiling=None, private=False)
     )
-    # A normalisation's coefficients follow the exponents, so its lanes need no shifter.
-    fixed = isinstance(node.layer, Norm) and role != "loss_error"
     spec = Round(
         *(sums, biases, values, role, shape, tiling, pass_rows, sum_bits, bits),
-        fixed_shift=affine_bits(request.precision).fraction if fixed else None,
+        fixed_shift=None if role == "loss_error" else node.layer.fixed_shift(request.precision),
         bias_lift=bias_lift(request.precision),
         replicas=request.replicas,
         rectified=node.rectified and not stochastic,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-from gradchain.hwgen.graph import Dense, Node
+from gradchain.hwgen.graph import Node
 from gradchain.hwgen.plan.search.demand import Estimator
 from gradchain.hwgen.plan.search.ledger import Ledger, Supply
 from gradchain.hwgen.plan.storage import Place, Storage, StorageByLayer, Store
@@ -64,9 +64,7 @@ class Balancer(Supply):
         dense = [
             layer
             for layer in self.layers
-            if isinstance(layer.node.layer, Dense)
-            and layer.node.trains_weight
-            and layer.node.name in self.heaviest
+            if layer.node.dense and layer.node.trains_weight and layer.node.name in self.heaviest
         ]
         chance = random.Random(0)
         for _ in range(_JOLTS if dense and self.request.budget.dram else 0):
@@ -121,7 +119,7 @@ class Balancer(Supply):
         return result
 
     def _may_use_dram(self, node: Node) -> bool:
-        return self.request.budget.dram > 0 and (isinstance(node.layer, Dense) or not self.request.on_chip)
+        return self.request.budget.dram > 0 and (node.dense or not self.request.on_chip)
 
     def _pass_rows(self, height: int, lag: int) -> list[int]:
         """Passes that end with a sample, and groups that end where the weights change."""
@@ -147,7 +145,7 @@ class Balancer(Supply):
                 ("sums", _USUAL_PASS),
             )
         ]
-        window = self.request.batch_size // 4 if place == "dram" and isinstance(node.layer, Dense) else 0
+        window = self.request.batch_size // 4 if place == "dram" and node.dense else 0
         backward = stores[1] if node.needs_backward else Store()
         return Storage(
             stores[0], backward, stores[2], place, place, place, window * (window >= stores[2].rows)

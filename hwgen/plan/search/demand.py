@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gradchain.hwgen.graph import LeakyReLU, MaxPool, Node, Norm, ReLU
-from gradchain.hwgen.kernels.normalisation import norm_notes
+from gradchain.hwgen.graph import Node
 from gradchain.hwgen.kernels.parameters import state_bytes
+from gradchain.hwgen.kernels.stream import lane_bits
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store, choices_of
 from gradchain.hwgen.sizes import ceil_div
@@ -41,17 +41,13 @@ class Estimator:
 
     def __init__(self, request: Request, stage: tuple[Node, ...], period: float, sites: int) -> None:
         self.node, self._request, self._period = (node := stage[0]), request, period
-        self.choices, tail = choices_of(stage), [layer for layer in stage if layer.needs_backward]
+        self.choices = choices_of(stage)
         self.share = 2 * node.forward_macs / max(request.network.operations, 1)  # of the DSPs, for each tile
         self._slices = 1 + self.share * sites
         self._bytes = request.bits // 8
-        self._note_bytes = sum(
-            layer.output.size / (1 if isinstance(layer.layer, MaxPool) else 8)
-            for layer in tail
-            if isinstance(layer.layer, ReLU | LeakyReLU | MaxPool)
-        ) - sum(layer.input.size / 8 for layer in tail if layer.absorbs_relu)
-        if isinstance(node.layer, Norm) and node.learns:
-            self._note_bytes += node.output.channels * 4 * norm_notes(node)
+        notes = (layer.saved.notes for layer in stage if layer.saved.notes)
+        self._note_bytes = sum(each.values * lane_bits(each.type) / 8 for each in notes)
+        self._note_bytes += sum(layer.input.size * self._bytes for layer in stage if layer.saves_in_tail)
 
     def forward(self, storage: Storage, stashed: int) -> Demand:
         node = self.node
