@@ -25,6 +25,10 @@ def graph_around(rng: Generator, kind) -> Network:
     return _drawn(rng, lambda drawing: drawing.around(kind))
 
 
+def graph_of_every_kind(rng: Generator) -> Network:
+    return _drawn(rng, _Drawing.every_kind)
+
+
 def _drawn(rng, make):
     random = Random(int(rng.integers(2**63)))
     for _ in range(_TRIES):
@@ -58,6 +62,15 @@ class _Drawing:
             inputs = [self.add(Flatten(""), *inputs)]
         self.add(Dense("", 3), self.add(Flatten(""), self.draw(kind, *inputs)))
         return Network("around", self.shapes[SAMPLE], tuple(self.layers))
+
+    def every_kind(self):
+        last = self.add(Conv("", 3, 3, padding=1), SAMPLE)
+        for kind in self.rng.sample(self.singles, len(self.singles)):
+            last = self.draw(kind, last)
+        for kind in self.joins:
+            last = self.draw(kind, last, self.add(Conv("", self.shapes[last].channels, 1), last))
+        self.add(Dense("", 3), self.add(Flatten(""), last))
+        return Network("every_kind", self.shapes[SAMPLE], tuple(self.layers))
 
     def shape(self, layer, inputs):
         shapes = [self.shapes[name] for name in inputs]

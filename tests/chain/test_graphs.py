@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from assorted import EVERY_LAYER, with_hostile_names
 from equality import growing_data, train_shadowed
-from graphs import random_graph
+from graphs import graph_of_every_kind, random_graph
 from placing import generate_with, random_storage
 from rehearsal import random_weights
 
@@ -20,6 +20,15 @@ def test_every_layer_under_hostile_names(tmp_path):
     assert moved >= network.trained.keys()
     for path in tmp_path.rglob("*"):
         assert path.is_dir() or path.suffix == ".json" or b"#error" not in path.read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "precision"), [(0, "int8"), (1, "int16")])
+def test_every_registered_layer(seed, precision, tmp_path):
+    network = graph_of_every_kind(rng := np.random.default_rng(seed))
+    design = gradchain.generate(network, precision=precision, batch_size=4, out=tmp_path)
+    data, weights = growing_data(network, 17), random_weights(rng, network)
+    train_shadowed(design, data, weights=weights, exact=True, epochs=2, lr=0.003)
 
 
 @pytest.mark.slow
