@@ -32,36 +32,26 @@ if TYPE_CHECKING:
     from gradchain.simulating import simulate as simulate
     from gradchain.synthesising import synth as synth
 
-# Imported on first use, so that the command line starts without NumPy or OpenCL.
-_HOMES = {
-    "Approximation": "approximating",
-    "approximate": "approximating",
-    "builds": "building",
-    "selftest": "building",
-    "vectors": "building",
-    "doctor": "checking",
-    "verify": "checking",
-    "compare": "comparing",
-    "Design": "designing",
-    "generate": "designing",
-    "lower": "designing",
-    "plan": "designing",
-    "split": "designing",
-    "sweep": "designing",
-    "Run": "host.run",
-    "InputError": "hwgen.errors",
-    "RunError": "hwgen.errors",
-    "ImportNotice": "hwgen.importers",
-    "predict": "predicting",
-    "Prediction": "host.predicting",
-    "report": "reporting",
-    "demo": "running",
-    "train": "running",
-    "Simulation": "sim.timed",
-    "simulate": "simulating",
-    "synth": "synthesising",
-    "Wires": "sim.verilator.wires",
+# Each is imported on first use, so that the command line starts without NumPy or OpenCL.
+_EXPORTS = {
+    "approximating": ("Approximation", "approximate"),
+    "building": ("builds", "selftest", "vectors"),
+    "checking": ("doctor", "verify"),
+    "comparing": ("compare",),
+    "designing": ("Design", "generate", "lower", "plan", "split", "sweep"),
+    "host.predicting": ("Prediction",),
+    "host.run": ("Run",),
+    "hwgen.errors": ("InputError", "RunError"),
+    "hwgen.importers": ("ImportNotice",),
+    "predicting": ("predict",),
+    "reporting": ("report",),
+    "running": ("demo", "train"),
+    "sim.timed": ("Simulation",),
+    "sim.verilator.wires": ("Wires",),
+    "simulating": ("simulate",),
+    "synthesising": ("synth",),
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOMES)
 
 

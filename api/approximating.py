@@ -29,21 +29,9 @@ from gradchain.running import train
 from gradchain.sim.reference import ReferenceDevice
 
 # The widths of the hidden layers. They are tried in the order of their multiplications.
-_SHAPES = (
-    (),
-    (4,),
-    (8,),
-    (16,),
-    (32,),
-    (8, 8),
-    (16, 8),
-    (16, 16),
-    (32, 16),
-    (32, 32),
-    (64, 32),
-    (64, 64),
-    (128, 64),
-)
+_ONE_LAYER = ((4,), (8,), (16,), (32,))
+_TWO_LAYERS = ((8, 8), (16, 8), (16, 16), (32, 16), (32, 32), (64, 32), (64, 64), (128, 64))
+_SHAPES = ((), *_ONE_LAYER, *_TWO_LAYERS)
 _BATCH, _RATE = 128, 0.05
 _CHECKED = 32768  # inputs on which an error is measured
 _MARGIN = 3  # standard errors, so that the error holds on fresh inputs too
@@ -121,17 +109,8 @@ def approximate(
     )
     with TemporaryDirectory(prefix="gradchain-") as folder:
         for_training: PlanOptions = {**options, "batch_size": _BATCH, "lag": None, "dense_lag": None}
-        run = train(
-            generate(network, out=folder, **for_training),
-            data=taught,
-            device=device,
-            steps=steps,
-            lr=_RATE,
-            schedule="cosine",
-            seed=seed,
-            holdout=0,
-            standardise=True,
-        )
+        design = generate(network, out=folder, **for_training)
+        run = train(design, data=taught, device=device, holdout=0, standardise=True, **vars(settings))
     if destination:
         destination.check_unchanged()
     scratch = None

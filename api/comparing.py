@@ -9,7 +9,6 @@ from gradchain.host.column_scales import new_start
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
 from gradchain.host.divergence import had_diverged
-from gradchain.host.folding import composed
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run
 from gradchain.host.settings import Settings
@@ -75,12 +74,7 @@ def compare(
     else:
         assert isinstance(subject, Design)
         start = new_start(network, dataset, subject.weights(), chosen)
-        dataset = replace(
-            dataset,
-            normalisation=composed(start.normalisation, start.folded),
-            target_normalisation=dataset.target_normalisation or start.folded_targets,
-        )
-        weights = start.weights
+        dataset, weights = as_in_training(dataset, start), start.weights
     weights = equalised(network, weights)
     policy = seeded_policy(network, precision, dataset, chosen, weights)
     if run:

@@ -1,6 +1,5 @@
 """`plan`, `sweep`, `split`, `generate` and `lower`."""
 
-import logging
 import os
 import sys
 from collections.abc import Mapping
@@ -9,8 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union, Unpack
 
+from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.folder import DesignFolder, write_design
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
@@ -42,6 +42,15 @@ AnyPath = str | PathLike[str]
 ModelOrRun = Union[Model, "Run"]
 
 
+class Plan(Summary):
+    """Holds a plan's figures, and shows them in a notebook."""
+
+    def _repr_html_(self) -> str:
+        from gradchain.hwgen.report.boards import plan_html
+
+        return plan_html(self)
+
+
 @dataclass(frozen=True)
 class Design:
     """A folder that `generate` wrote."""
@@ -56,12 +65,12 @@ class Design:
         try:
             return cls(path, read_manifest(path))
         except OldDesign:
-            migrate(path, lambda origin: _files(_from_design(path, origin, {}), None))
+            migrate(path, lambda origin: _files(_from_design(path, origin, {})))
         return cls(path, read_manifest(path))
 
     @property
-    def summary(self) -> Summary:
-        return self.manifest.summary
+    def summary(self) -> Plan:
+        return Plan(**vars(self.manifest.summary))
 
     @property
     def verilog(self) -> Path:
@@ -95,83 +104,57 @@ class _Job:
     imported: Imported | None = None
     run: "Run | None" = None
     earlier: tuple[Path, Origin] | None = None
+    templates: "Templates | None" = None
 
 
-def plan(
-    model: ModelOrRun,
-    *,
-    input_shape: InputShape | None = None,
-    loss: str | None = None,
-    forward_only: bool = False,
-    templates: AnyPath | None = None,
-    **options: Unpack[PlanOptions],
-) -> Summary:
+class ModelOptions(PlanOptions, total=False):
+    """Adds the keywords that say how a model is read, and which templates write it."""
+
+    input_shape: InputShape | None
+    loss: str | None
+    forward_only: bool
+    templates: AnyPath | None
+
+
+def plan(model: ModelOrRun, **options: Unpack[ModelOptions]) -> Plan:
     """Map a network to a chain of boards, and predict its rate. It takes `generate`'s options."""
-    _templates(templates)
-    return summarise(make_plan(_job(model, input_shape, loss, forward_only, options).request))
+    return Plan(**vars(summarise(make_plan(_job(model, **options).request))))
 
 
 def sweep(
-    model: ModelOrRun,
-    *,
-    input_shape: InputShape | None = None,
-    loss: str | None = None,
-    forward_only: bool = False,
-    progress: CountProgress | None = None,
-    templates: AnyPath | None = None,
-    **options: Unpack[PlanOptions],
+    model: ModelOrRun, *, progress: CountProgress | None = None, **options: Unpack[ModelOptions]
 ) -> list[SweepPoint]:
-    """The predicted rate on shorter and longer chains than `plan`'s, and on slower and faster links."""
-    _templates(templates)
-    return sweep_around(_job(model, input_shape, loss, forward_only, options).request, progress)
+    """Predict the rate on shorter and longer chains than `plan`'s, and on slower and faster links."""
+    return sweep_around(_job(model, **options).request, progress)
 
 
 def split(
-    model: ModelOrRun,
-    *,
-    input_shape: InputShape | None = None,
-    loss: str | None = None,
-    forward_only: bool = False,
-    progress: CountProgress | None = None,
-    templates: AnyPath | None = None,
-    **options: Unpack[PlanOptions],
+    model: ModelOrRun, *, progress: CountProgress | None = None, **options: Unpack[ModelOptions]
 ) -> list[Split]:
-    """The predicted rate of `boards` boards as one chain, and as ever more replicas of a shorter one."""
-    _templates(templates)
-    return split_boards(
-        _job(model, input_shape, loss, forward_only, options).request,
-        options.get("network_gbps", defaults.NETWORK_GBPS),
-        progress,
-    )
+    """Predict the rate of `boards` boards as one chain, and as ever more replicas of a shorter one."""
+    network_gbps = options.get("network_gbps", defaults.NETWORK_GBPS)
+    return split_boards(_job(model, **options).request, network_gbps, progress)
 
 
-def generate(
-    model: ModelOrRun,
-    *,
-    input_shape: InputShape | None = None,
-    loss: str | None = None,
-    forward_only: bool = False,
-    out: AnyPath,
-    templates: AnyPath | None = None,
-    **options: Unpack[PlanOptions],
-) -> Design:
+def generate(model: ModelOrRun, *, out: AnyPath, **options: Unpack[ModelOptions]) -> Design:
     """Plan, then write every board's sources, the model's weights and the manifest.
 
     `out` may be new, empty, or an earlier design that nobody has edited. The target "verilog" adds
     each board's SystemVerilog. Files in the folder `templates` replace the templates of the same name.
-    `loss` is "cross-entropy" or "mse". A `forward_only` design, as one from a run is, serves `predict`.
+    A PyTorch model needs its `input_shape`. `loss` is "cross-entropy" or "mse". A `forward_only` design,
+    as one from a run is, serves `predict`. docs/planning.md has the other options.
     A design as the model is generated again, with its own weights and any options that are not given.
     """
     folder = DesignFolder(user_path(out))
-    chosen = _templates(templates)
-    job = _job(model, input_shape, loss, forward_only, options)
+    job = _job(model, **options)
+    given = job.templates is not None
     if job.earlier:
-        check_templates(*job.earlier, folder.path, given=chosen is not None)
-    files = _files(job, chosen)
-    left = left_behind(*job.earlier, files, templates_given=chosen is not None) if job.earlier else []
+        check_templates(*job.earlier, folder.path, given=given)
+    files = _files(job)
+    left = left_behind(*job.earlier, files, templates_given=given) if job.earlier else []
     write_design(files, folder)
     for line in left:
-        logging.getLogger("gradchain").warning("%s", line)
+        log.warning("%s", line)
     return Design.open(folder.path)
 
 
@@ -198,7 +181,6 @@ def forward_twin(
 
 def design_or_run(subject: "Design | Run | AnyPath") -> "Design | Run":
     from gradchain.host.run import Run
-    from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
 
     if isinstance(subject, Run):
         return subject
@@ -214,10 +196,6 @@ def design_or_run(subject: "Design | Run | AnyPath") -> "Design | Run":
 
 
 def names_a_run(subject: object) -> bool:
-    if not _holds(subject, os.curdir):  # which spares `plan` the import
-        return False
-    from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
-
     return _holds(subject, CHECKPOINT_FILE)
 
 
@@ -240,8 +218,19 @@ def _as_run(model: Any) -> "Run | None":
 
 
 def _job(
-    model: Any, input_shape: InputShape | None, loss: str | None, forward_only: bool, options: PlanOptions
+    model: Any,
+    *,
+    input_shape: InputShape | None = None,
+    loss: str | None = None,
+    forward_only: bool = False,
+    templates: AnyPath | None = None,
+    **options: Unpack[PlanOptions],
 ) -> _Job:
+    chosen = None
+    if templates is not None:  # A bad folder is refused before any planning is done.
+        from gradchain.hwgen.render import Templates
+
+        chosen = Templates(user_path(templates))
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     asked = given.pop("precision", defaults.PRECISION)
     if run := _as_run(model):
@@ -250,16 +239,16 @@ def _job(
         request = make_request(
             network, precision=PrecisionChoice(run.precision, "the run trained at it"), **given
         )
-        return _Job(request, Imported(network, run.weights(), run.checkpoint.layout), run)
+        return _Job(request, Imported(network, run.weights(), run.checkpoint.layout), run, templates=chosen)
     if _holds(model, FILE_NAME):
         origin = read_origin(design := user_path(model))
         _check_kept("design", origin, loss, asked)
         if import_model(origin.network, input_shape, forward_only=forward_only).network != origin.network:
             raise InputError(f"{design} is a design for training. Make a forward-only one from its run.")
-        return _from_design(design, origin, given)
+        return replace(_from_design(design, origin, given), templates=chosen)
     imported = import_model(model, input_shape, loss, forward_only)
     choice = choose_precision(asked, imported.network, imported.weights)
-    return _Job(make_request(imported.network, precision=choice, **given), imported)
+    return _Job(make_request(imported.network, precision=choice, **given), imported, templates=chosen)
 
 
 def _check_kept(kind: str, source: "Run | Origin", loss: str | None, precision: str) -> None:
@@ -279,10 +268,10 @@ def _from_design(design: Path, origin: Origin, changes: dict[str, Any]) -> _Job:
     return _Job(request, earlier=(design, origin))
 
 
-def _files(job: _Job, templates: "Templates | None") -> Mapping[str, str | bytes]:
+def _files(job: _Job) -> Mapping[str, str | bytes]:
     from gradchain.hwgen.rtl import VERILOG_FOLDER, with_verilog
 
-    sources = _sources(job.request, templates)
+    sources = _sources(job.request, job.templates)
     if job.earlier:
         design, origin = job.earlier
         lowered = any(name.startswith(f"{VERILOG_FOLDER}/") for name in origin.files)
@@ -309,12 +298,3 @@ def _sources(request: Request, templates: "Templates | None") -> dict[str, str]:
     if request.board.target == "intel":
         return with_intel(files, request.board.platform, templates)
     return with_verilog(files) if request.board.target == "verilog" else files
-
-
-def _templates(templates: AnyPath | None) -> "Templates | None":
-    """Refuses a bad choice of sources before any planning is done."""
-    if templates is None:
-        return None
-    from gradchain.hwgen.render import Templates
-
-    return Templates(user_path(templates))

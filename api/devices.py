@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from gradchain.designing import Design
 from gradchain.host.chain import ChainDevice
@@ -27,9 +27,6 @@ from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.accelerators import check_accelerator, replica_accelerator
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
 from gradchain.sim.verilator.wires import Wires
-
-if TYPE_CHECKING:
-    from gradchain.host.cards.opening import Vendor
 
 DeviceName = Literal["emulator", "reference", "verilator", "intel-emulator", "xrt", "intel"]
 _CARDS = ("xrt", "intel")
@@ -98,21 +95,31 @@ class DeviceChoice:
             return self._open_replicas(design, manifest.replication.replicas, progress)
         if self.name == "reference":
             return ReferenceDevice(manifest.network, manifest.precision, accelerator=self.accelerator)
-        if self.is_cards or (self.name in _SHAREABLE and (self.cluster or launched_team())):
-            cluster = load_cluster(self.cluster, len(manifest.boards))
-            others = partial(self._open_share, design.path.absolute(), manifest.seal)
-            return open_chain(manifest, cluster, partial(others, progress=progress), others, launched_team())
+        team = launched_team() if self.name in _SHAREABLE else None
+        cluster = load_cluster(self.cluster, len(manifest.boards))
+        return self._open_chain(design.path, manifest, cluster, team, progress)
+
+    def _open_chain(
+        self,
+        path: Path,
+        manifest: Manifest,
+        cluster: Cluster,
+        team: Team | None,
+        progress: CountProgress | None,
+    ) -> ChainDevice:
+        if self.is_cards or self.cluster or team:
+            others = partial(self._open_share, path.absolute(), manifest.seal)
+            return open_chain(manifest, cluster, partial(others, progress=progress), others, team)
         # OpenCL takes a while to load.
         from gradchain.sim.emulator import open_emulator
         from gradchain.sim.intel import open_intel_emulator
         from gradchain.sim.verilator.device import VerilatorDevice
 
         if self.name == "verilator":
-            return VerilatorDevice(design.path, manifest, self.wires, progress=progress)
+            return VerilatorDevice(path, manifest, self.wires, progress=progress)
         if self.name == "intel-emulator":
-            return ChainDevice(manifest, open_intel_emulator(design.path, manifest, progress=progress))
-        streams = open_emulator(design.path, manifest, exact=self.exact, progress=progress)
-        return ChainDevice(manifest, streams)
+            return ChainDevice(manifest, open_intel_emulator(path, manifest, progress=progress))
+        return ChainDevice(manifest, open_emulator(path, manifest, exact=self.exact, progress=progress))
 
     def _open_replicas(self, design: Design, replicas: int, progress: CountProgress | None) -> Device:
         if self.name == "intel-emulator":
@@ -142,36 +149,23 @@ class DeviceChoice:
             hosts = [layout.hosts[layout.ranks(number)[0]] for number in range(replica + 1)]
             accelerator = replica_accelerator(self.accelerator, hosts.count(hosts[-1]) - 1)
             return ReferenceReplica(manifest.network, manifest.precision, accelerator=accelerator)
-        if self.name == "verilator":
-            from gradchain.sim.verilator.device import VerilatorDevice
-
-            return ChainReplica(manifest, VerilatorDevice(path, manifest, self.wires, progress=progress))
-        if self.is_cards or self.cluster or crew:
-            others = partial(self._open_share, path, seal)
-            own = partial(others, progress=progress)
-            return ChainReplica(manifest, open_chain(manifest, clusters[replica], own, others, crew))
-        from gradchain.sim.emulator import open_emulator
-
-        streams = open_emulator(path, manifest, exact=self.exact, progress=progress)
-        return ChainReplica(manifest, ChainDevice(manifest, streams))
+        return ChainReplica(manifest, self._open_chain(path, manifest, clusters[replica], crew, progress))
 
     def _open_share(
         self, path: Path, seal: str | None, share: Share, progress: CountProgress | None = None
     ) -> Boards:
+        from gradchain.host.cards.intel import IntelCards
         from gradchain.host.cards.opening import open_cards
+        from gradchain.host.cards.xrt import Xrt
         from gradchain.sim.emulator.network import EmulatedBoards
 
         manifest = _same_manifest(path, seal)
         if not self.is_cards:
             return EmulatedBoards(path, manifest, share, exact=self.exact, progress=progress)
-        cluster, vendor = share.division.with_cards(), self._vendor(manifest)
-        return open_cards(path, manifest, vendor, cluster, share.boards, together=share.meet)
-
-    def _vendor(self, manifest: Manifest) -> "Vendor":
-        from gradchain.host.cards.intel import IntelCards
-        from gradchain.host.cards.xrt import Xrt
-
-        return Xrt(manifest) if self.name == "xrt" else IntelCards(manifest)
+        vendor = Xrt(manifest) if self.name == "xrt" else IntelCards(manifest)
+        return open_cards(
+            path, manifest, vendor, share.division.with_cards(), share.boards, together=share.meet
+        )
 
 
 def _same_manifest(path: Path, seal: str | None) -> Manifest:

@@ -1,6 +1,5 @@
 """`report`."""
 
-import logging
 import os
 from pathlib import Path
 
@@ -8,8 +7,8 @@ from gradchain.designing import AnyPath, Design, design_or_run
 from gradchain.host.metrics import METRICS_FILE
 from gradchain.host.report import run_html
 from gradchain.host.run import Run
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.host.saving import CHECKPOINT_FILE
+from gradchain.hwgen.errors import InputError, RunError, log
 from gradchain.hwgen.folder import check_current
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.paths import user_path
@@ -30,8 +29,6 @@ SMALL_DESIGN, LARGE_DESIGN = 500, 3000
 _COARSE_TICKS = 32  # in a sample
 _SHORT_SWEEP = ((0.5, 1, 2), (1,))  # multiples of the chain's length, and of its link rate
 _FULL_SWEEP = ((0.25, 0.5, 1, 2, 4), (1, 2))
-
-_log = logging.getLogger("gradchain")
 
 
 def report(
@@ -85,7 +82,7 @@ def _design_page(design: Design, simulate: bool | None, sweep: bool | None, prog
     if large and (
         slow := [name for name, on in (("--simulate", simulate), ("--sweep", sweep)) if on is None]
     ):
-        _log.warning(
+        log.warning(
             "For the whole report add %s. On a design of this size that takes minutes.", " ".join(slow)
         )
     points: list[SweepPoint] = []
@@ -99,7 +96,7 @@ def _design_page(design: Design, simulate: bool | None, sweep: bool | None, prog
         except (InputError, RunError) as error:
             if simulate:
                 raise
-            _log.warning("The report has no timeline, because the simulation failed: %s", error)
+            log.warning("The report has no timeline, because the simulation failed: %s", error)
             failure = " ".join(str(error).replace(f"{design.path}{os.sep}", "").split())
     if sweep or (sweep is None and not large):
         points = _sweep(manifest, bool(sweep or small), progress)

@@ -1,9 +1,8 @@
 """`train` and `demo`."""
 
-import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from tempfile import TemporaryDirectory
 
 from gradchain.designing import AnyPath, Design, generate
@@ -21,7 +20,7 @@ from gradchain.host.saving.folder import RunFolder
 from gradchain.host.settings import Schedule, Settings, limited_by
 from gradchain.host.verdict import check_result
 from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.progress import CountProgress
 from gradchain.sim.verilator.wires import Wires
@@ -84,30 +83,9 @@ def train(
     cluster = None if cluster is None else user_path(cluster)
     choice = DeviceChoice(device, exact, wires, cluster, check_steps, accelerator)
     batch_size, lag, dense_lag = limited_by(manifest, batch_size, lag, dense_lag)
-    settings = Settings(
-        epochs=epochs,
-        steps=steps,
-        lr=lr,
-        momentum=momentum,
-        weight_decay=weight_decay,
-        schedule=schedule,
-        seed=seed,
-        batch_size=batch_size,
-        lag=lag,
-        dense_lag=dense_lag,
-        lag_warmup=lag_warmup,
-    )
-    options = DataOptions(
-        holdout=holdout,
-        shuffle=shuffle,
-        crop=crop,
-        flip=flip,
-        resize=resize,
-        mean=mean,
-        std=std,
-        label_column=label_column,
-        standardise=standardise,
-    )
+    given = locals()
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    options = DataOptions(**{field.name: given[field.name] for field in fields(DataOptions)})
     if out is None and (resume or tensorboard):
         raise InputError(f"{'resume' if resume else 'tensorboard'} needs the run's folder. Give `out`.")
     with ExitStack() as stack:
@@ -130,7 +108,7 @@ def train(
             run.write_results(folder.path)
     check_result(run, dataset)
     if hint := chance_hint(run, dataset):
-        logging.getLogger("gradchain").warning("%s", hint)
+        log.warning("%s", hint)
     return run
 
 

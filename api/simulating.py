@@ -4,26 +4,20 @@ import os
 from tempfile import TemporaryDirectory
 from typing import Unpack
 
-from gradchain.designing import AnyPath, Design, ModelOrRun, generate, names_a_run
+from gradchain.designing import AnyPath, Design, ModelOptions, ModelOrRun, generate, names_a_run
 from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.importers import InputShape
 from gradchain.hwgen.manifest import FILE_NAME
 from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.plan.request import PlanOptions
 from gradchain.sim import timed
 
 
 def simulate(
     subject: ModelOrRun | Design | AnyPath,
     *,
-    input_shape: InputShape | None = None,
-    loss: str | None = None,
-    forward_only: bool = False,
     grain: int | None = None,
     batches: int | None = None,
     progress: timed.Progress | None = None,
-    templates: AnyPath | None = None,
-    **options: Unpack[PlanOptions],
+    **options: Unpack[ModelOptions],
 ) -> timed.Simulation:
     """Time a design as it is on disk, or a model with `generate`'s options. A deadlock raises RunError.
 
@@ -31,28 +25,12 @@ def simulate(
     """
     if names_a_run(subject) or not (isinstance(subject, str | os.PathLike) and _names_a_design(subject)):
         with TemporaryDirectory(prefix="gradchain-") as folder:
-            design = generate(
-                subject,
-                input_shape=input_shape,
-                loss=loss,
-                forward_only=forward_only,
-                out=folder,
-                templates=templates,
-                **options,
-            )
+            design = generate(subject, out=folder, **options)
             return simulate(design, grain=grain, batches=batches, progress=progress)
     assert isinstance(subject, str | os.PathLike)
     design = Design.open(subject)
-    given = {
-        "input_shape": input_shape,
-        "loss": loss,
-        "forward_only": forward_only or None,
-        "templates": templates,
-        **options,
-    }
-    if given.get("precision") == "auto":  # which is the design's own
-        del given["precision"]
-    if fixed := [name for name, value in given.items() if value is not None]:
+    unset = (("precision", "auto"), ("forward_only", False))  # These leave the design as it is.
+    if fixed := [name for name, value in options.items() if value is not None and (name, value) not in unset]:
         raise InputError(
             f"{design.path} is a design, so its {fixed[0].replace('_', ' ')} cannot change. "
             "Leave that option out, or simulate the model instead."

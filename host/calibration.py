@@ -64,14 +64,9 @@ def calibration_samples(data: Dataset, settings: Settings, trained: int) -> Batc
         )
 
 
-def joined(parts: list[Samples]) -> Samples:
-    images, labels = zip(*((part.images, part.labels) for part in parts), strict=True)
-    return replace(parts[0], images=np.concatenate(images), labels=np.concatenate(labels))
-
-
 def _most_extreme(batch: Samples, earlier: Samples | None, part: str, count: int) -> Samples:
     """The most extreme first."""
-    batch = joined([earlier, batch]) if earlier else batch
+    batch = Samples.joined([earlier, batch]) if earlier else batch
     sizes = np.abs(batch.real() if part == "inputs" else batch.labels).reshape(len(batch), -1).max(axis=1)
     return batch.take(np.argsort(-sizes, kind="stable")[:count])
 

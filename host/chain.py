@@ -7,9 +7,9 @@ from dataclasses import fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gradchain.host.device import Arrival
 from gradchain.host.links import MAX_LINK_SETTING, LinkControl, Oversight
 from gradchain.host.orders import Orders
-from gradchain.host.run import Arrival
 from gradchain.host.streams import Pending, Streams
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterExponents, ParameterState
 from gradchain.hwgen.commands import COMMAND_LANES, COMMANDS, LABELS, OUTPUTS, REPORTS, SAMPLES, Operation

@@ -49,6 +49,7 @@ class Start(NamedTuple):
     folded: Normalisation | None  # what the device gets on top of that, and the saved weights will hold
     weights: dict[str, Reals]  # for the device
     folded_targets: Normalisation | None = None  # what the device's targets get, and the saved weights undo
+    target_normalisation: Normalisation | None = None  # the data's own
 
 
 def new_start(
@@ -61,7 +62,9 @@ def new_start(
     fresh = is_fresh(network, given)
     scale = target_scale(network, data, settings.lr, fresh=fresh)
     weights = start.weights if fresh else in_target_units(network, start.weights, inverse(scale))
-    return start._replace(weights=weights, folded_targets=scale)
+    return start._replace(
+        weights=weights, folded_targets=scale, target_normalisation=data.target_normalisation
+    )
 
 
 def _with_scaled_columns(

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host import floating
-from gradchain.host.calibration import joined
 from gradchain.host.data.samples import Samples
 from gradchain.host.metrics import Score, Tally
 from gradchain.hwgen.batch import Reals
@@ -71,7 +70,7 @@ class Spread:
             yield batch
 
     def samples(self) -> Samples:
-        return joined(self._parts)
+        return Samples.joined(self._parts)
 
 
 def float_check(

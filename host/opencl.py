@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyopencl as cl
@@ -195,3 +195,21 @@ def _close(supervisor: Supervisor, *port_tables: dict[str, _Port]) -> None:
     supervisor.halt()
     for ports in port_tables:
         ports.clear()
+
+
+class Launched(NamedTuple):
+    """Must be kept while its kernel runs."""
+
+    queue: cl.CommandQueue
+    event: cl.Event
+    held: tuple[object, ...]
+
+
+def launch(program: cl.Program, device: cl.Device, name: str, *arguments: cl.Buffer | np.uint32) -> Launched:
+    """Starts a kernel on a queue of its own, so that it waits for no other."""
+    queue, kernel = cl.CommandQueue(program.context, device), cl.Kernel(program, name)
+    for index, argument in enumerate(arguments):
+        kernel.set_arg(index, argument)
+    event = cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+    queue.flush()
+    return Launched(queue, event, (kernel, *arguments))

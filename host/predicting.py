@@ -1,6 +1,5 @@
 """Runs inputs through a forward-only network, the same way on every device."""
 
-import logging
 import math
 import time
 from collections.abc import Iterator
@@ -12,10 +11,10 @@ from numpy.typing import NDArray
 
 from gradchain.host.data import Samples
 from gradchain.host.data.inputs import Inputs
-from gradchain.host.device import Device
-from gradchain.host.flight import in_flight
+from gradchain.host.device import Device, in_flight
 from gradchain.host.trained import Trained
 from gradchain.hwgen.batch import Header, Integers
+from gradchain.hwgen.errors import log
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.network import INPUT
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
@@ -123,7 +122,7 @@ def predict(
     saturated = _saturated(network, precision, trained, peaks)
     if max(saturated.values(), default=0) > network.criterion.traits.worrying_peak:
         worst = max(saturated, key=saturated.__getitem__)
-        logging.getLogger("gradchain").warning(
+        log.warning(
             "%s reached %.3g times its range and was clipped, so some results are off. Check that the "
             "inputs are scaled as in training, or give calibration data that covers them.",
             titled(network, worst),

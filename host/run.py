@@ -13,12 +13,14 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
+from gradchain.host.device import Arrival
 from gradchain.host.divergence import Divergence, Watch
 from gradchain.host.float_check import FloatCheck
 from gradchain.host.folding import folded, in_target_units, inverse, unfolded
 from gradchain.host.links import WireCounters
 from gradchain.host.metrics import Epoch, Line, read_metrics
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint
+from gradchain.host.saving import CHECKPOINT_FILE
+from gradchain.host.saving.checkpoint import Checkpoint
 from gradchain.host.saving.folder import claim_run_folder, writing_to
 from gradchain.host.settings import Settings
 from gradchain.hwgen.batch import ParameterExponents, ParameterState, Reals
@@ -33,15 +35,6 @@ FORMAT = 2
 WEIGHTS_FORMAT = 1
 WEIGHTS_FILE = "weights.safetensors"
 SUMMARY_FILE = "run.json"
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """When a batch's result left a simulated chain."""
-
-    cycle: int  # since the reset
-    samples: int
-    training: bool  # rather than evaluation
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """All that a prediction depends on: one bank of weights, fixed exponents, and how inputs are prepared."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from gradchain.host.scales import ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.weights import checked_weights, equalised
 from gradchain.hwgen.batch import Header, Integers, ParameterExponents, ParameterState
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import Precision
@@ -97,9 +96,7 @@ class Trained:
         """With the weights and exponents that evaluated its test set."""
         run.check_sound()
         if not run.finished:
-            logging.getLogger("gradchain").warning(
-                "The run has not finished, so its checkpoint of step %s is used.", f"{run.steps:,}"
-            )
+            log.warning("The run has not finished, so its checkpoint of step %s is used.", f"{run.steps:,}")
         record = run.checkpoint.record
         state = with_peaks(record.policy, record.calibrated)
         policy = ScalePolicy(run.network, run.precision, run.settings, state=state)

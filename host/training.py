@@ -1,6 +1,5 @@
 """The training loop, the same for every device."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,19 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradchain.host.calibration import calibrated_peaks, calibration_samples, with_peaks
-from gradchain.host.column_scales import new_start
+from gradchain.host.column_scales import Start, new_start
 from gradchain.host.data import Dataset, DataSource, Samples, load_data
 from gradchain.host.data.split import Batches
-from gradchain.host.device import Device
+from gradchain.host.device import Device, in_flight
 from gradchain.host.divergence import Divergence, Diverging, Watch, remedy
-from gradchain.host.flight import in_flight
 from gradchain.host.float_check import Spread, float_check
 from gradchain.host.folding import composed
 from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
-from gradchain.host.names import printable
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run, earlier_weights
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, Recipe, Record
+from gradchain.host.saving import CHECKPOINT_FILE
+from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, Record
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.resuming import (
     check_same_frozen,
@@ -41,14 +39,16 @@ from gradchain.host.settings import Settings
 from gradchain.host.target_scales import loss_unit
 from gradchain.host.weights import equalised, frozen_weights, starting_weights
 from gradchain.hwgen.batch import BatchResult, Header, Reals
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.errors import InputError, RunError, log
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision, operand_bits
 from gradchain.hwgen.shifts import Shifts
+from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.wording import printable
 
 _Tag = TypeVar("_Tag")
-_log = logging.getLogger("gradchain")
+_DATA_SCALES = ("normalisation", "folded", "target_normalisation", "folded_targets")
 
 
 @dataclass(frozen=True)
@@ -112,45 +112,30 @@ class Trainer:
             check_same_run(folder.path, saved.record, self._recipe, settings)
             check_same_frozen(folder.path, saved.frozen, self._frozen)
         for note in data.notes:
-            _log.warning("%s", note)
-        if saved:
-            # Data that cannot be repeated measures a little differently each time.
-            then = saved.record.recipe
-            self._recipe = replace(
-                self._recipe,
-                normalisation=then.normalisation,
-                folded=then.folded,
-                folded_targets=then.folded_targets,
-                target_normalisation=then.target_normalisation,
-            )
-            data = as_in_training(data, self._recipe)
-            self._policy = ScalePolicy(network, precision, settings, state=saved.record.policy)
-        else:
-            start = new_start(network, data, weights, settings)
-            self._recipe = replace(
-                self._recipe,
-                normalisation=start.normalisation,
-                folded=start.folded,
-                folded_targets=start.folded_targets,
-            )
-            data = as_in_training(data, self._recipe)
+            log.warning("%s", note)
+        # Unrepeatable data measures a little differently each time. A resumed run keeps its scales.
+        start = saved.record.recipe if saved else new_start(network, data, weights, settings)
+        self._recipe = replace(self._recipe, **{name: getattr(start, name) for name in _DATA_SCALES})
+        data = as_in_training(data, start)
+        if isinstance(start, Start):
             self._policy = seeded_policy(
                 network, precision, data, settings, equalised(network, start.weights)
             )
+        elif saved:
+            self._policy = ScalePolicy(network, precision, settings, state=saved.record.policy)
         if saved and _is_over(saved.record.position, settings, data.count):
-            _log.warning("The run has made all its steps already. For more, raise --epochs or --steps.")
+            log.warning("The run has made all its steps already. For more, raise --epochs or --steps.")
         self._data, self._settings, self._folder = data, settings, folder
         self._layout = saved.layout if saved else layout or StateLayout()
         self._shifts = Shifts(network, precision)
         self._loss_unit, labels = loss_unit(self._recipe.folded_targets), data.seen_labels(data.survey.labels)
-        self._watch = Watch(network, settings, labels * math.sqrt(self._loss_unit))
+        watched = saved.record.watch if saved else None
+        self._watch = Watch(network, settings, labels * math.sqrt(self._loss_unit), watched)
         self._at = saved.record.position if saved else Position(0, 0, 0.0, [], Tally(), 0)
         self._start = saved.states if saved else self._policy.initial_state
         self._unwritten = saved.record.metrics if saved else MetricsState()
         self._calibrated = saved.record.calibrated if saved else None
         self._diverged = saved.record.diverged if saved else None
-        if saved:
-            self._watch.restore(saved.record.watch)
         self._metrics: Metrics | None = None
         self._stop = StopRequest()
         self._data_failure: BaseException | None = None
@@ -383,7 +368,7 @@ class Trainer:
         at, steps, count = self._at, self._recipe.steps, self._data.count
         epochs = self._settings.most_epochs
         if steps and count:
-            epochs = -(-steps // self._settings.steps_per_epoch(count))
+            epochs = ceil_div(steps, self._settings.steps_per_epoch(count))
         self._progress(
             Progress(
                 step=at.step,
@@ -411,7 +396,7 @@ def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> boo
     return epochs == settings.most_epochs or at.step == settings.steps
 
 
-def as_in_training(data: Dataset, recipe: Recipe) -> Dataset:
+def as_in_training(data: Dataset, recipe: Recipe | Start) -> Dataset:
     """As the device gets it."""
     inputs = composed(recipe.normalisation, recipe.folded)
     targets = recipe.target_normalisation or recipe.folded_targets

@@ -244,11 +244,6 @@ class Summary(Record):
     wires: tuple[WireLoad, ...]
     replicas: int = 1  # `boards` are one's, and the rates are of all together
 
-    def _repr_html_(self) -> str:
-        from gradchain.hwgen.report.boards import plan_html
-
-        return plan_html(self)
-
 
 class Manifest(Record):
     format: Literal[2]

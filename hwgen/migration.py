@@ -1,6 +1,5 @@
 """A design of an earlier format migrates by being generated again, never over anyone's edits or builds."""
 
-import logging
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from gradchain.hwgen.bitstreams import BUILD_FOLDER, is_product
 from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.files import move_files, staged, write_whole
 from gradchain.hwgen.manifest import FILE_NAME, FORMAT
 from gradchain.hwgen.origin import Origin, read_origin
@@ -52,9 +51,7 @@ def _migrate(design: Path, origin: Origin, generated: Callable[[Origin], Files])
     notice = (
         f"An earlier release wrote {design}, so it has been generated again. {archive} has its old sources."
     )
-    logging.getLogger("gradchain").warning(
-        "%s", " ".join([notice, *_unknown_templates(design, origin, files)])
-    )
+    log.warning("%s", " ".join([notice, *_unknown_templates(design, origin, files)]))
 
 
 def stored_weights(design: Path, origin: Origin) -> dict[str, bytes]:

@@ -16,11 +16,11 @@ import gradchain
 from gradchain.cli.commands import app
 from gradchain.cli.options import Accelerator, Cluster, DesignOrRun, Device, Exact, Json, passed_on
 from gradchain.cli.progress import first_ranks_bars
-from gradchain.host.names import printable
 from gradchain.hwgen import defaults
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.files import write_whole
 from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.wording import printable
 
 if TYPE_CHECKING:
     from gradchain.host.predicting import Prediction

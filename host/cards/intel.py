@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
-from gradchain.host.cards.intel_kernels import launch, launch_residents
+from gradchain.host.cards.intel_kernels import launch_residents
 from gradchain.host.cards.opening import Card, LoadedCard, platform_devices
 from gradchain.host.cluster.file import Cluster
+from gradchain.host.opencl import launch
 from gradchain.hwgen.bitstreams import IDENTITY_CHARACTERS
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.intel.layout import HALT, IDENTIFY, bitstream_file

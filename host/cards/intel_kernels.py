@@ -2,20 +2,9 @@
 
 import pyopencl as cl
 
+from gradchain.host.opencl import Launched, launch
 from gradchain.hwgen.intel.layout import ends_on
 from gradchain.hwgen.manifest import Manifest
-
-Launched = tuple[cl.CommandQueue, cl.Kernel, tuple[cl.Buffer, ...]]  # to be kept while the kernel runs
-
-
-def launch(program: cl.Program, device: cl.Device, name: str, *buffers: cl.Buffer) -> Launched:
-    """On a queue of its own, so that it waits for no other kernel."""
-    queue, kernel = cl.CommandQueue(program.context, device), cl.Kernel(program, name)
-    for index, buffer in enumerate(buffers):
-        kernel.set_arg(index, buffer)
-    cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
-    queue.flush()
-    return queue, kernel, buffers
 
 
 def launch_residents(

@@ -20,6 +20,7 @@ from gradchain.host.cards.link_cores import (
 from gradchain.host.cards.opening import Card, LoadedCard, make_command, platform_devices
 from gradchain.host.cards.xrt_call import RESET_COMMAND, Call
 from gradchain.host.cluster.file import Cluster, sides
+from gradchain.host.opencl import launch
 from gradchain.hwgen.bitstreams import BUILD_FOLDER, IDENTITY_CHARACTERS
 from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Manifest, Target, TopLevel
@@ -89,11 +90,8 @@ class Xrt:
         card = loaded.card
         self.find_neighbours(card)
         for name, size in read_project(card.design / card.board.name).dram_bytes.items():
-            queue, kernel = cl.CommandQueue(loaded.context, card.device), cl.Kernel(loaded.program, name)
             buffer = cl.Buffer(loaded.context, cl.mem_flags.READ_WRITE | cl.mem_flags.HOST_NO_ACCESS, size)
-            kernel.set_arg(0, buffer)
-            loaded.held.append((queue, kernel, buffer, cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))))
-            queue.flush()
+            loaded.held.append(launch(loaded.program, card.device, name, buffer))
 
     def halt(self, loaded: LoadedCard) -> None:
         self._control(loaded, halt=True)

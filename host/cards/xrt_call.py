@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 
 from gradchain.host.cards.opening import LoadedCard, failing_as
+from gradchain.host.opencl import launch
 from gradchain.hwgen.errors import RunError
 
 LINE_BYTES = 64  # as in templates/vitis/shared/ports.h
@@ -19,27 +20,23 @@ class Call:
     def __init__(self, loaded: LoadedCard, name: str, size: int, *numbers: int) -> None:
         self._name, self._card = name, loaded.card
         with failing_as(loaded.card):
-            self._queue = cl.CommandQueue(loaded.context, loaded.card.device)
             self._buffer = cl.Buffer(loaded.context, cl.mem_flags.READ_WRITE, size)
-            self._kernel = cl.Kernel(loaded.program, name)
-            self._kernel.set_arg(0, self._buffer)
-            for index, number in enumerate(numbers, 1):
-                self._kernel.set_arg(index, np.uint32(number))
-            self._run = cl.enqueue_nd_range_kernel(self._queue, self._kernel, (1,), (1,))
-            self._queue.flush()
+            self._run = launch(
+                loaded.program, loaded.card.device, name, self._buffer, *map(np.uint32, numbers)
+            )
 
     def answer(self, seconds: float) -> bytes:
         """The buffer's first line."""
         deadline, line = time.monotonic() + seconds, np.empty(LINE_BYTES, np.uint8)
         with failing_as(self._card):
             # A status below COMPLETE is an error's code.
-            while (status := self._run.command_execution_status) > cl.command_execution_status.COMPLETE:
+            while (status := self._run.event.command_execution_status) > cl.command_execution_status.COMPLETE:
                 if time.monotonic() > deadline:
                     raise self._failure(f"has not ended after {seconds:g} s")
                 time.sleep(_POLL_SECONDS)
             if status < cl.command_execution_status.COMPLETE:
                 raise self._failure(f"ended with OpenCL's error {status}")
-            cl.enqueue_copy(self._queue, line, self._buffer)
+            cl.enqueue_copy(self._run.queue, line, self._buffer)
         return line.tobytes()
 
     def _failure(self, fault: str) -> RunError:

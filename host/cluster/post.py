@@ -38,12 +38,8 @@ class Post:
     """Runs until the process exits. `first` is the number by which users know the first rank."""
 
     def __init__(self, communicator: "MPI.Comm", hosts: list[str], first: int) -> None:
-        self._communicator, self._rank, self._hosts, self._first = (
-            communicator,
-            communicator.rank,
-            hosts,
-            first,
-        )
+        self._communicator, self._rank = communicator, communicator.rank
+        self._hosts, self._first = hosts, first
         self.peers = [0] if self._rank else list(range(1, len(hosts)))
         self.interruption: tuple[int, Message] | None = None  # the latest that would end a collective
         self.must_abort = False  # at exit, since MPI's own ending would wait for a lost rank

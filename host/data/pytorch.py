@@ -201,9 +201,7 @@ class TorchSplit:
             parts = [self._batch([sample]) for sample in group]
             if len({bits_of(part.images) for part in parts}) > 1:
                 raise InputError(f"{self.name} mixes pixels and floats, near {places[0]}. Give one type.")
-            return Samples(
-                np.concatenate([p.images for p in parts]), np.concatenate([p.labels for p in parts])
-            )
+            return Samples.joined(parts)
         return Samples(
             as_input(np.stack(images), self.classes.network, self.resize, self.bits, places.__getitem__),
             self.classes.encode(np.stack(labels), lambda sample: f"The label of {places[sample]}"),

@@ -53,6 +53,11 @@ class Samples:
     def unlabelled(cls, images: NDArray[Any], normalisation: Normalisation | None) -> "Samples":
         return cls(images, np.empty((len(images), 0), np.int64), normalisation)
 
+    @classmethod
+    def joined(cls, parts: list["Samples"]) -> "Samples":
+        images, labels = zip(*((part.images, part.labels) for part in parts), strict=True)
+        return cls(np.concatenate(images), np.concatenate(labels), parts[0].normalisation)
+
     def __len__(self) -> int:
         return len(self.labels)
 

@@ -1,7 +1,7 @@
 """One of several devices that share each batch. See docs/replicas.md."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from gradchain.host.chain import ChainDevice
 from gradchain.host.device import Device
 from gradchain.host.streams import Pending
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
+from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.commands import SUMS, TOTALS
 from gradchain.hwgen.exchange import exchange_pieces
 from gradchain.hwgen.manifest import Manifest
@@ -31,14 +31,10 @@ class ChainReplica:
 
     def __init__(self, manifest: Manifest, chain: ChainDevice) -> None:
         self.chain, self._streams = chain, chain.streams
+        self.load, self.submit, self.result = chain.load, chain.submit, chain.result
+        self.export, self.close = chain.export, chain.close
         self._lanes = next(stream.lanes for stream in manifest.streams if stream.name == SUMS)
         self._pieces = exchange_pieces(manifest.exchanged_words, 32 * self._lanes)
-
-    def load(self, state: Mapping[str, ParameterState]) -> None:
-        self.chain.load(state)
-
-    def submit(self, header: Header, samples: Integers, labels: Integers) -> None:
-        self.chain.submit(header, samples, labels)
 
     def sums(self) -> Iterator[Integers]:
         reading: deque[Pending] = deque()
@@ -50,15 +46,6 @@ class ChainReplica:
 
     def take_total(self, total: Integers) -> None:
         self._streams.write(TOTALS, np.asarray(total, "<i8").view("<u4").reshape(-1, self._lanes))
-
-    def result(self) -> BatchResult:
-        return self.chain.result()
-
-    def export(self) -> dict[str, ParameterState]:
-        return self.chain.export()
-
-    def close(self) -> None:
-        self.chain.close()
 
     def _piece(self, pending: Pending) -> Integers:
         return np.asarray(self.chain.links.wait(pending), "<u4").reshape(-1).view("<i8")

@@ -1,19 +1,28 @@
 """What a report or a notebook shows of a run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from gradchain.host.metrics import METRICS_FILE, read_metrics
+from gradchain.host.metrics import METRICS_FILE, Epoch, read_metrics
 from gradchain.host.report import charts
 from gradchain.host.report.history import History
 from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.report.page import fragment
 
-if TYPE_CHECKING:
-    from gradchain.host.run import Run
+
+class ReportedRun(Protocol):
+    """Has what the charts need of a `Run`, which shows itself through this package."""
+
+    @property
+    def network(self) -> Network: ...
+    @property
+    def epochs(self) -> tuple[Epoch, ...]: ...
+    @property
+    def data(self) -> str: ...
 
 
-def run_html(run: "Run | None", folder: Path | None, *, brief: bool = False) -> str:
+def run_html(run: ReportedRun | None, folder: Path | None, *, brief: bool = False) -> str:
     """A folder with no checkpoint gives no `run`, and a run that was not trained into one has no metrics."""
     lines = read_metrics(folder) if folder and (folder / METRICS_FILE).exists() else []
     if not run and len(lines) < 2:

@@ -26,7 +26,6 @@ from gradchain.hwgen.numbers import Precision
 FORMAT = 2
 # Format 1 lacks only fields that have defaults.
 READABLE_FORMATS = (1, FORMAT)
-CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A run's folder. Whenever the run is killed, what the folder holds can be resumed."""
 
 import json
-import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -11,11 +10,12 @@ from pathlib import Path
 from typing import Self
 
 from gradchain.host.metrics import METRICS_FILE, Line, read_metrics
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE, Checkpoint, Recipe
+from gradchain.host.saving import CHECKPOINT_FILE
+from gradchain.host.saving.checkpoint import Checkpoint, Recipe
 from gradchain.host.saving.events import EVENTS_FOLDER, Events
 from gradchain.hwgen import defaults
 from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.errors import InputError, RunError, log
 from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.files import SCRATCH, write_all, write_whole
 from gradchain.hwgen.paths import nearest_existing
@@ -78,9 +78,7 @@ class RunFolder:
     def begin(self, metrics_bytes: int) -> int:
         """Cut the metrics back to where the checkpoint was, and give the length that is left."""
         if self._resume and not os.path.exists(self.path / CHECKPOINT_FILE):
-            logging.getLogger("gradchain").warning(
-                "%s has no checkpoint, so the run starts afresh.", self.path
-            )
+            log.warning("%s has no checkpoint, so the run starts afresh.", self.path)
         with writing_to(self.path):
             if not self._claimed:
                 self._open.enter_context(claim_run_folder(self.path, self._allowed))

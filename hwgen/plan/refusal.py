@@ -1,11 +1,10 @@
 """Says why a network does not fit, and what would do."""
 
-import logging
 import math
 from dataclasses import replace
 
 from gradchain.hwgen.collector import collector_paused
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.candidates import (
@@ -65,7 +64,7 @@ def refusal(request: Request) -> InputError:
     where = " with --on-chip" if request.on_chip else ""
     refused = f"{network} does not fit on {request.boards} {board}{where}"
     if request.on_chip and guess > _SLOW_TO_POOL and not request.is_deep:
-        logging.getLogger("gradchain").warning("%s. Finding how many would do can take minutes.", refused)
+        log.warning("%s. Finding how many would do can take minutes.", refused)
     remedy = _remedy(request, guess)
     return request.too_large(
         f"{refused}: there are too few {RESOURCE_NAMES[tightest(used, budget)]}. {remedy}."

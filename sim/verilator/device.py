@@ -4,7 +4,7 @@ from collections import deque
 from pathlib import Path
 
 from gradchain.host.chain import ChainDevice
-from gradchain.host.run import Arrival
+from gradchain.host.device import Arrival
 from gradchain.hwgen.batch import BatchResult, Header, Integers
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.progress import CountProgress

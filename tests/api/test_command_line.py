@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 import gradchain
 from gradchain.cli import app
+from gradchain.designing import _job
 from gradchain.devices import DeviceChoice
 from gradchain.hwgen.graph import Dense, Network
 from gradchain.hwgen.plan.request import make_request
@@ -104,9 +105,9 @@ def test_a_lag_that_is_no_number_is_refused(design):
 
 @pytest.mark.parametrize("name", typer.main.get_command(app).commands)
 def test_a_command_has_its_functions_defaults(name):
-    keywords = (
-        inspect.signature(make_request).parameters | inspect.signature(getattr(gradchain, name)).parameters
-    )
+    keywords = {}
+    for function in (make_request, _job, getattr(gradchain, name)):
+        keywords |= inspect.signature(function).parameters
     for option in typer.main.get_command(app).commands[name].params:
         if option.name in keywords and option.default is not None:
             assert option.default == keywords[option.name].default, option.name

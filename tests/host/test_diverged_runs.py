@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import gradchain
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
+from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.host.saving.stopping import Stopped
 
 EPOCH = 45  # steps

@@ -17,7 +17,7 @@ from equality import growing_data
 import gradchain
 from gradchain.host.data import load_data
 from gradchain.host.metrics import read_metrics
-from gradchain.host.saving.checkpoint import CHECKPOINT_FILE
+from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.stopping import Stopped
 from gradchain.host.training import Settings, Trainer
@@ -116,7 +116,6 @@ def test_a_restored_trainer_has_every_field_of_the_policy_and_the_watch(designs,
             if not resume:
                 trainer.run(ReferenceDevice(network, "int8"))
         parts = vars(trainer._policy) | vars(trainer._watch)
-        parts |= {name: vars(parts[name]) for name in ("_window", "_short")}
         found.append({name: part for name, part in parts.items() if name not in ("initial_state", "_shifts")})
     np.testing.assert_equal(*found)
 
