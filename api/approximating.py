@@ -1,4 +1,4 @@
-"""`approximate`: a small network in the place of a function, as in Tensorox."""
+"""Implements `approximate`, which puts a small network in the place of a function, as Tensorox does."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -128,7 +128,7 @@ def _search(
     error: float,
     progress: Callable[[Trial], None] | None,
 ) -> tuple[Network, list[Trial]]:
-    """The first network that meets the error, and every trial up to it."""
+    """Returns the first network that meets the error, and every trial up to it."""
     trials: list[Trial] = []
     for network in networks:
         mean, doubt = measure(network)
@@ -169,7 +169,7 @@ def _try(
 
 
 def _error(values: Table, targets: Table) -> tuple[float, float]:
-    """The mean absolute error over the mean absolute target, and that ratio's standard error."""
+    """Returns the mean absolute error over the mean absolute target, and that ratio's standard error."""
     misses, sizes = np.abs(values - targets).mean(axis=1), np.abs(targets).mean(axis=1)
     ratio = float(misses.mean() / sizes.mean())
     return ratio, float((misses - ratio * sizes).std() / sizes.mean() / math.sqrt(len(misses)))

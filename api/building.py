@@ -1,4 +1,4 @@
-"""`vectors`, `builds` and `selftest`: between `generate` and training on cards."""
+"""Implements `vectors`, `builds` and `selftest`, which come between `generate` and training on cards."""
 
 import sys
 from pathlib import Path
@@ -27,7 +27,7 @@ def vectors(design: Design | AnyPath, *, seed: int = 0) -> Path:
 
 
 def builds(design: Design | AnyPath) -> Builds:
-    """Which boards need building, and what the vendor's reports say against the plan."""
+    """Say which boards need building, and what the vendor's reports say against the plan."""
     design = Design.open(design)
     return examine_builds(design.path, design.manifest)
 

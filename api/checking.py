@@ -1,4 +1,4 @@
-"""`verify` and `doctor`."""
+"""Implements `verify` and `doctor`."""
 
 import secrets
 from collections.abc import Sequence
@@ -52,6 +52,6 @@ def verify(
 
 
 def doctor(design: Design | AnyPath | None = None, *, fetch: bool = False) -> list[Finding]:
-    """What this machine has, and how to get what it lacks. `fetch` installs Verilator and Yosys now."""
+    """List what this machine has, and how to get what it lacks. `fetch` installs Verilator and Yosys now."""
     opened = None if design is None else Design.open(design)
     return [*examine(fetch=fetch), *([examine_design(opened.path, opened.manifest)] if opened else [])]

@@ -1,4 +1,4 @@
-"""`compare`."""
+"""Implements `compare`."""
 
 from dataclasses import replace
 from numbers import Real

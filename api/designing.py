@@ -1,4 +1,4 @@
-"""`plan`, `sweep`, `split`, `generate` and `lower`."""
+"""Implements `plan`, `sweep`, `split`, `generate` and `lower`."""
 
 import os
 import sys
@@ -53,7 +53,7 @@ class Plan(Summary):
 
 @dataclass(frozen=True)
 class Design:
-    """A folder that `generate` wrote."""
+    """Stands for a folder that `generate` wrote."""
 
     path: Path
     manifest: Manifest = field(repr=False)
@@ -74,17 +74,17 @@ class Design:
 
     @property
     def verilog(self) -> Path:
-        """Where the target "verilog", or `lower`, puts the SystemVerilog and each board's file list."""
+        """This is where the target "verilog", or `lower`, puts the SystemVerilog and the file lists."""
         from gradchain.hwgen.rtl import VERILOG_FOLDER
 
         return self.path / VERILOG_FOLDER
 
     def imported(self) -> Imported:
-        """The network, its starting weights, and their place in the model's `state_dict`."""
+        """Returns the network, its starting weights, and their place in the model's `state_dict`."""
         return read_imported(self.path, self.manifest)
 
     def weights(self) -> Weights | None:
-        """Those of the model that it was generated from. A built-in network has none."""
+        """Return the weights of the model that it was generated from. A built-in network has none."""
         return self.imported().weights
 
     def _repr_html_(self) -> str:
@@ -98,7 +98,7 @@ class Design:
 
 @dataclass(frozen=True)
 class _Job:
-    """A request, and where its design's weights come from."""
+    """Holds a request, and says where its design's weights come from."""
 
     request: Request
     imported: Imported | None = None
@@ -167,10 +167,10 @@ def lower(design: Design | AnyPath) -> Design:
     return Design.open(design)
 
 
-def forward_twin(
+def forward_only_design(
     design: Design | None, network: Network, precision: Precision, out: AnyPath, *, intel: bool
 ) -> Design:
-    """A forward-only design with no weights, on a training design's boards or else on one board."""
+    """Writes a forward-only design with no weights, on a training design's boards or else on one board."""
     if design:
         request = replace(recorded_request(design.manifest), network=network, whole=None)
     else:

@@ -1,4 +1,4 @@
-"""Which device trains, and opening it."""
+"""Chooses the device that trains, and opens it."""
 
 import socket
 from contextlib import ExitStack, closing
@@ -17,7 +17,7 @@ from gradchain.host.cluster.shares import Share
 from gradchain.host.cluster.team import Team
 from gradchain.host.device import Device
 from gradchain.host.replicas.device import ReplicatedDevice
-from gradchain.host.replicas.layout import Layout
+from gradchain.host.replicas.layout import RankLayout
 from gradchain.host.replicas.places import replica_clusters
 from gradchain.host.replicas.replica import ChainReplica, Replica
 from gradchain.hwgen.errors import InputError
@@ -75,7 +75,7 @@ class DeviceChoice:
         return self.name in _CARDS
 
     def checked(self, device: Device, design: Design) -> Device:
-        """The opened device, with its first updates compared with the reference's if that was asked for."""
+        """Returns the device, with its first updates compared with the reference's if that was asked for."""
         if not self.check_steps:
             return device
         reference = ReferenceDevice(design.manifest.network, design.manifest.precision)
@@ -128,7 +128,7 @@ class DeviceChoice:
                 "Choose another device, or generate the design without replicas."
             )
         team = launched_team() if self.name != "verilator" else None
-        layout = Layout(replicas, tuple(team.hosts if team else [socket.gethostname()]))
+        layout = RankLayout(replicas, tuple(team.hosts if team else [socket.gethostname()]))
         boards = len(design.manifest.boards)
         clusters = replica_clusters(self.cluster, layout, boards, cards=self.is_cards)
         others = partial(self._open_replica, design.path.absolute(), design.manifest.seal, clusters)
@@ -139,9 +139,9 @@ class DeviceChoice:
         path: Path,
         seal: str | None,
         clusters: list[Cluster],
-        layout: Layout,
+        layout: RankLayout,
         replica: int,
-        crew: Team | None,
+        subteam: Team | None,
         progress: CountProgress | None = None,
     ) -> Replica:
         manifest = _same_manifest(path, seal)
@@ -149,7 +149,7 @@ class DeviceChoice:
             hosts = [layout.hosts[layout.ranks(number)[0]] for number in range(replica + 1)]
             accelerator = replica_accelerator(self.accelerator, hosts.count(hosts[-1]) - 1)
             return ReferenceReplica(manifest.network, manifest.precision, accelerator=accelerator)
-        return ChainReplica(manifest, self._open_chain(path, manifest, clusters[replica], crew, progress))
+        return ChainReplica(manifest, self._open_chain(path, manifest, clusters[replica], subteam, progress))
 
     def _open_share(
         self, path: Path, seal: str | None, share: Share, progress: CountProgress | None = None

@@ -1,4 +1,4 @@
-"""`predict`."""
+"""Implements `predict`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gradchain.designing import AnyPath, Design, design_or_run, forward_twin
+from gradchain.designing import AnyPath, Design, design_or_run, forward_only_design
 from gradchain.devices import DeviceChoice, DeviceName
 from gradchain.host import predicting
 from gradchain.host.cluster.job import serve_unless_first
@@ -49,7 +49,7 @@ def predict(
     read_progress: CountProgress | None = None,
     build_progress: CountProgress | None = None,
 ) -> Prediction:
-    """Each input's class or values. Every device gives the same bits.
+    """Return each input's class or values. Every device gives the same bits.
 
     The weights are `run`'s, or else the design's own. `design` may be a run itself. Exponents are those that
     training ended with, or else they are fitted to `calibration`, or else to `data`.
@@ -117,7 +117,7 @@ def _subjects(design: Design | Run | AnyPath, run: Run | AnyPath | None) -> tupl
 
 
 def _depth(preparation: Preparation) -> Bits:
-    """Of the pixels that the run's normalisation is for. None if that is for floats."""
+    """Returns the bits of the pixels that the run's normalisation is for, or None if it is for floats."""
     return 8 if preparation.of_bytes else 16 if preparation.pixel_bits == 16 else None
 
 
@@ -154,7 +154,7 @@ def _opened(
     precision: Precision,
     progress: CountProgress | None,
 ) -> Iterator[tuple[Device, int]]:
-    """A device and its batch size. A design for training has no way out for outputs, so its twin runs."""
+    """Yields a device and its batch size. A training design sends no outputs, so a forward-only one runs."""
     with ExitStack() as stack:
         if choice.name == "reference":
             reference = ReferenceDevice(network, precision, accelerator=choice.accelerator)
@@ -162,5 +162,7 @@ def _opened(
             return
         if not (design and design.manifest.network.forward_only):
             folder = stack.enter_context(TemporaryDirectory(prefix="gradchain-"))
-            design = forward_twin(design, network, precision, folder, intel=choice.name == "intel-emulator")
+            design = forward_only_design(
+                design, network, precision, folder, intel=choice.name == "intel-emulator"
+            )
         yield stack.enter_context(closing(choice.open(design, progress))), design.manifest.batch_size

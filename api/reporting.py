@@ -1,4 +1,4 @@
-"""`report`."""
+"""Implements `report`."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`train` and `demo`."""
+"""Implements `train` and `demo`."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from gradchain.designing import AnyPath, Design, generate
 from gradchain.devices import DeviceChoice, DeviceName
 from gradchain.host import training
+from gradchain.host.accuracy_warning import accuracy_warning
 from gradchain.host.chain import ChainDevice
-from gradchain.host.chance import chance_hint
 from gradchain.host.cluster.job import serve_unless_first
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
@@ -107,13 +107,13 @@ def train(
         if folder:
             run.write_results(folder.path)
     check_result(run, dataset)
-    if hint := chance_hint(run, dataset):
+    if hint := accuracy_warning(run, dataset):
         log.warning("%s", hint)
     return run
 
 
 def _with_counters(run: Run, device: Device) -> Run:
-    """With what only a chain can count: its links' errors, and its cycles."""
+    """Adds what only a chain can count: its links' errors, and its cycles."""
     if isinstance(device, ChainDevice):
         return replace(run, links=device.links.check(), arrivals=tuple(device.arrivals))
     return replace(run, links=device.links()) if isinstance(device, ReplicatedDevice) else run

@@ -1,4 +1,4 @@
-"""`simulate`."""
+"""Implements `simulate`."""
 
 import os
 from tempfile import TemporaryDirectory
@@ -39,6 +39,6 @@ def simulate(
 
 
 def _names_a_design(name: AnyPath) -> bool:
-    """A folder that merely shares a model's name does not."""
+    """Tells a design from a model. A folder that merely shares a model's name is no design."""
     path = user_path(name)
     return (path / FILE_NAME).exists() or (path.name != name and (path.is_dir() or not path.suffix))

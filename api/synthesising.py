@@ -1,4 +1,4 @@
-"""`synth`."""
+"""Implements `synth`."""
 
 from collections.abc import Iterable
 

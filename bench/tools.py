@@ -95,7 +95,9 @@ TRAINING = [
     Row("`train` a drawn CNN, first batch", FIRST_BATCH.format("drawn.design"), quick=False),
     *_training("a drawn CNN", "drawn.design", "emulator", quick=False),
     Row("fp32 PyTorch trains the drawn CNN", "train_pytorch drawn", quick=False),
-    Row("`predict` lenet5, compiling its twin", f"predict_lenet5 lenet5.design lenet5.run {FEW}"),
+    Row(
+        "`predict` lenet5, compiling a forward-only design", f"predict_lenet5 lenet5.design lenet5.run {FEW}"
+    ),
     Row(f"`predict` lenet5, {FEW:,} samples", f"predict_lenet5 lenet5.design lenet5.run {FEW}"),
     Row(
         f"`predict` lenet5, {MANY:,} samples", f"predict_lenet5 lenet5.design lenet5.run {MANY}", tenfold=True

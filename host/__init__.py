@@ -1,4 +1,4 @@
-"""Training: data, the scale policy and the devices that it drives."""
+"""Trains and predicts: it reads the data, chooses the scales and drives a device."""
 
 import os
 

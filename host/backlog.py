@@ -12,7 +12,7 @@ _LOOK_INSIDE = "`train --exact` names the streams inside a board, if the fault i
 
 
 def channel_pages(manifest: Manifest) -> list[list[list[str]]]:
-    """For the monitor of each wire and each of its pages, the stream that each bit stands for."""
+    """Returns for the monitor of each wire and each of its pages, the stream that each bit stands for."""
     monitors = {kernel.wire: kernel for kernel in manifest.kernels if kernel.transport == "monitor"}
     writers = _writers(manifest)
 

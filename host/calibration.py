@@ -33,12 +33,12 @@ PolicyFor = Callable[[Peaks], ScalePolicy]
 
 
 def with_peaks(state: PolicyState, peaks: Peaks | None) -> PolicyState:
-    """For evaluation alone, which reads only the newest peaks."""
+    """Returns a state for evaluation alone, which reads only the newest peaks."""
     return replace(state, coming=({**state.coming[-1], **(peaks or {})},))
 
 
 def calibration_samples(data: Dataset, settings: Settings, trained: int) -> Batches:
-    """Groups of training samples: some at random, and then those with the most extreme values.
+    """Yields groups of training samples: some at random, and then those with the most extreme values.
 
     `trained` counts the samples that the run has trained on, so that the cost stays a small share of its.
     """
@@ -65,7 +65,7 @@ def calibration_samples(data: Dataset, settings: Settings, trained: int) -> Batc
 
 
 def _most_extreme(batch: Samples, earlier: Samples | None, part: str, count: int) -> Samples:
-    """The most extreme first."""
+    """Returns the most extreme samples, from the most extreme down."""
     batch = Samples.joined([earlier, batch]) if earlier else batch
     sizes = np.abs(batch.real() if part == "inputs" else batch.labels).reshape(len(batch), -1).max(axis=1)
     return batch.take(np.argsort(-sizes, kind="stable")[:count])
@@ -79,7 +79,7 @@ def calibrated_peaks(
     groups: Iterable[Samples],
     target_peak: float,
 ) -> Peaks:
-    """The peaks to evaluate with, as the device measures them with the weights that it holds."""
+    """Returns the peaks to evaluate with, as the device measures them with the weights that it holds."""
     measured: list[Peaks] = []
     size = 0
     for group in groups:

@@ -1,4 +1,4 @@
-"""A chain of boards as a device: real, emulated or simulated, whatever lies behind the streams."""
+"""Makes a device of a chain of boards, whether real, emulated or simulated ones lie behind the streams."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -117,7 +117,7 @@ class ChainDevice:
 
     @property
     def streams(self) -> Streams:
-        """For the ports that it does not use itself."""
+        """Gives others the ports that it does not use itself."""
         return self._streams
 
     def close(self) -> None:
@@ -143,5 +143,5 @@ class ChainDevice:
 
 
 def _values(content: Content, lanes: int) -> int:
-    """In an update kernel's RAM, padding included."""
+    """Counts the values in an update kernel's RAM, padding included."""
     return beat_count(content, lanes) * lanes

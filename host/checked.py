@@ -1,4 +1,4 @@
-"""A device whose first updates are compared with the reference's."""
+"""Compares a device's first updates with the reference's."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -82,7 +82,7 @@ class CheckedDevice:
 
 
 def _figures(result: BatchResult) -> dict[str, object]:
-    """All that a result's equality depends on, by what a message calls it."""
+    """Returns all that a result's equality depends on, by what a message calls it."""
     figures: dict[str, object] = {}
     # Backwards, so that the peaks lead: they say in which layer a fault begins.
     for name in (field.name for field in reversed(fields(result)) if field.compare):

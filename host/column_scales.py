@@ -1,4 +1,4 @@
-"""A scale for each column of a table. One exponent serves them all, so small ones would round to nothing."""
+"""Scales each column of a table. One exponent serves them all, so small ones would round to nothing."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gradchain.host.data import Dataset
 from gradchain.host.data.samples import Normalisation, Samples
-from gradchain.host.data.split import Pass
+from gradchain.host.data.split import Traversal
 from gradchain.host.folding import (
     by_column,
     composed,
@@ -43,7 +43,7 @@ _FURTHEST_FOLDED_MEAN = 2**12
 
 
 class Start(NamedTuple):
-    """How a new run prepares its data, and the weights that go with that."""
+    """Says how a new run prepares its data, and holds the weights that go with that."""
 
     normalisation: Normalisation | None  # what the saved weights will want
     folded: Normalisation | None  # what the device gets on top of that, and the saved weights will hold
@@ -93,7 +93,7 @@ def is_flat(network: Network) -> bool:
 
 
 def foldable(network: Network, scale: Normalisation) -> Normalisation | None:
-    """As much of it as the first layers can take up."""
+    """Returns as much of the scale as the first layers can take up."""
     layers = list(first_layers(network))
     if all(map(takes_mean, layers)):
         return scale
@@ -122,7 +122,7 @@ def column_scale(samples: Samples) -> Normalisation | None:
 
 
 def _sample(network: Network, data: Dataset) -> Samples:
-    """Of the training set, as the network would see it."""
+    """Draws rows of the training set, as the network would see them."""
     count = min(max(_MOST_VALUES // network.input_shape[0], _FEWEST_ROWS), _MOST_ROWS)
-    with closing(data.train.batches(Pass(count, shuffle=True))) as batches:
+    with closing(data.train.batches(Traversal(count, shuffle=True))) as batches:
         return replace(next(batches), normalisation=data.normalisation)

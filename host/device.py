@@ -1,4 +1,4 @@
-"""What training needs from a device, real or not."""
+"""Says what training needs from a device, real or not."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping

@@ -32,7 +32,7 @@ class Divergence:
 
 
 class Diverging(Exception):
-    """What the watch found. Its text is the cause."""
+    """Carries what the watch found. Its text is the cause."""
 
 
 def remedy(settings: Settings, *, raw_targets: bool) -> str:
@@ -45,7 +45,7 @@ def remedy(settings: Settings, *, raw_targets: bool) -> str:
 
 
 def had_diverged(cause: OutOfRange) -> RunError:
-    """For a saved run that is put to use."""
+    """Returns the error for a saved run that is put to use."""
     return RunError(f"The run had diverged: {cause}. Train again with a lower learning rate.")
 
 

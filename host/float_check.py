@@ -1,4 +1,4 @@
-"""The last guard of a run: its saved weights must score in floating point as they did on the device."""
+"""Checks that a run's saved weights score in floating point as they did on the device."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ Scorer = Callable[[Iterable[Samples]], Iterable[Score]]
 
 @dataclass(frozen=True)
 class FloatCheck:
-    """The saved weights in float32, and the device, on the same test samples."""
+    """Holds the scores of the saved weights in float32, and of the device, on the same test samples."""
 
     samples: int
     loss: float
@@ -105,7 +105,7 @@ def float_check(
 def _float_scores(
     network: Network, weights: Mapping[str, Reals], samples: Samples
 ) -> tuple[Reals, NDArray[Any] | None]:
-    """Each sample's loss, and for a classifier whether it is right."""
+    """Returns each sample's loss, and for a classifier whether it is right."""
     with np.errstate(all="ignore"):  # weights that overflow must fail the check, and not the run
         found = floating.outputs(network, weights, samples.real().astype(np.float32))
     values = np.nan_to_num(found, nan=_LARGEST_OUTPUT).astype(np.float64)

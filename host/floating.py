@@ -1,4 +1,4 @@
-"""A network's evaluation in NumPy's floats, for a host that has no PyTorch."""
+"""Evaluates a network in NumPy's floats, for a host that has no PyTorch."""
 
 from collections.abc import Mapping
 

@@ -50,7 +50,7 @@ def folded(network: Network, weights: Mapping[str, Reals], scale: Normalisation 
 
 
 def unfolded(network: Network, weights: Mapping[str, Reals], scale: Normalisation | None) -> dict[str, Reals]:
-    """The reverse of `folded`."""
+    """Undoes `folded`."""
     return folded(network, weights, inverse(scale))
 
 
@@ -64,7 +64,7 @@ def inverse(scale: Normalisation | None) -> Normalisation | None:
 def in_target_units(
     network: Network, weights: Mapping[str, Reals], scale: Normalisation | None
 ) -> dict[str, Reals]:
-    """Weights that give the targets, where `weights` give them normalised by `scale`."""
+    """Returns weights that give the targets, where `weights` give them normalised by `scale`."""
     result, last = dict(weights), network.nodes[-1]
     if scale:
         deviation = np.array(scale.deviation)

@@ -1,4 +1,4 @@
-"""The host's end of the links' status path: the run number, the cabling, error counters and time-outs."""
+"""Opens and watches the links from the host: the run number, the cabling, error counters and time-outs."""
 
 import secrets
 import time
@@ -22,7 +22,7 @@ _LONGEST_GAP = 1.0  # seconds. Between two looks at a wait, more than this is th
 
 @dataclass(frozen=True)
 class WireCounters:
-    """Since the boards were reset. The first four are modulo 2^32."""
+    """Counts errors since the boards were reset. The first four are modulo 2^32."""
 
     damaged: int  # frames that failed their CRC
     discarded: int  # intact frames that were out of sequence or of another run
@@ -33,7 +33,7 @@ class WireCounters:
 
 
 class Outside(NamedTuple):
-    """What those who drive the boards know, and the shims do not."""
+    """Holds what those who drive the boards know, and the shims do not."""
 
     work: int = 0  # changes while any board is known to compute
     dropped: Mapping[str, tuple[int, int]] = {}  # by wire: foreign and malformed datagrams
@@ -98,7 +98,7 @@ class LinkControl:
         return counters
 
     def wait(self, pending: Pending) -> Beats:
-        """The beats, or a RunError that says which link or board keeps them."""
+        """Returns the beats, or raises a RunError that says which link or board keeps them."""
         clock = self._clock()
 
         def meanwhile() -> None:
@@ -110,7 +110,7 @@ class LinkControl:
         return pending.wait(meanwhile)
 
     def watch(self) -> None:
-        """For a host that has waited long. Repeated calls find a dead link as `check` does, but never wait.
+        """Serves a host that has waited long. Repeated calls find a dead link, but never wait.
 
         Asking gives each link something to send, without which its nearer end would notice nothing.
         """
@@ -126,7 +126,7 @@ class LinkControl:
         return _Clock(self._oversight.timeout if self._oversight else float("inf"))
 
     def _blocked(self) -> list[str]:
-        """The streams of flits whose readers do not take them."""
+        """Returns the streams of flits whose readers do not take them."""
         pages, found = channel_pages(self._manifest), []
         for page in range(max(map(len, pages), default=0)):
             self._survey(page)
@@ -183,7 +183,7 @@ class LinkControl:
 
 
 def _port(wire: int) -> str:
-    """The one that sends on this wire."""
+    """Names the port that sends on this wire."""
     return f"board {(wire + 1) // 2}'s `{'previous' if wire % 2 else 'next'}` port"
 
 

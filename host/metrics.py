@@ -1,4 +1,4 @@
-"""What a run records as it goes. docs/formats.md describes each line."""
+"""Records a run's metrics as it goes. docs/formats.md describes each line."""
 
 import json
 import math
@@ -27,7 +27,7 @@ Line = dict[str, Any]
 
 @dataclass(frozen=True)
 class Epoch:
-    """One pass over the training set, or the part of one in which the run ended."""
+    """Describes one pass over the training set, or the part of one in which the run ended."""
 
     steps: int  # since the run began
     loss: float  # this and `accuracy` are means over the samples as they were trained on
@@ -36,13 +36,13 @@ class Epoch:
     test_accuracy: float | None
 
     def tested(self, tally: "Tally") -> "Epoch":
-        """With the figures of an evaluation, which is empty if there is no test set."""
+        """Adds the figures of an evaluation, which is empty if there is no test set."""
         loss, accuracy = tally.means() if tally.count else (None, None)
         return replace(self, test_loss=loss, test_accuracy=accuracy)
 
 
 class Score(NamedTuple):
-    """A batch's."""
+    """Holds one batch's figures."""
 
     samples: int
     loss: float  # summed
@@ -62,13 +62,13 @@ class Tally:
             self.correct = (self.correct or 0) + score.correct
 
     def means(self) -> tuple[float, float | None]:
-        """Loss and accuracy."""
+        """Returns the loss and the accuracy."""
         return self.loss / self.count, None if self.correct is None else self.correct / self.count
 
 
 @dataclass(frozen=True)
-class Step:
-    """A training batch, as it was sent."""
+class SentBatch:
+    """Describes a training batch, as it was sent."""
 
     header: Header
     rate: float
@@ -78,7 +78,7 @@ class Step:
 
 @dataclass
 class MetricsState:
-    """What has been seen and not yet written."""
+    """Holds what has been seen and not yet written."""
 
     written: int = 0  # bytes
     tally: Tally = field(default_factory=Tally)
@@ -101,7 +101,7 @@ class Metrics:
     def save(self) -> MetricsState:
         return deepcopy(self._state)
 
-    def step(self, number: int, seconds: float, step: Step, result: BatchResult, score: Score) -> None:
+    def step(self, number: int, seconds: float, step: SentBatch, result: BatchResult, score: Score) -> None:
         state, exponents = self._state, step.header.exponents
         state.tally.add(score)
         state.rate = step.rate
@@ -170,7 +170,7 @@ class Metrics:
 
 
 def read_metrics(folder: Path) -> list[Line]:
-    """Every line. A last line that is still being written is left out."""
+    """Returns every line. A last line that is still being written is left out."""
     path = folder / METRICS_FILE
     try:
         lines = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]

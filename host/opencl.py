@@ -1,4 +1,4 @@
-"""The streams of a chain's first board through pyopencl, whether it is emulated or a card.
+"""Reaches the streams of a chain's first board through pyopencl, whether it is emulated or a card.
 
 Each port has an in-order queue and a kernel `move_<port>(buffer, beats)`. The calls keep to what AMD's
 runtime allows: a buffer is an argument before any transfer, which also puts it in that argument's bank;
@@ -28,21 +28,21 @@ _SMALLEST_BUFFER, _LARGEST_BUFFER = 2**12, 2**24  # bytes; a mover may touch who
 
 
 class Supervisor(Protocol):
-    """What OpenCL has no call for."""
+    """Does what OpenCL has no call for."""
 
     def halt(self) -> None:
         """Stop the chain, so that every command under way ends."""
 
     def failure(self) -> str:
-        """Why the chain stopped, or nothing if that is not known."""
+        """Says why the chain stopped, or nothing if that is not known."""
 
     def may_be_stuck(self) -> bool:
-        """Whether a long wait could be a dead link's doing. A card cannot rule that out."""
+        """Says whether a long wait could be a dead link's doing. A card cannot rule that out."""
 
 
 @dataclass(frozen=True)
 class _Transfer:
-    """Held until it ends: pyopencl waits for a copy when its event is dropped."""
+    """It is held until it ends, since pyopencl waits for a copy when its event is dropped."""
 
     buffer: cl.Buffer
     events: tuple[cl.Event, cl.Event]
@@ -198,7 +198,7 @@ def _close(supervisor: Supervisor, *port_tables: dict[str, _Port]) -> None:
 
 
 class Launched(NamedTuple):
-    """Must be kept while its kernel runs."""
+    """It must be kept while its kernel runs."""
 
     queue: cl.CommandQueue
     event: cl.Event

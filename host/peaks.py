@@ -1,4 +1,4 @@
-"""From a tensor's peak, in real units, to its exponent."""
+"""Turns a tensor's peak, in real units, into its exponent."""
 
 import math
 
@@ -19,7 +19,7 @@ class OutOfRange(Exception):
 
 
 def exponent_for(tensor: str, peak: float, bits: int, *, volatile: bool = False) -> int:
-    """The lowest exponent at which `bits` hold `peak`, with their headroom."""
+    """Returns the lowest exponent at which `bits` hold `peak`, with their headroom."""
     if peak > LARGEST_PEAK:
         raise OutOfRange(f"{tensor} reached {peak:.3g}")
     peak = max(peak, SMALLEST_PEAK)

@@ -42,7 +42,7 @@ class Prediction:
 
     @property
     def names(self) -> list[str] | None:
-        """Of each input's class. One that has no name goes by its number."""
+        """Names each input's class. One that has no name goes by its number."""
         if (classes := self.classes) is None:
             return None
         known = self.output_names or ()
@@ -59,11 +59,11 @@ class Prediction:
         return len(self.values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """The classes, or else the values."""
+        """Returns the classes, or else the values."""
         return np.array(self.values if self.classes is None else self.classes, dtype, copy=copy)
 
     def columns(self) -> list[tuple[str, list[Any]]]:
-        """As a table, with its headings."""
+        """Returns it as a table, with its headings."""
         found: list[tuple[str, list[Any]]] = [("file", list(self.files))] if self.files else []
         classes, names, probabilities = self.classes, self.names, self.probabilities
         if classes is None or names is None or probabilities is None:

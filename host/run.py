@@ -1,4 +1,4 @@
-"""What a run gives back, and the files that hold its results."""
+"""Holds what a run gives back, and the files that hold its results."""
 
 import json
 import math
@@ -50,7 +50,7 @@ class Run:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Run":
-        """As it stood at its last checkpoint."""
+        """Read it as it stood at its last checkpoint."""
         path = user_path(folder)
         if not os.path.exists(path / CHECKPOINT_FILE):
             raise InputError(f"{path} holds no {CHECKPOINT_FILE}. Name a folder that `train` wrote.")
@@ -116,12 +116,12 @@ class Run:
 
     @property
     def target_normalisation(self) -> Normalisation | None:
-        """If the targets were standardised: then the weights give, and the losses are in, those units."""
+        """If the targets were standardised, the weights give, and the losses are in, these units."""
         return self.checkpoint.record.recipe.target_normalisation
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
-        """By output, if the data named them."""
+        """Names each output, if the data named them."""
         return self.checkpoint.record.recipe.class_names
 
     @property
@@ -142,12 +142,12 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        """Of training, without set-up, evaluation and checkpoints."""
+        """Counts the time of training, without set-up, evaluation and checkpoints."""
         return self.checkpoint.record.position.seconds
 
     @property
     def test_accuracy(self) -> float | None:
-        """Of the latest evaluation. None if there is no test set, and in regression."""
+        """Comes from the latest evaluation. It is None if there is no test set, and in regression."""
         return next((e.test_accuracy for e in reversed(self.epochs) if e.test_accuracy is not None), None)
 
     @property
@@ -156,7 +156,7 @@ class Run:
 
     @property
     def loss(self) -> float:
-        """The mean training loss of the last epoch."""
+        """Returns the mean training loss of the last epoch."""
         return self.epochs[-1].loss
 
     @property
@@ -164,7 +164,7 @@ class Run:
         return self.images / self.seconds
 
     def metrics(self) -> list[Line]:
-        """The lines of its metrics file. A run with no folder has none."""
+        """Returns the lines of its metrics file. A run with no folder has none."""
         return read_metrics(self.folder) if self.folder else []
 
     def _repr_html_(self) -> str:
@@ -173,12 +173,12 @@ class Run:
         return run_html(self, self.folder, brief=True)
 
     def weights(self) -> dict[str, NDArray[np.float32]]:
-        """The master weights and running statistics, under PyTorch's names and in its layout."""
+        """Returns the master weights and running statistics, under PyTorch's names and in its layout."""
         self.check_sound()
         return {name: values.astype(np.float32, order="C") for name, values in self._saved_weights().items()}
 
     def device_weights(self) -> dict[str, Reals]:
-        """Those for the data as the device gets it, with columns and targets scaled. Any run has them."""
+        """Return the weights for the data as the device gets it, with columns and targets scaled."""
         recipe = self.checkpoint.record.recipe
         weights = in_target_units(self.network, self._saved_weights(), inverse(recipe.folded_targets))
         return unfolded(self.network, weights, recipe.folded)
@@ -193,7 +193,7 @@ class Run:
         return {**in_target_units(self.network, held, recipe.folded_targets), **self.checkpoint.frozen}
 
     def state_dict(self) -> dict[str, Any]:
-        """All that the model's `load_state_dict` wants: tensors, or arrays if PyTorch is not installed."""
+        """Return all that the model's `load_state_dict` wants: tensors, or arrays without PyTorch."""
         state = self.checkpoint.layout.state(self.weights())
         try:
             import torch
@@ -202,7 +202,7 @@ class Run:
         return {name: torch.from_numpy(values) for name, values in state.items()}
 
     def summary(self) -> dict[str, Any]:
-        """What run.json holds."""
+        """Returns what run.json holds."""
         recipe = self.checkpoint.record.recipe
         return {
             "format": FORMAT,
@@ -232,13 +232,13 @@ class Run:
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Into a new or empty folder, with its checkpoint and without its metrics."""
+        """Write it into a new or empty folder, with its checkpoint and without its metrics."""
         path = user_path(folder)
         with claim_run_folder(path, allowed=set()), writing_to(path):
             write_together(path, {CHECKPOINT_FILE: self.checkpoint.to_bytes()} | self._results())
 
     def write_results(self, folder: Path) -> None:
-        """Beside its checkpoint. run.json comes last."""
+        """Write them beside its checkpoint. run.json comes last."""
         with writing_to(folder):
             write_together(folder, self._results())
 
@@ -253,6 +253,6 @@ class Run:
 
 
 def earlier_weights(folder: Path) -> str:
-    """A sentence for a run that diverged while it was being made longer."""
+    """Returns a sentence for a run that diverged while it was being made longer."""
     path = folder / WEIGHTS_FILE
     return f" {path} is from when the run last finished, and is sound." if os.path.exists(path) else ""

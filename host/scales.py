@@ -1,4 +1,4 @@
-"""The scale policy, which makes each batch's header. docs/arithmetic.md gives its rules."""
+"""Chooses the exponents in each batch's header. docs/arithmetic.md gives this policy's rules."""
 
 import math
 from collections import defaultdict, deque
@@ -48,7 +48,7 @@ Peaks = Mapping[str, float]
 
 @dataclass(frozen=True)
 class _UnderWay:
-    """What it takes to read a training batch's peaks."""
+    """Holds what it takes to read a training batch's peaks."""
 
     input_peak: float
     units: Mapping[str, int]
@@ -56,7 +56,7 @@ class _UnderWay:
 
 @dataclass(frozen=True)
 class PolicyState:
-    """All that training changes in a policy, for a checkpoint. Fields hold numbers, never arrays."""
+    """Holds all that training changes in a policy, for a checkpoint. Fields hold numbers, never arrays."""
 
     next_sample: int
     parameters: Mapping[str, ParameterExponents]
@@ -117,7 +117,7 @@ class ScalePolicy:
 
     @property
     def parameters(self) -> Mapping[str, ParameterExponents]:
-        """As they stand after the last header made."""
+        """Returns their exponents as they stand after the last header made."""
         return self._parameters
 
     @property
@@ -176,7 +176,7 @@ class ScalePolicy:
         return header
 
     def operands(self, header: Header, batch: Samples) -> tuple[Integers, Integers]:
-        """The samples and the labels, as a device takes them."""
+        """Returns the samples and the labels, as a device takes them."""
         samples = batch.quantised(header.exponents[INPUT], operand_bits(self._precision))
         return samples, device_labels(self._network, self._shifts, header, batch)
 
@@ -217,7 +217,7 @@ class ScalePolicy:
                 exponents[tensor] = self._exponent(tensor, peaks[tensor], sums)
 
     def _exponent(self, tensor: str, peak: float, *floors: int) -> int:
-        """Of an input, output or error: enough for its peak, its sums and the bias that it will meet."""
+        """Returns one that holds a tensor's peak, its sums and the bias that it will meet."""
         bits = self._bits.get(tensor, operand_bits(self._precision))
         peak = min(peak, self._caps.get(tensor, peak))
         exponent = max((exponent_for(tensor, peak, bits, volatile=tensor in self._volatile), *floors))
@@ -250,7 +250,7 @@ class ScalePolicy:
         return exponent_for(name, reach, self._bank_bits[name], volatile=name in self._volatile)
 
     def _reach(self, name: str, peaks: Peaks, rate: float) -> float:
-        """The peak that a parameter's exponents must allow for. One that is all zeros needs room to move."""
+        """Returns the peak that a parameter's exponents must hold. One of all zeros needs room to move."""
         slots = {slot: peaks[f"{name}.{slot}"] for slot in self._optimiser.slots}
         reach = max(peaks[f"{name}.master"], self._optimiser.travel(slots, rate))
         bias = self._owners[name].bias
@@ -310,7 +310,7 @@ class ScalePolicy:
 
 
 def device_labels(network: Network, shifts: Shifts, header: Header, batch: Samples) -> Integers:
-    """Classes as they are, and targets in the outputs' units."""
+    """Returns classes as they are, and targets in the outputs' units."""
     if not network.real_targets:
         return batch.labels
     return quantise(batch.labels, shifts.logit_exponent(header), TARGET_BITS)

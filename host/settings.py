@@ -1,4 +1,4 @@
-"""What a run is asked to do, apart from its network and data."""
+"""Says what a run is asked to do, apart from its network and data."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -25,7 +25,7 @@ _LARGEST_SETTING = 1e6
 def limited_by(
     design: Manifest, batch_size: int | None, lag: int | None, dense_lag: int | None
 ) -> tuple[int, int, int]:
-    """A run's batch size and lags: the design's by default, and at most.
+    """Returns a run's batch size and lags, which are the design's by default, and at most.
 
     A smaller batch takes its own default lags where those are shorter, since a long lag diverges.
     """
@@ -82,7 +82,7 @@ class Settings:
             )
 
     def described(self) -> dict[str, int | float | str | None]:
-        """For a file, which cannot hold a function."""
+        """Returns them for a file, which cannot hold a function."""
         lag, dense_lag = self.lags
         schedule = "custom" if callable(self.schedule) else self.schedule
         return vars(self) | {"schedule": schedule, "lag": lag, "dense_lag": dense_lag}
@@ -102,11 +102,11 @@ class Settings:
 
     @property
     def lags(self) -> tuple[int, int]:
-        """For convolutions and for dense layers, once they have warmed up."""
+        """Returns the lags of convolutions and of dense layers, once they have warmed up."""
         return resolve_lags(self.batch_size, self.lag, self.dense_lag)
 
     def lags_after(self, samples: int) -> tuple[int, int]:
-        """Those of the batch that follows so many samples of the run."""
+        """Returns the lags of the batch that follows so many samples of the run."""
         lags, span = self.lags, self.lag_warmup * self.batch_size
         if samples >= span:
             return lags
@@ -154,7 +154,7 @@ def _real(name: str, value: object, limit: float) -> float:
 
 
 def _cosine(angle: float) -> float:
-    """Up to a right angle, by its series: `math.cos` differs between C libraries in the last bit."""
+    """Sums the series, up to a right angle, since `math.cos` differs between C libraries in the last bit."""
     value = 1.0
     for power in range(24, 0, -2):
         value = 1 - value * angle * angle / (power * (power - 1))

@@ -1,4 +1,4 @@
-"""What the host needs from a chain: the streams of its first board."""
+"""Says what the host needs from a chain: the streams of its first board."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -11,17 +11,17 @@ Beats = NDArray[np.integer[Any]]  # shaped (count, lanes)
 
 class Pending(Protocol):
     def has_come(self) -> bool:
-        """Whether `wait` would give the beats at once."""
+        """Says whether `wait` would give the beats at once."""
 
     def wait(self, watch: Callable[[], None] | None = None) -> Beats:
-        """The beats, once they have all come. Raises RunError if they cannot.
+        """Returns the beats, once they have all come. Raises RunError if they cannot.
 
         `watch` is called now and then while the chain may be stuck. It ends the wait by raising.
         """
 
 
 class Streams(Protocol):
-    """For one thread. Each port keeps its order, and no port waits for another."""
+    """Serves one thread. Each port keeps its order, and no port waits for another."""
 
     def write(self, port: str, beats: Beats) -> None:
         """Start sending a copy of the beats."""

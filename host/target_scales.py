@@ -1,4 +1,4 @@
-"""A scale for a regression's targets. A usual learning rate suits only those of about unit size."""
+"""Scales a regression's targets. A usual learning rate suits only those of about unit size."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _LARGEST_SIZE, _SMALLEST_DEVIATION = 8, 1 / 32
 
 
 def is_fresh(network: Network, given: Mapping[str, ArrayLike] | None) -> bool:
-    """Whether the weights know nothing of the targets. A last bias is often set to their mean by hand."""
+    """Says whether the weights know nothing of the targets. A last bias is often set to their mean."""
     large = given and any(np.abs(given[name]).max() > _LARGEST_SIZE for name in network.nodes[-1].parameters)
     return not (large or len(network.trained) < len(network.parameters) or looks_trained(network, given))
 
@@ -44,6 +44,6 @@ def target_scale(network: Network, data: Dataset, rate: float, *, fresh: bool) -
 
 
 def loss_unit(scale: Normalisation | None) -> float:
-    """In the targets' own units, a squared error of 1 on the device."""
+    """Returns what a squared error of 1 on the device is in the targets' own units."""
     deviation = float(np.max(scale.deviation)) if scale else 1
     return deviation * deviation

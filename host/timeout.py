@@ -1,4 +1,4 @@
-"""How long the host bears silence."""
+"""Says how long the host waits for a silent chain or rank."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""All that a prediction depends on: one bank of weights, fixed exponents, and how inputs are prepared."""
+"""Holds all that a prediction depends on: one bank of weights, fixed exponents and the inputs' scales."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ _CALIBRATION_VALUES, _FEWEST_CALIBRATED = 2**20, 32
 
 @dataclass(frozen=True)
 class Preparation:
-    """How the training data came, and what was done to it."""
+    """Says how the training data came, and what was done to it."""
 
     normalisation: Normalisation | None = None  # all that lies between an input and the device
     target_normalisation: Normalisation | None = None
@@ -68,7 +68,7 @@ class Preparation:
         )
 
     def normalised_by(self, normalisation: Normalisation) -> "Preparation":
-        """For inputs that the float weights want normalised in that way."""
+        """Suits it to inputs that the float weights want normalised in that way."""
         return replace(self, normalisation=composed(normalisation, self.folded))
 
 
@@ -93,7 +93,7 @@ class Trained:
 
     @classmethod
     def of(cls, run: Run) -> "Trained":
-        """With the weights and exponents that evaluated its test set."""
+        """Takes the weights and exponents that evaluated the run's test set."""
         run.check_sound()
         if not run.finished:
             log.warning("The run has not finished, so its checkpoint of step %s is used.", f"{run.steps:,}")
@@ -170,7 +170,7 @@ class Trained:
 
     @classmethod
     def read(cls, design: Path, manifest: Manifest) -> "Trained | None":
-        """None, unless the design was generated from a run."""
+        """Returns None, unless the design was generated from a run."""
         if TRAINED_FILE not in manifest.files:
             return None
         path, remedy = design / TRAINED_FILE, "Generate the design again from the run."

@@ -1,4 +1,4 @@
-"""The training loop, the same for every device."""
+"""Runs the training loop, which is the same for every device."""
 
 import math
 import time
@@ -20,11 +20,11 @@ from gradchain.host.device import Device, in_flight
 from gradchain.host.divergence import Divergence, Diverging, Watch, remedy
 from gradchain.host.float_check import Spread, float_check
 from gradchain.host.folding import composed
-from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, Step, Tally
+from gradchain.host.metrics import Epoch, Metrics, MetricsState, Score, SentBatch, Tally
 from gradchain.host.peaks import OutOfRange
 from gradchain.host.run import Run, earlier_weights
 from gradchain.host.saving import CHECKPOINT_FILE
-from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, Record
+from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, RunRecord
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.resuming import (
     check_same_frozen,
@@ -53,7 +53,7 @@ _DATA_SCALES = ("normalisation", "folded", "target_normalisation", "folded_targe
 
 @dataclass(frozen=True)
 class Progress:
-    """Reported after each training batch, and again after each evaluation."""
+    """It is reported after each training batch, and again after each evaluation."""
 
     step: int  # finished so far
     steps: int | None  # this and `epochs` may be unknown for a long stream
@@ -76,7 +76,7 @@ def train(
     weights: Mapping[str, ArrayLike] | None = None,
     folder: RunFolder | None = None,
 ) -> Run:
-    """A `Trainer`'s whole run, on a device that is already open. The caller closes the device."""
+    """Makes a `Trainer`'s whole run, on a device that is already open. The caller closes the device."""
     with folder or nullcontext():
         dataset = data if isinstance(data, Dataset) else load_data(data, network)
         run = Trainer(network, precision, dataset, settings, weights, folder).run(device, progress)
@@ -207,7 +207,7 @@ class Trainer:
         return replace(run, float_check=checked)
 
     def _train_epoch(self) -> bool:
-        """Whether the epoch's data ran out before the run's steps did."""
+        """Says whether the epoch's data ran out before the run's steps did."""
         at, settings = self._at, self._settings
         batches = self._data.batches(settings.batch_size, settings.seed, len(at.epochs), at.tally.count)
         with closing(batches):
@@ -224,10 +224,10 @@ class Trainer:
         return at.tally.count == self._data.count
 
     def _train_until_pause(self, batches: Iterator[Samples]) -> bool:
-        """Whether the batches ran out. No batch is left under way."""
+        """Says whether the batches ran out. No batch is left under way."""
         at, ran_out = self._at, False
 
-        def steps() -> Iterator[tuple[Header, Samples, Step]]:
+        def steps() -> Iterator[tuple[Header, Samples, SentBatch]]:
             nonlocal ran_out
             number = at.step
             while number != self._settings.steps and not self._stop.signal_number:
@@ -237,7 +237,7 @@ class Trainer:
                 rate, peak = self._settings.rate(number, self._recipe.steps), batch.peak()
                 usual = batch.usual_peak(operand_bits(self._recipe.precision))
                 header = self._policy.training_header(len(batch), rate, usual, batch.target_peak())
-                yield header, batch, Step(header, rate, peak, self._policy.parameters)
+                yield header, batch, SentBatch(header, rate, peak, self._policy.parameters)
                 number += 1
                 if time.monotonic() >= self._checkpoint_due:
                     return
@@ -288,7 +288,7 @@ class Trainer:
         return peaks
 
     def _policy_for(self, peaks: Peaks) -> ScalePolicy:
-        """One that evaluates, and leaves training's own as it is."""
+        """Returns a policy that evaluates, and leaves training's own as it is."""
         policy = copy(self._policy)
         policy.restore(with_peaks(self._policy.save(), peaks))
         return policy
@@ -347,7 +347,7 @@ class Trainer:
         # A resumed run is on its way to the same end until it has passed that step, or finished short of it.
         if self._diverged and self._at.step > self._diverged.step:
             self._diverged = None
-        record = Record(
+        record = RunRecord(
             self._recipe,
             deepcopy(self._at),
             self._policy.save(),
@@ -397,7 +397,7 @@ def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> boo
 
 
 def as_in_training(data: Dataset, recipe: Recipe | Start) -> Dataset:
-    """As the device gets it."""
+    """Returns the data as the device gets it."""
     inputs = composed(recipe.normalisation, recipe.folded)
     targets = recipe.target_normalisation or recipe.folded_targets
     return replace(data, normalisation=inputs, target_normalisation=targets)

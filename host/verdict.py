@@ -1,6 +1,6 @@
-"""The checks that a run may fail after it has written every file."""
+"""Makes the checks that a run may fail after it has written every file."""
 
-from gradchain.host.chance import targets_out_of_reach
+from gradchain.host.accuracy_warning import targets_out_of_reach
 from gradchain.host.data import Dataset
 from gradchain.host.run import Run
 from gradchain.hwgen.errors import RunError

@@ -1,4 +1,4 @@
-"""The weights that a run starts from."""
+"""Makes the weights that a run starts from."""
 
 from collections.abc import Mapping
 

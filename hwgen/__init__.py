@@ -1,1 +1,1 @@
-"""From a network to the files of a design."""
+"""Turns a network into the files of a design."""

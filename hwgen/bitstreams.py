@@ -1,4 +1,4 @@
-"""Each board's bitstream: where it lies, and the hash of the sources that it was built from."""
+"""Says where each board's bitstream lies, and hashes the sources that it was built from."""
 
 import re
 from collections.abc import Iterable
@@ -24,17 +24,17 @@ _PRODUCT = re.compile(
 
 
 def is_product(name: str) -> bool:
-    """Whether a path in a design is what a vendor's tools made. Those took hours, and are never deleted."""
+    """Says whether a vendor's tools made a path in a design. Those took hours, and are never deleted."""
     return _PRODUCT.fullmatch(name) is not None
 
 
 def sources(files: Iterable[str], board: str, target: Target) -> list[str]:
-    """What goes into a board's bitstream: its own folder, the headers, and the folder named as the target."""
+    """Lists a bitstream's sources: its board's folder, the headers, and the folder named as the target."""
     return sorted(file for file in files if file.partition("/")[0] in (board, "include", target))
 
 
 def identity(design: Path, manifest: Manifest, board: TopLevel) -> str:
-    """Of the sources as they are on disk. A Makefile gets the same from `sha256sum SOURCES | sha256sum`."""
+    """Hashes the sources as they are on disk. A Makefile does the same by `sha256sum SOURCES | sha256sum`."""
     try:
         lines = [
             f"{sha256((design / file).read_bytes()).hexdigest()}  {file}\n"
@@ -48,7 +48,7 @@ def identity(design: Path, manifest: Manifest, board: TopLevel) -> str:
 
 
 def bitstream_state(bitstream: Path, wanted: str) -> State:
-    """By the identity that the build wrote beside it."""
+    """Goes by the identity that the build wrote beside it."""
     stamp = bitstream.with_name(f"{bitstream.name}.identity")
     if not bitstream.is_file():
         return "missing"

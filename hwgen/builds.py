@@ -1,4 +1,4 @@
-"""How far each board's build has come."""
+"""Tells how far each board's build has come."""
 
 from pathlib import Path
 

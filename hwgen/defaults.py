@@ -1,4 +1,4 @@
-"""What options are when they are left out. Nothing heavy is imported, so `--help` can show them at once."""
+"""Holds the options' defaults. Nothing heavy is imported, so `--help` can show them at once."""
 
 from typing import Final
 

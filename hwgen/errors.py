@@ -1,4 +1,4 @@
-"""The two ways in which a command ends badly. Each message names the cause and the remedy."""
+"""Defines the two ways in which a command ends badly. Each message names the cause and the remedy."""
 
 import logging
 

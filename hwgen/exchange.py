@@ -1,4 +1,4 @@
-"""How replicas' hosts add their gradient sums, and what that costs."""
+"""Says how replicas' hosts add their gradient sums, and what that costs."""
 
 _PIECE_BITS = 2**24
 # Assumed: the host's calls to read and write one piece, and one of an all-reduce's 2 log2 R messages.
@@ -12,10 +12,10 @@ def exchange_pieces(words: int, word_bits: int) -> list[int]:
 
 
 def piece_delay(replicas: int) -> float:
-    """The seconds that a piece spends in the hosts, whatever its size."""
+    """Returns the seconds that a piece spends in the hosts, whatever its size."""
     return _CALL_SECONDS + 2 * (replicas - 1).bit_length() * _MESSAGE_SECONDS
 
 
 def ring_share(replicas: int) -> float:
-    """The bits that each host sends in an all-reduce, for each bit of its sums."""
+    """Returns the bits that each host sends in an all-reduce, for each bit of its sums."""
     return 2 * (replicas - 1) / replicas

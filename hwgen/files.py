@@ -1,4 +1,4 @@
-"""Reading users' settings, and writing files that must never be left in part."""
+"""Reads users' settings, and writes files that must never be left in part."""
 
 import errno
 import os
@@ -39,7 +39,7 @@ def write_whole(path: Path, content: bytes, *, new: bool = False) -> None:
 
 
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
-    """A few files, of which none appears until all are on the disk. The last is there only with the rest."""
+    """Writes a few files, of which none appears until all are on the disk. The last appears last."""
     with ExitStack() as stack:
         for name in reversed(list(files)):
             file = stack.enter_context(whole_file(folder / name))
@@ -50,7 +50,7 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
 
 @contextmanager
 def whole_file(path: Path, *, new: bool = False) -> Iterator[FileIO]:
-    """An empty file, which takes the path's place if the block ends well."""
+    """Yields an empty file, which takes the path's place if the block ends well."""
     partial = path.absolute().with_name(f"{_PARTIAL}-{secrets.token_hex(8)}")
     with held(partial, wait=True) as file, ExitStack() as naming:
         yield file
@@ -76,7 +76,7 @@ def write_all(file: FileIO, content: bytes) -> None:
 
 @contextmanager
 def staged(folder: Path, files: Mapping[str, str | bytes]) -> Iterator[Path]:
-    """Many files, written out of sight in a claimed folder, so that a full disk is met before any change."""
+    """Writes many files out of sight in a claimed folder, so that a full disk is met before any change."""
     staging = folder / _PARTIAL
     try:
         for name, content in files.items():
@@ -94,7 +94,7 @@ def move_files(names: Iterable[str], source: Path, target: Path) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Of killed commands, in a claimed folder. A file that is still being written is held, and stays."""
+    """Removes what killed commands left in a claimed folder. A file that is still being written stays."""
     shutil.rmtree(folder / _PARTIAL, ignore_errors=True)
     for path in folder.glob(f"{_PARTIAL}-*"):
         with suppress(OSError), held(path):

@@ -22,7 +22,7 @@ _ASIDE = f"{SCRATCH}manifest"
 
 
 class DesignFolder:
-    """Where a design is to go. Making one refuses what can be refused, and notes what is there."""
+    """Is where a design is to go. Making one refuses what can be refused, and notes what is there."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._found = path, _earlier_design(path)
@@ -44,7 +44,7 @@ def check_current(design: Path, manifest: Manifest) -> None:
 
 
 def replaceable_files(out: Path) -> list[Path]:
-    """The files of an untouched earlier design in `out`. What was built stays; the rest is refused."""
+    """Lists the files of an untouched earlier design in `out`. What was built stays; the rest is refused."""
     try:
         if out.exists() and not out.is_dir():
             raise InputError(f"{out} is a file. Name a new or empty folder for the design.")
@@ -92,7 +92,7 @@ def _is_result(name: str) -> bool:
 
 
 def _earlier_design(folder: Path) -> Origin | None:
-    """Of any format."""
+    """Reads a design of any format."""
     for place in (folder, folder / _ASIDE):
         with suppress(InputError):
             return read_origin(place)

@@ -1,4 +1,4 @@
-"""Where a tensor's values lie in a stream's beats."""
+"""Says where a tensor's values lie in a stream's beats."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gradchain.hwgen.sizes import ceil_div
 
 
 def beat_count(content: Content, lanes: int) -> int:
-    """In a sample, or in a batch if that is how often the tensor comes."""
+    """Counts the beats in a sample, or in a batch if that is how often the tensor comes."""
     channels, tiling = content.channels[1] - content.origin, content.tiling
     if tiling and content.inputs:
         taps = content.positions // (content.inputs[1] - content.inputs[0])
@@ -18,7 +18,7 @@ def beat_count(content: Content, lanes: int) -> int:
 
 
 def to_beats(values: Integers, content: Content, lanes: int) -> Integers:
-    """The beats that carry part of a tensor: images shaped (count, H, W, C), or a parameter as in PyTorch."""
+    """Returns the beats that carry part of (count, H, W, C) images, or of a parameter as in PyTorch."""
     first, end = content.channels
     if content.per_batch:
         values = _by_position(values, content)
@@ -51,7 +51,7 @@ def from_beats(beats: Integers, content: Content, parameter: Integers) -> None:
 
 
 def _by_position(parameter: Integers, content: Content) -> Integers:
-    """A view shaped (tap, input, output)."""
+    """Returns a view shaped (tap, input, output)."""
     if content.inputs is None:
         return parameter
     first, end = content.inputs

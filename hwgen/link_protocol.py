@@ -1,4 +1,4 @@
-"""What both ends of a link agree on: frames, timing and names."""
+"""Says what both ends of a link agree on: frames, timing and names."""
 
 from dataclasses import dataclass
 
@@ -46,7 +46,7 @@ Hop = tuple[int, int]  # from a board to its neighbour
 
 @dataclass(frozen=True)
 class Framing:
-    """What a kind of link does to a frame."""
+    """Says what a kind of link does to a frame."""
 
     payload: int  # words at most
     envelope_bytes: int  # that the cable carries with each frame
@@ -54,12 +54,12 @@ class Framing:
 
     @property
     def envelope(self) -> float:
-        """In words."""
+        """Returns the envelope in words."""
         return self.envelope_bytes / (4 * WORD)
 
     @property
     def stretch(self) -> float:
-        """The words' worth of cable time that each payload word of a full frame takes."""
+        """Returns the words' worth of cable time that each payload word of a full frame takes."""
         return (self.payload + 1 + self.envelope) / self.payload
 
 
@@ -71,22 +71,22 @@ FRAMINGS: dict[Link, Framing] = {
 
 
 def cycles_per_hop(wire_latency: int) -> int:
-    """What each link adds to a beat's latency, at most, unless it queues."""
+    """Returns what each link adds to a beat's latency, at most, unless it queues."""
     return wire_latency + _SHIM_CYCLES + PAUSE
 
 
 def send_window(wire_latency: int) -> int:
-    """The words that a sender keeps until they are acknowledged."""
+    """Returns the words that a sender keeps until they are acknowledged."""
     return power_of_two(max(BLOCK_DEPTH, 2 * cycles_per_hop(wire_latency)))
 
 
 def timeout_cycles(wire_latency: int) -> int:
-    """That a sender waits for an acknowledgement."""
+    """Returns the cycles that a sender waits for an acknowledgement."""
     return 4 * send_window(wire_latency)
 
 
 def hops_after(board: int) -> tuple[Hop, Hop]:
-    """Over the link to the next board, and back."""
+    """Returns the hop over the link to the next board, and the hop back."""
     return (board, board + 1), (board + 1, board)
 
 

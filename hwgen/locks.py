@@ -1,4 +1,4 @@
-"""Files that exist only while a command holds them. The system frees the lock of a command that is killed."""
+"""Locks files that exist only while a command holds them. The system frees a killed command's locks."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ _opened: WeakSet[FileIO] = WeakSet()
 
 @contextmanager
 def held(path: Path, *, wait: bool = False) -> Iterator[FileIO]:
-    """Unless it may wait, raises BlockingIOError while another thread or process holds the file."""
+    """Unless it may wait, it raises BlockingIOError while another thread or process holds the file."""
     while True:
         with FileIO(path, "r+", opener=_create) as file:
             _opened.add(file)

@@ -55,7 +55,7 @@ def _migrate(design: Path, origin: Origin, generated: Callable[[Origin], Files])
 
 
 def stored_weights(design: Path, origin: Origin) -> dict[str, bytes]:
-    """The starting weights, and what a run trained."""
+    """Returns the starting weights, and what a run trained."""
     found = {
         path.name: path.read_bytes() for path in design.glob(f"*{_WEIGHTS}") if path.name in origin.files
     }
@@ -77,7 +77,7 @@ def check_templates(design: Path, origin: Origin, out: Path, *, given: bool) -> 
 
 
 def left_behind(design: Path, origin: Origin, files: Files, *, templates_given: bool) -> list[str]:
-    """What the user may have put into a design, and `files` lack."""
+    """Returns what the user may have put into a design, and `files` lack."""
     edited = [name for name in _edited(design, origin, files) if name in origin.files]
     lines = [f"The new design lacks the edits to {_some(edited)} in {design}."] if edited else []
     return lines if templates_given else lines + _unknown_templates(design, origin, files)
@@ -95,7 +95,7 @@ def _unknown_templates(design: Path, origin: Origin, files: Files) -> list[str]:
 
 
 def _edited(design: Path, origin: Origin, files: Files) -> list[str]:
-    """Files that are neither as they were generated, nor as an interrupted migration has left them."""
+    """Lists files that are neither as they were generated, nor as an interrupted migration left them."""
     return [FILE_NAME] * origin.edited + [
         name
         for name in sorted({*origin.files, *files} - {FILE_NAME})

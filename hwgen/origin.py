@@ -1,4 +1,4 @@
-"""What a design of any format was generated from: all that is ever read from an old manifest.
+"""Reads what a design of any format was generated from: all that is ever read from an old manifest.
 
 A release that moves one of these fields adds its new place to the field's aliases. The rest of the manifest
 may change freely, with a new format number.
@@ -45,7 +45,7 @@ class Origin(BaseModel, frozen=True):
     edited: bool  # The manifest is not as it was sealed.
 
     def options(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """`generate`'s. What followed from an option that now changes is left to follow again."""
+        """Returns `generate`'s options. What followed from one that now changes is left to follow again."""
         options = self.replication.model_dump() if self.replication else {}
         options |= {name: getattr(self, name) for name in ("board", "boards", "batch_size", "on_chip")}
         if "board" not in changes:

@@ -1,4 +1,4 @@
-"""Paths as users give them."""
+"""Takes paths as users give them."""
 
 import os
 from pathlib import Path
@@ -10,5 +10,5 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 
 
 def nearest_existing(path: Path) -> Path:
-    """The path itself, or else what would have to hold it. A broken link counts as there."""
+    """Returns the path itself, or else what would have to hold it. A broken link counts as there."""
     return next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))

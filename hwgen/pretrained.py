@@ -2,7 +2,7 @@
 
 An initialiser gives a tensor one constant, or independent draws from one of a few distributions. Each test
 below looks for a departure from that, and measures it as surprise: minus the logarithm of a bound on the
-chance that fresh weights would depart as far.
+probability that fresh weights would depart as far.
 """
 
 import math
@@ -17,7 +17,7 @@ Reals = NDArray[np.float64]
 # The share of draws whose magnitude is under each of some values.
 Distribution = Callable[[Reals], Reals]
 
-# A chance of about 1e-8 for one test, and the bounds are generous.
+# A probability of about 1e-8 for one test, and the bounds are generous.
 _SURPRISE = 18.0
 # How far a value may be from its draw, as after a cast to bfloat16.
 _ROUNDING = 2.0**-8
@@ -28,7 +28,7 @@ _LEAST_FRESH_VARIANCE = 0.9**8
 
 
 def looks_trained(network: Network, weights: Mapping[str, ArrayLike] | None) -> bool:
-    """Whether any layer has been trained. Weights from an unusual initialiser count as trained.
+    """Says whether any layer has been trained. Weights from an unusual initialiser count as trained.
 
     A few thousand normal draws that training has hardly moved, with no biases beside them, pass as fresh.
     """
@@ -66,7 +66,7 @@ def _constant(values: Reals) -> bool:
 
 
 def _drawn(matrix: Reals) -> bool:
-    """Whether it could be independent draws of any scale from a uniform, normal or truncated normal law."""
+    """Says whether it could be independent draws of any scale from a uniform or (truncated) normal law."""
     sizes = np.sort(abs(matrix), axis=None)
     deviation, largest = math.sqrt(np.mean(sizes**2)), sizes[-1]
     laws = (_uniform(largest), _normal(deviation), *(_normal(largest / cut, cut) for cut in (2, 3)))
@@ -84,13 +84,13 @@ def _uniform(bound: float) -> Distribution:
 
 
 def _normal(deviation: float, cut: float = math.inf) -> Distribution:
-    """Without the draws beyond `cut` deviations."""
+    """Leaves out the draws beyond `cut` deviations."""
     erf = np.vectorize(math.erf)
     return lambda sizes: erf(np.minimum(sizes / deviation, cut) / 2**0.5) / math.erf(cut / 2**0.5)
 
 
 def _misfit(sizes: Reals, law: Distribution) -> float:
-    """Berk and Jones's statistic of sorted magnitudes, which sees a few strays in a tail too."""
+    """Returns Berk and Jones's statistic of sorted magnitudes, which sees a few strays in a tail too."""
     count = len(sizes)
     ends = np.geomspace(1, count, 24).astype(int) - 1
     ranks = np.concatenate([ends, count - 1 - ends, np.linspace(0, count - 1, 16).astype(int)])
@@ -101,19 +101,19 @@ def _misfit(sizes: Reals, law: Distribution) -> float:
 
 
 def _excess(seen: Reals, expected: Reals) -> Reals:
-    """Chernoff's exponent for each draw, where a share is larger than expected."""
+    """Returns Chernoff's exponent for each draw, where a share is larger than expected."""
     seen, expected = (np.clip(share, 1e-15, 1 - 1e-15) for share in (seen, expected))
     exponent = seen * np.log(seen / expected) + (1 - seen) * np.log((1 - seen) / (1 - expected))
     return np.where(seen > expected, exponent, 0)
 
 
 def _imbalance(terms: Reals) -> float:
-    """Hoeffding's bound for a sum whose terms have independent signs."""
+    """Returns Hoeffding's bound for a sum whose terms have independent signs."""
     return float(terms.sum() ** 2 / (2 * np.sum(terms**2))) if terms.any() else 0.0
 
 
 def _low_rank(matrix: Reals) -> float:
-    """Tracy and Widom's tail, for how far the largest singular value passes that of noise of variance 1."""
+    """Returns Tracy and Widom's tail, for how far the largest singular value passes that of unit noise."""
     gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
     roots = np.sqrt(matrix.shape)
     beyond = (math.sqrt(np.linalg.eigvalsh(gram)[-1]) - roots.sum()) / (np.sum(1 / roots) ** (1 / 3) / 2)

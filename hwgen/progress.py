@@ -1,4 +1,4 @@
-"""How long work tells its caller how far it has come."""
+"""Lets long work tell its caller how far it has come."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ CountProgress = Callable[[int, int], None]
 
 
 def no_progress(*_: object) -> None:
-    """For a caller who is not listening."""
+    """Serves a caller who is not listening."""

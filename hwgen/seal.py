@@ -1,4 +1,4 @@
-"""The hashes by which a design's files and its manifest are known to be as generated."""
+"""Computes the hashes by which a design's files and its manifest are known to be as generated."""
 
 import hashlib
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def manifest_text(manifest: Manifest) -> str:
 
 
 def with_files(files: Mapping[str, _Content], added: Mapping[str, _Content]) -> dict[str, _Content | str]:
-    """A design's files and some more, which its manifest then lists."""
+    """Adds files to a design's, and lists them in its manifest."""
     manifest = Manifest.model_validate_json(files[FILE_NAME])
     hashes = manifest.files | {name: digest(content) for name, content in added.items()}
     listed = manifest.model_copy(update={"files": dict(sorted(hashes.items()))})

@@ -1,4 +1,4 @@
-"""Arithmetic on sizes, and the limits that the planner and the back ends share."""
+"""Holds arithmetic on sizes, and the limits that the planner and the back ends share."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Parts of messages."""
+"""Words parts of messages."""
 
 from collections.abc import Sequence
 

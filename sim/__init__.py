@@ -1,1 +1,1 @@
-"""Stand-ins for hardware."""
+"""Stands in for hardware."""

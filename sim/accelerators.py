@@ -1,4 +1,4 @@
-"""The GPUs that the reference may compute on."""
+"""Checks the GPUs that the reference may compute on."""
 
 import re
 

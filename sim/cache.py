@@ -1,4 +1,4 @@
-"""Where gradchain keeps what it can build or fetch again, and how it tells that a file there is damaged."""
+"""Finds the folder for what can be built or fetched again, and tells when a file there is damaged."""
 
 import os
 import stat
@@ -11,14 +11,14 @@ from gradchain.hwgen.paths import user_path
 
 
 def cache_folder() -> Path:
-    """The folder named by GRADCHAIN_CACHE, or else the user's cache. It may not exist yet."""
+    """Returns the folder named by GRADCHAIN_CACHE, or else the user's cache. It may not exist yet."""
     if chosen := os.environ.get("GRADCHAIN_CACHE"):
         return user_path(chosen).absolute()
     return platformdirs.user_cache_path("gradchain")
 
 
 def checksum(path: Path) -> str:
-    """Of the content, and of whether it may run. It is for damage and not for forgery, so it can be quick."""
+    """Covers the content, and whether it may run. It is for damage and not forgery, so it can be quick."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         crc = status.st_mode & stat.S_IXUSR

@@ -1,4 +1,4 @@
-"""One batch through the integer reference and through fp32 PyTorch, tensor by tensor.
+"""Runs one batch through the integer reference and through fp32 PyTorch, tensor by tensor.
 
 Left to itself, PyTorch shows how far the integers have strayed in all. Handed the integers' values before
 every layer, both ways, it shows what each layer adds. With real BatchNorm, it shows how far they are from the
@@ -51,7 +51,7 @@ class Difference(BaseModel, frozen=True):
 
 
 class FromBatchNorm(BaseModel, frozen=True):
-    """The distance from PyTorch with real BatchNorm in training mode, which includes all rounding."""
+    """Holds the distance from PyTorch with real BatchNorm in training mode, which includes all rounding."""
 
     output_error: float
     gradient_error: float  # of all the gradients as one vector
@@ -155,7 +155,7 @@ def _rounded_tensors(network: Network) -> list[tuple[str, Node | None, Kind]]:
 
 
 def _limits(network: Network, precision: Precision, header: Header) -> dict[str, int]:
-    """For each rounded activation and error, the magnitude above which a value is lost to saturation."""
+    """Returns, for each rounded activation and error, the magnitude above which a value saturates."""
     limits = dict.fromkeys(header.exponents, largest(operand_bits(precision)))
     for node in network.nodes:
         if node.rounds_output:
@@ -167,7 +167,7 @@ def _limits(network: Network, precision: Precision, header: Header) -> dict[str,
 
 
 def _channels_first(maps: NDArray[Any]) -> Tensor:
-    """A real copy: on a channels-last view, PyTorch's strided 1x1 convolution may corrupt the heap."""
+    """Makes a real copy: on a channels-last view, PyTorch's strided 1x1 convolution may corrupt the heap."""
     view = torch.tensor(maps, dtype=torch.float32).permute(0, 3, 1, 2)
     return view.clone(memory_format=torch.contiguous_format)
 
@@ -181,7 +181,7 @@ def _relative(distance: float, size: float) -> float:
 
 
 class _Integers(dict[str, NDArray[Any]]):
-    """The reference's trace. Only what is compared is kept, since all of it may take gigabytes."""
+    """Holds what is compared of the reference's trace. All of that may take gigabytes."""
 
     def __init__(
         self,
@@ -223,7 +223,7 @@ class _Integers(dict[str, NDArray[Any]]):
             super().__setitem__(name, values.astype(np.int16))
 
     def real(self, tensor: str) -> Tensor:
-        """In PyTorch's layout."""
+        """Returns it in PyTorch's layout."""
         values = np.ldexp(self[tensor].astype(np.float32), self.exponents.get(tensor, 0))
         is_map = tensor in self._limits or tensor in self._masks
         return _channels_first(values) if is_map else torch.from_numpy(values)
@@ -233,7 +233,7 @@ class _Integers(dict[str, NDArray[Any]]):
 
 
 class _Pass:
-    """PyTorch's way forward and back. If `forced`, each tensor is replaced by the integers' once compared."""
+    """Runs PyTorch forward and back. If `forced`, each tensor is replaced by the integers' once compared."""
 
     def __init__(
         self,
@@ -299,7 +299,7 @@ class _Pass:
     def _compare(
         self, tensor: str, expected: Tensor, bounds: tuple[float, float | None] | None = None
     ) -> Tensor:
-        """What to go on with. Only values within `bounds` outlive the next layer."""
+        """Returns the tensor to go on with. Only values within `bounds` outlive the next layer."""
         actual = self._integers.real(tensor)
         ours, theirs = (each.clamp(*bounds) if bounds else each for each in (actual, expected))
         size, distance = _norm(theirs), _norm(ours - theirs)

@@ -27,7 +27,7 @@ class Compiler:
 
     @property
     def identity(self) -> str:
-        """For the keys of what it builds."""
+        """Goes into the keys of what it builds."""
         return f"{shlex.join(self.command)}\n{self.macros}"
 
     @property
@@ -42,7 +42,7 @@ class Compiler:
 
 
 def find_compiler() -> Compiler:
-    """The compiler that CXX names, or else the first usual one on the path."""
+    """Returns the compiler that CXX names, or else the first usual one on the path."""
     if chosen := os.environ.get("CXX", "").strip():
         try:
             program, *options = shlex.split(chosen)

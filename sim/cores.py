@@ -1,4 +1,4 @@
-"""How much may run at once."""
+"""Says how much may run at once."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""What this machine has of the things that gradchain uses, and how to get the rest."""
+"""Lists what this machine has of the things that gradchain uses, and how to get the rest."""
 
 import os
 import shutil

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.sim.build_cache import BuildCache
 from gradchain.sim.compiler import Compiler
 from gradchain.sim.cores import usable_cores
-from gradchain.sim.store import Store
 
 
 @dataclass(frozen=True)
 class Product:
-    name: str  # in the store
+    name: str  # in the cache
     subject: str  # what an error calls it
     arguments: tuple[str, ...]  # for the compiler, without the output's
 
@@ -21,18 +21,18 @@ class Product:
 def make_products(
     stages: Sequence[Sequence[Product]],
     compiler: Compiler,
-    store: Store,
+    cache: BuildCache,
     folder: Path,
     progress: CountProgress | None = None,
 ) -> None:
-    """Compile in `folder`, a stage at a time on every core, and add each product to the store."""
+    """Compile in `folder`, a stage at a time on every core, and add each product to the cache."""
     done, total = 0, sum(map(len, stages))
     progress = progress or no_progress
     progress(done, total)
 
     def make(product: Product) -> None:
         compiler.run([*product.arguments, "-o", product.name], folder, product.subject)
-        store.add(folder / product.name)
+        cache.add(folder / product.name)
 
     pool = ThreadPoolExecutor(usable_cores())
     try:

@@ -1,4 +1,4 @@
-"""The integer reference as a device."""
+"""Makes a device of the integer reference."""
 
 import math
 from collections import deque

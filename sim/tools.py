@@ -47,7 +47,7 @@ class Tool:
         )
 
     def run(self, folder: Path, *arguments: str) -> str:
-        """Its standard output."""
+        """Returns its standard output."""
         done = self.attempt(folder, *arguments)
         if done.returncode:
             raise RunError(f"{self.path.name} failed on the design:\n{done.stderr[:_MOST_CHARACTERS]}")
@@ -55,7 +55,7 @@ class Tool:
 
 
 def find_tool(requirement: Requirement) -> Tool | None:
-    """A suitable one on PATH, or else one fetched earlier. Installs nothing."""
+    """Returns a suitable one on PATH, or else one fetched earlier. It installs nothing."""
     for folder in _folders(requirement):
         if path := shutil.which(requirement.name, path=folder):
             version = _version(Path(path), requirement.version_flag)
@@ -71,7 +71,7 @@ def _folders(requirement: Requirement) -> Iterator[str]:
 
 
 def ensure_tool(requirement: Requirement) -> Tool:
-    """A suitable one, fetched into the cache first if need be."""
+    """Returns a suitable one, fetched into the cache first if need be."""
     if tool := find_tool(requirement):
         return tool
     prefix = _prefix(requirement)

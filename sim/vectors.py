@@ -1,4 +1,4 @@
-"""The reference's vectors for a design's C test benches: one for the chain, and one for each kernel."""
+"""Writes the reference's vectors for a design's C test benches, of the chain and of each kernel."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

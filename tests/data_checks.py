@@ -1,7 +1,7 @@
 """What the tests of each kind of data share."""
 
 from gradchain.host.data import DataOptions, load_data
-from gradchain.host.data.split import Pass
+from gradchain.host.data.split import Traversal
 from gradchain.hwgen.graph import Dense, Flatten, Network
 
 _ALL = 10**6
@@ -17,5 +17,5 @@ def load(source, network, test=None, **options):
 
 def whole(data):
     """The training set in its own order, and the test set."""
-    train = next(data.train.batches(Pass(_ALL)))
+    train = next(data.train.batches(Traversal(_ALL)))
     return type(train)(train.images, train.labels, data.normalisation), next(data.test_batches(_ALL), None)

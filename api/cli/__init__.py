@@ -1,4 +1,4 @@
-"""The command line. Each command is a thin call of the function of the same name."""
+"""Defines the command line. Each command is a thin call of the function of the same name."""
 
 import io
 import sys

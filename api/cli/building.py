@@ -1,4 +1,4 @@
-"""The commands between `generate` and training on cards."""
+"""Defines the commands between `generate` and training on cards."""
 
 from json import dumps
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands that check a design and the machine."""
+"""Defines the commands that check a design and the machine."""
 
 from json import dumps
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The application that each module here adds its commands to."""
+"""Defines the application that each module here adds its commands to."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""The command `compare`, and what it prints."""
+"""Defines the command `compare`, and what it prints."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,7 +72,7 @@ def _show(result: "Comparison", network: "Network") -> None:
 
 
 def _percent(share: float) -> str:
-    """BatchNorm leaves the bias before it no gradient, so any is far off."""
+    """Caps the figure, since BatchNorm leaves the bias before it no gradient, so that any is far off."""
     return "0" if not share else f"{share:.2%}" if share < 10 else ">999%"
 
 

@@ -1,4 +1,4 @@
-"""How the commands print. Results go to standard output and all else to standard error."""
+"""Prints for the commands. Results go to standard output and all else to standard error."""
 
 import json
 from pathlib import Path
@@ -40,7 +40,7 @@ def add_figure_columns(table: Table, *headings: str) -> None:
 
 
 def figure(value: float) -> str:
-    """A small network's rate is not 0."""
+    """Formats a rate so that a small network's is not 0."""
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 

@@ -1,4 +1,4 @@
-"""The arguments and options that several commands share."""
+"""Defines the arguments and options that several commands share."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -84,11 +84,11 @@ def with_plan_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def typed(context: Context, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the user gave. A design has its own values for the rest."""
+    """Returns the options that the user gave. A design has its own values for the rest."""
     sources = {name: context.get_parameter_source(name) for name in options}
     return {name: options[name] for name, source in sources.items() if source and source.name != "DEFAULT"}
 
 
 def passed_on(arguments: Mapping[str, Any], *kept: str) -> dict[str, Any]:
-    """A command's arguments, as its function's keywords: without `json` and those that the command keeps."""
+    """Returns a command's arguments as its function's keywords, without `json` and those that it keeps."""
     return {name: value for name, value in arguments.items() if name not in ("json", *kept)}

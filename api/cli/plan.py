@@ -1,4 +1,4 @@
-"""The commands `plan`, `generate` and `lower`, and what they print."""
+"""Defines the commands `plan`, `generate` and `lower`, and what they print."""
 
 from collections.abc import Sequence
 from itertools import groupby

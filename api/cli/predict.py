@@ -1,4 +1,4 @@
-"""The command `predict`, and what it prints."""
+"""Defines the command `predict`, and what it prints."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Progress, on standard error: bars on a terminal, and in a log a line now and then."""
+"""Shows progress on standard error: as bars on a terminal, and in a log as a line now and then."""
 
 import threading
 import time
@@ -109,7 +109,7 @@ class Bars:
 
 
 class _TimeColumn(TimeRemainingColumn):
-    """The time left, or the time taken where the end is not known."""
+    """Shows the time left, or the time taken where the end is not known."""
 
     def render(self, task: Task) -> Text:
         return TimeElapsedColumn().render(task) if task.total is None else super().render(task)
@@ -135,7 +135,7 @@ def progress_bars(opening: str = "Starting") -> Iterator[Bars]:
 
 
 def first_ranks_bars() -> AbstractContextManager[Bars]:
-    """For a command that opens a device. Under MPI the other ranks serve from here on, and show nothing."""
+    """Serves a command that opens a device. Under MPI the other ranks serve from here on, in silence."""
     from gradchain.host.cluster.job import serve_unless_first
 
     serve_unless_first()

@@ -1,4 +1,4 @@
-"""The command `report`."""
+"""Defines the command `report`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The command `simulate`, and what it prints."""
+"""Defines the command `simulate`, and what it prints."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

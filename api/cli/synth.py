@@ -1,4 +1,4 @@
-"""The command `synth`, and what it prints."""
+"""Defines the command `synth`, and what it prints."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,4 @@
-"""The commands `train` and `demo`, and what they print."""
+"""Defines the commands `train` and `demo`, and what they print."""
 
 import sys
 from json import dumps

@@ -1,1 +1,1 @@
-"""Real cards: finding, loading and testing them, and what each vendor does differently."""
+"""Finds, loads and tests real cards, and holds what each vendor does differently."""

@@ -1,4 +1,4 @@
-"""What Intel's cards do differently, for `open_cards`."""
+"""Holds what Intel's cards do differently, for `open_cards`."""
 
 import re
 import subprocess

@@ -10,7 +10,7 @@ from gradchain.hwgen.manifest import Manifest
 def launch_residents(
     program: cl.Program, device: cl.Device, manifest: Manifest, board: int
 ) -> list[Launched]:
-    """The board's link kernels and DRAM movers, which never end."""
+    """Returns the board's link kernels and DRAM movers, which never end."""
     streams = manifest.streams_by_name()
     running = [launch(program, device, end.kernel) for end in ends_on(manifest, board)]
     for mover in manifest.kernels:

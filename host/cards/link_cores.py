@@ -1,4 +1,4 @@
-"""The registers of the link cores on an Alveo card, VNx and AuroraFlow, as steps for `card_setup`."""
+"""Writes the steps with which `card_setup` sets the registers of the link cores, VNx and AuroraFlow."""
 
 from gradchain.host.cluster.file import End
 
@@ -33,7 +33,7 @@ def vnx_steps(port: int, end: End) -> list[Step]:
 
 
 def arp_steps(port: int) -> list[Step]:
-    """A pulse that makes VNx seek its neighbours."""
+    """Returns a pulse that makes VNx seek its neighbours."""
     return [("write", _network_layer(port), _ARP_DISCOVERY, level) for level in (0, 1, 0)]
 
 

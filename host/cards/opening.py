@@ -25,7 +25,7 @@ _LEAST_PARAMETERS_PER_SECOND = 1e5  # that a chain loads or exports
 
 @dataclass(frozen=True)
 class Card:
-    """One board of a design, and the device that is to be it."""
+    """Pairs one board of a design with the device that is to be it."""
 
     design: Path
     number: int
@@ -45,17 +45,17 @@ class LoadedCard:
 class Vendor(Protocol):
     @property
     def target(self) -> Target:
-        """Of the designs that its cards run."""
+        """Names the target of the designs that its cards run."""
 
     @property
     def simulated(self) -> bool:
-        """Whether its devices may be any number of times slower than the plan."""
+        """Says whether its devices may be any number of times slower than the plan."""
 
     def devices(self) -> Sequence[cl.Device]:
-        """This machine's cards, in the order of their indices. Raises InputError if there is no runtime."""
+        """Lists this machine's cards by their indices. Raises InputError if there is no runtime."""
 
     def address(self, device: cl.Device) -> str:
-        """On the PCI bus, or nothing if the runtime does not say."""
+        """Returns its address on the PCI bus, or nothing if the runtime does not say."""
 
     def bitstream(self, design: Path, board: TopLevel) -> Path: ...
 
@@ -66,7 +66,7 @@ class Vendor(Protocol):
         """Set up its link cores and wait for their carrier. Every card of the chain has been reset."""
 
     def identity(self, loaded: LoadedCard) -> str:
-        """What the bitstream on the device says that it was built from."""
+        """Says what the bitstream on the device says that it was built from."""
 
     def start(self, loaded: LoadedCard) -> None:
         """Launch the kernels that do not run by themselves."""
@@ -76,7 +76,7 @@ class Vendor(Protocol):
 
 
 class Cards:
-    """Some running boards of a chain. It implements `Boards`, and supervises the first one's streams."""
+    """Holds some running boards of a chain. It implements `Boards`, and supervises the first's streams."""
 
     patience = MAX_LINK_SETTING
 
@@ -86,7 +86,7 @@ class Cards:
         self.running: list[LoadedCard] = []
 
     def streams(self) -> HostStreams:
-        """Only where the chain's first board is among these. Closing the streams halts them all."""
+        """Needs the chain's first board among these. Closing the streams halts them all."""
         first = self.running[0]
         assert first.card.number == 0
         with failing_as(first.card):
@@ -197,7 +197,7 @@ def _load(card: Card) -> LoadedCard:
 
 
 def platform_devices(name: str, remedy: str) -> list[cl.Device]:
-    """Those of the OpenCL platform that has this name."""
+    """Returns the devices of the OpenCL platform that has this name."""
     try:
         for platform in cl.get_platforms():
             if platform.name == name:
@@ -244,7 +244,7 @@ def _check_identity(vendor: Vendor, loaded: LoadedCard, wanted: str) -> None:
 
 
 def make_command(design: Path, goal: str) -> str:
-    """For a message."""
+    """Quotes the command for a message."""
     return f"`{shlex.join(['make', '-C', str(design), goal])}`"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradchain.host.cards.opening import LoadedCard, open_cards
 from gradchain.host.cards.xrt import Xrt
-from gradchain.host.cards.xrt_call import LINE_BYTES, Call
+from gradchain.host.cards.xrt_call import LINE_BYTES, UnitRun
 from gradchain.host.cluster.file import Cluster, sides
 from gradchain.hwgen.bitstreams import SELF_TEST
 from gradchain.hwgen.manifest import Manifest
@@ -62,9 +62,9 @@ def run_self_test(
         return probes + [probe for loaded in cards.running for probe in _memories(loaded)]
 
 
-def _probe_link(loaded: LoadedCard, port: int, *, speaks: bool) -> Call:
+def _probe_link(loaded: LoadedCard, port: int, *, speaks: bool) -> UnitRun:
     frames = _LINK_FRAMES if speaks else 0
-    return Call(loaded, f"probe_link{port}", LINE_BYTES, loaded.card.number, frames, _LINK_CYCLES)
+    return UnitRun(loaded, f"probe_link{port}", LINE_BYTES, loaded.card.number, frames, _LINK_CYCLES)
 
 
 def judge_link(board: int, port: int, peer: int, answer: Sequence[int]) -> Probe:
@@ -81,10 +81,10 @@ def _memories(loaded: LoadedCard) -> Iterator[Probe]:
     card = loaded.card
     for name, size in read_project(card.design / SELF_TEST).dram_bytes.items():
         lines = size // LINE_BYTES
-        right = _numbers(Call(loaded, name, size, lines, card.number + 1))[0]
+        right = _numbers(UnitRun(loaded, name, size, lines, card.number + 1))[0]
         detail = f"{right:,} of {lines:,} lines read back right"
         yield Probe(card.number, name.removeprefix("probe_"), right == lines, detail)
 
 
-def _numbers(call: Call) -> list[int]:
+def _numbers(call: UnitRun) -> list[int]:
     return [int(number) for number in np.frombuffer(call.answer(_SECONDS), np.uint32)]

@@ -1,4 +1,4 @@
-"""Alveo cards, through XRT's OpenCL. Resets and registers, which that lacks, go through `card_setup`."""
+"""Drives Alveo cards through XRT's OpenCL. Resets and registers go through `card_setup` instead."""
 
 import ctypes
 import math
@@ -18,7 +18,7 @@ from gradchain.host.cards.link_cores import (
     vnx_steps,
 )
 from gradchain.host.cards.opening import Card, LoadedCard, make_command, platform_devices
-from gradchain.host.cards.xrt_call import RESET_COMMAND, Call
+from gradchain.host.cards.xrt_call import RESET_COMMAND, UnitRun
 from gradchain.host.cluster.file import Cluster, sides
 from gradchain.host.opencl import launch
 from gradchain.hwgen.bitstreams import BUILD_FOLDER, IDENTITY_CHARACTERS
@@ -97,19 +97,19 @@ class Xrt:
         self._control(loaded, halt=True)
 
     def find_neighbours(self, card: Card) -> None:
-        """By ARP, so they must have their addresses."""
+        """Finds them by ARP, so they must have their addresses."""
         ports = [QSFP[side] for side in sides(card.number, len(self._manifest.boards))]
         if ports and self._manifest.link == "ethernet":
             self._set_up(card, [step for port in ports for step in arp_steps(port)])
 
     def _control(self, loaded: LoadedCard, *, halt: bool) -> str:
         name = f"{loaded.card.board.name}_control"
-        call = Call(loaded, name, IDENTITY_CHARACTERS, int(halt))
+        call = UnitRun(loaded, name, IDENTITY_CHARACTERS, int(halt))
         answer = call.answer(math.inf if self.simulated else _CONTROL_SECONDS)
         return answer.decode(errors="replace").strip("\0")
 
     def _set_up(self, card: Card, steps: Sequence[Step]) -> str:
-        """The unit whose register never had the value expected, if there is one."""
+        """Returns the unit whose register never had the value expected, if there is one."""
         if self.simulated:
             return ""
         place = self.address(card.device) or self.devices().index(card.device)

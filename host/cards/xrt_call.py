@@ -1,4 +1,4 @@
-"""One run of a unit on an Alveo card, which takes a buffer and some numbers and answers in the buffer."""
+"""Runs a unit on an Alveo card once. It takes a buffer and some numbers, and answers in the buffer."""
 
 import time
 
@@ -14,7 +14,7 @@ RESET_COMMAND = "`xrt-smi reset` (`xbutil reset` in an older XRT)"
 _POLL_SECONDS = 0.002
 
 
-class Call:
+class UnitRun:
     """Starts at once, so that several may run together."""
 
     def __init__(self, loaded: LoadedCard, name: str, size: int, *numbers: int) -> None:
@@ -26,7 +26,7 @@ class Call:
             )
 
     def answer(self, seconds: float) -> bytes:
-        """The buffer's first line."""
+        """Returns the buffer's first line."""
         deadline, line = time.monotonic() + seconds, np.empty(LINE_BYTES, np.uint8)
         with failing_as(self._card):
             # A status below COMPLETE is an error's code.

@@ -1,1 +1,1 @@
-"""Many hosts: the cluster file, and the ranks of an MPI job."""
+"""Spreads a chain over many hosts, with a cluster file and the ranks of an MPI job."""

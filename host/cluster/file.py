@@ -1,4 +1,4 @@
-"""The cluster file: each board's host, card and network addresses. See docs/clusters.md."""
+"""Reads the cluster file, which has each board's host, card and addresses. See docs/clusters.md."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class Address(NamedTuple):
 
     @property
     def mac(self) -> int:
-        """A locally administered Ethernet address that is as unique as the IP address."""
+        """Returns a locally administered Ethernet address that is as unique as the IP address."""
         return 0x0200 << 32 | int(self.ip)
 
 
@@ -49,7 +49,7 @@ _Address = Annotated[Address, PlainValidator(_address)]
 
 
 class Place(Record, strict=True):
-    """Where one board is. Whatever is left out has a default."""
+    """Says where one board is. Whatever is left out has a default."""
 
     host: str | None = Field(default=None, min_length=1)
     card: NonNegativeInt | str | None = None  # its index on the host, or its PCI address
@@ -65,20 +65,20 @@ class _File(Record):
 
 
 class End(NamedTuple):
-    """One end of an Ethernet link: it sends to `peer`, and takes datagrams from nowhere else."""
+    """Describes one end of an Ethernet link, which sends to `peer` and takes datagrams from nowhere else."""
 
     own: Address
     peer: Address
 
 
 def sides(board: int, boards: int) -> dict[Side, int]:
-    """A board's neighbours, by the side that they are on."""
+    """Returns a board's neighbours, by the side that they are on."""
     both: dict[Side, int] = {"previous": board - 1, "next": board + 1}
     return {side: neighbour for side, neighbour in both.items() if 0 <= neighbour < boards}
 
 
 def far_end(board: int, side: Side) -> tuple[int, Side]:
-    """The port that this one's cable leads to."""
+    """Returns the port that this one's cable leads to."""
     return (board + 1, "previous") if side == "next" else (board - 1, "next")
 
 
@@ -93,7 +93,7 @@ class Cluster:
         return self.places[board].previous_via if side == "previous" else self.places[board].next_via
 
     def card_ends(self, board: int) -> dict[Side, End]:
-        """What to set a card's network ports to. The default addresses suit cables from card to card."""
+        """Returns the settings of a card's network ports. The defaults suit cables from card to card."""
 
         def own(board: int, side: Side) -> Address:
             cable, last = (board, 1) if side == "next" else (board - 1, 2)
@@ -106,12 +106,12 @@ class Cluster:
 
 
 def load_cluster(path: Path | None, boards: int) -> Cluster:
-    """The first `boards` boards of a file. With no file, every board has its defaults."""
+    """Returns the first `boards` boards of a file. With no file, every board has its defaults."""
     return load_clusters(path, boards, 1)[0]
 
 
 def load_clusters(path: Path | None, boards: int, replicas: int) -> list[Cluster]:
-    """For each replica, the next `boards` boards."""
+    """Returns the next `boards` boards for each replica."""
     if path is None:
         return [Cluster((Place(),) * boards)] * replicas
     total = boards * replicas
@@ -136,7 +136,7 @@ def load_clusters(path: Path | None, boards: int, replicas: int) -> list[Cluster
 
 
 def _conflicts(cluster: Cluster, length: int) -> Iterator[str]:
-    """Among the boards of all replicas, each of which has `length`."""
+    """Yields the conflicts among the boards of all replicas, each of which has `length`."""
     places = cluster.places
     if len({place.host is None for place in places}) > 1:
         yield "some boards name a host and others do not"

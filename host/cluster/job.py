@@ -1,4 +1,4 @@
-"""One chain, driven by one process or by every rank of an MPI job. See docs/clusters.md."""
+"""Drives one chain from one process, or from every rank of an MPI job. See docs/clusters.md."""
 
 import signal
 import sys
@@ -19,7 +19,7 @@ from gradchain.hwgen.manifest import Manifest
 
 
 class Boards(Protocol):
-    """One rank's running boards, real or emulated."""
+    """Stands for one rank's running boards, real or emulated."""
 
     @property
     def timeout(self) -> float: ...
@@ -28,7 +28,7 @@ class Boards(Protocol):
     def patience(self) -> int: ...
 
     def streams(self) -> Streams:
-        """Only where the chain's first board is among them."""
+        """Needs the chain's first board among them."""
 
     def look(self) -> Outside: ...
 
@@ -51,7 +51,7 @@ def serve_unless_first() -> None:
 
 
 def serve(team: Team) -> None:
-    """Until the team's first rank ends. Each request is a function of this rank's station."""
+    """Serves until the team's first rank ends. Each request is a function of this rank's station."""
     station = Station(team)
     try:
         team.serve(lambda request: request(station))
@@ -73,7 +73,7 @@ def open_chain(
 
 
 class Station:
-    """What a rank can be asked to do."""
+    """Does what a rank can be asked to do."""
 
     def __init__(self, team: Team | None) -> None:
         self.team = team
@@ -97,7 +97,7 @@ def _alone(value: Any) -> list[Any]:
 
 
 class _Job:
-    """Every rank's station at once. It is the links' `Oversight`."""
+    """Calls every rank's station at once. It is the links' `Oversight`."""
 
     timeout: float
 

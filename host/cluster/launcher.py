@@ -1,4 +1,4 @@
-"""Whether an MPI launcher started this process, and the library that goes with that launcher."""
+"""Tells whether an MPI launcher started this process, and loads the library that goes with it."""
 
 import os
 from contextlib import suppress
@@ -21,7 +21,7 @@ _OPT_OUT = "To let each process train by itself, set GRADCHAIN_MPI=0."
 
 @cache
 def launched_team() -> Team | None:
-    """All the job's ranks. With no launcher, or one process, there is no team and MPI is never loaded."""
+    """Returns all the job's ranks. With no launcher, or one process, it loads no MPI and returns None."""
     variable = next((name for name in _LAUNCHERS if name in os.environ), None)
     if not variable or os.environ[variable] == "1" or os.environ.get("GRADCHAIN_MPI") == "0":
         return None

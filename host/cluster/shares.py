@@ -1,4 +1,4 @@
-"""Which rank drives which boards."""
+"""Decides which rank drives which boards."""
 
 import socket
 from collections import defaultdict
@@ -40,7 +40,7 @@ class Division:
 
 @dataclass(frozen=True)
 class Share:
-    """One rank's part of a chain."""
+    """Describes one rank's part of a chain."""
 
     division: Division
     rank: int
@@ -80,7 +80,7 @@ def divide(cluster: Cluster, hosts: Sequence[str] | None = None) -> Division:
 
 
 def _may_hold(named: str | None, host: str, first_host: str) -> bool:
-    """Whether `host` is the one that the file names for a board. Either may leave out its domain."""
+    """Says whether `host` is the one that the file names for a board. Either may leave out its domain."""
     if named is None:
         return True
     named, host = (first_host if named == "localhost" else named).lower(), host.lower()

@@ -1,4 +1,4 @@
-"""Training and test data: read, checked against the network, and served a batch at a time."""
+"""Reads training and test data, checks it against the network, and serves it a batch at a time."""
 
 from gradchain.host.data.dataset import Dataset, load_data
 from gradchain.host.data.options import DataOptions

@@ -1,4 +1,4 @@
-"""Seeded crops and flips."""
+"""Crops and flips images, as the seed decides."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from gradchain.host.data.samples import Samples
 
 
 def augmented(batch: Samples, crop: int, flip: bool, seed: list[int]) -> Samples:
-    """As torchvision's RandomCrop(size, padding=crop) and RandomHorizontalFlip, before normalisation."""
+    """Acts as torchvision's RandomCrop(padding=crop) and RandomHorizontalFlip do, before normalisation."""
     random, images = np.random.RandomState(seed), batch.images
     count, height, width, _ = images.shape
     if crop:

@@ -1,4 +1,4 @@
-"""Which of a sheet's columns hold the values, the label or the targets."""
+"""Decides which of a sheet's columns hold the values, the label or the targets."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from gradchain.host.data.pictures import is_picture
-from gradchain.host.data.rows import Layout
+from gradchain.host.data.rows import TableLayout
 from gradchain.host.data.sheet import LINES_SAMPLED, Sheet, plain
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -21,7 +21,7 @@ _ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed: 0")
 class Columns:
     """`asked` is the option `label_column`, and `like` is what training's table had."""
 
-    def __init__(self, sheet: Sheet, network: Network, asked: str | None, like: Layout) -> None:
+    def __init__(self, sheet: Sheet, network: Network, asked: str | None, like: TableLayout) -> None:
         self._sheet, self._network, self._asked, self._like = sheet, network, asked, like
         self._values = math.prod(network.input_shape)
         self._labels = network.classes if network.real_targets else 1
@@ -30,7 +30,7 @@ class Columns:
         self.guessed = False  # whether only their place told the labels
 
     def for_training(self) -> tuple[list[int], list[int]]:
-        """The values, and the label or the targets."""
+        """Returns the values, and the label or the targets."""
         like, has_values = self._like, self.files is None
         values = self._headed(like.values) if has_values else []
         wanted = self._labels + (self._values - len(values)) * has_values
@@ -76,7 +76,7 @@ class Columns:
         return list(map(headings.index, wanted))
 
     def _filled(self, wanted: int, besides: Sequence[int] = ()) -> list[int]:
-        """The columns without blank ones, and without row numbers if there are more than wanted."""
+        """Returns the columns without blank ones, and without row numbers if there are more than wanted."""
         sheet, taken = self._sheet, {*besides, self.files}
         if sheet.headings[:1] in ([""], ["unnamed: 0"]):
             taken.add(0)
@@ -123,7 +123,7 @@ class Columns:
         ]
 
     def _hinted(self, columns: list[int]) -> list[int]:
-        """Those with a heading such as `class` or `y`, unless the last columns are as likely."""
+        """Returns those with a heading such as `class` or `y`, unless the last columns are as likely."""
         headings, real_targets, last = (
             self._sheet.headings,
             self._network.real_targets,
@@ -146,7 +146,7 @@ class Columns:
         return (seen := self._seen(column)) == {None} or seen <= set(range(self._network.classes))
 
     def _end_like_labels(self, columns: list[int]) -> list[int]:
-        """Of the first and the last column, the one with names, or else with class numbers."""
+        """Chooses between the first and the last column: the one with names, or else with class numbers."""
         classes, seen = self._network.classes, {end: self._seen(end) for end in (columns[0], columns[-1])}
         likely = [end for end in seen if seen[end] == {None}] or list(filter(self._fits, seen))
         # A corner pixel is often always 0, but so is the label at the top of a sorted file.

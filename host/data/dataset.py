@@ -1,4 +1,4 @@
-"""A data set, checked against the network that it will train."""
+"""Loads a data set, and checks it against the network that it will train."""
 
 import os
 from contextlib import closing
@@ -14,10 +14,10 @@ from gradchain.host.data.images import are_deep
 from gradchain.host.data.labels import Classes, number_in
 from gradchain.host.data.options import Bits, DataOptions
 from gradchain.host.data.pytorch import TorchSplit
-from gradchain.host.data.rows import Labelled, Layout
+from gradchain.host.data.rows import Labelled, TableLayout
 from gradchain.host.data.samples import Normalisation, Samples
 from gradchain.host.data.sources import DataSource, Found, find_sets, layout_of
-from gradchain.host.data.split import Batches, Pass, Split
+from gradchain.host.data.split import Batches, Split, Traversal
 from gradchain.host.data.stored import StoredSplit, classes_of, stored
 from gradchain.host.data.survey import MOST_SAMPLES, Survey, survey
 from gradchain.hwgen import defaults
@@ -28,7 +28,7 @@ from gradchain.hwgen.wording import printable
 
 
 class Earlier(Protocol):
-    """What a run recorded of its training data."""
+    """Holds what a run recorded of its training data."""
 
     @property
     def columns(self) -> tuple[str, ...]: ...
@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def fingerprint(self) -> dict[str, int | str | None]:
-        """What a resume compares, by what a message calls each part."""
+        """Returns what a resume compares, by what a message calls each part."""
         parts: dict[str, int | str | None] = {}
         for role, found in (("training", self.survey), ("test", self.test_survey)):
             if found:
@@ -71,11 +71,11 @@ class Dataset:
 
     @property
     def count(self) -> int | None:
-        """Training samples in an epoch. A long stream may not say."""
+        """Counts the training samples in an epoch. A long stream may not say."""
         return self.survey.count
 
     def seen_labels(self, labels: NDArray[Any]) -> NDArray[Any]:
-        """As the loss sees them. Classes are kept in as few bits as they need, and devices take 64."""
+        """Returns them as the loss sees them. Classes are kept in few bits, and devices take 64."""
         if targets := self.target_normalisation:
             return np.asarray((labels - targets.mean) / targets.deviation)
         return labels.astype(np.result_type(labels, np.int64))
@@ -84,9 +84,11 @@ class Dataset:
         return replace(self.survey.extremes, normalisation=self.normalisation).peak()
 
     def batches(self, size: int, seed: int = 0, epoch: int = 0, start: int = 0) -> Batches:
-        """An epoch's training batches, from sample `start` on."""
+        """Returns an epoch's training batches, from sample `start` on."""
         crop, flip = self.options.crop, self.options.flip
-        with closing(self.train.batches(Pass(size, seed, epoch, self.options.shuffle, start))) as batches:
+        with closing(
+            self.train.batches(Traversal(size, seed, epoch, self.options.shuffle, start))
+        ) as batches:
             for number, batch in enumerate(batches):
                 if crop or flip:
                     batch = augmented(batch, crop, flip, [seed, epoch, start + number * size, 1])
@@ -94,7 +96,7 @@ class Dataset:
 
     def test_batches(self, size: int) -> Batches:
         if self.test:
-            with closing(self.test.batches(Pass(size))) as batches:
+            with closing(self.test.batches(Traversal(size))) as batches:
                 yield from map(self._served, batches)
 
     def first(self, size: int, seed: int = 0) -> Samples:
@@ -117,7 +119,7 @@ def load_data(
     options, read = options or DataOptions(), progress or no_progress
     shape = Shape(*network.input_shape)
     _check_crop(options.crop, shape)
-    layout = Layout(like.columns, like.target_names or ()) if like else Layout()
+    layout = TableLayout(like.columns, like.target_names or ()) if like else TableLayout()
     found = find_sets(source, "data", network, options, layout)
     layout = layout_of(found[0])
     if test is not None:
@@ -177,7 +179,7 @@ def _check_same_type(splits: list[Split], surveys: list[Survey]) -> None:
 def _normalisation(
     train: Split, found: Survey, options: DataOptions, shape: Shape, said: list[str]
 ) -> Normalisation | None:
-    """Of the inputs. Where the user chose none, any doubt about their scale is added to `said`."""
+    """Returns that of the inputs. Where the user chose none, any doubt about their scale joins `said`."""
     if given := options.normalisation(shape.channels, found.bits):
         return given
     if options.standardise:

@@ -1,4 +1,4 @@
-"""Image files with more than 8 bits in a channel, which Pillow would cut down or clip."""
+"""Reads image files with more than 8 bits in a channel, which Pillow would cut down or clip."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _LUMA = (0.299, 0.587, 0.114)  # as in Pillow's conversion to grey
 
 
 def is_grey(picture: Image.Image) -> bool:
-    """And deep. Pillow itself holds these whole."""
+    """Says whether it is grey and deep. Pillow itself holds such pictures whole."""
     return picture.mode.startswith("I") or picture.mode == "F"
 
 
@@ -32,7 +32,7 @@ def is_deep(picture: Image.Image) -> bool:
 
 
 def levels(picture: Image.Image) -> NDArray[np.uint16]:
-    """Upright, with channels last, and scaled so that the brightest that the file could hold is `WHITE`."""
+    """Returns it upright, with channels last, and scaled so that the file's brightest level is `WHITE`."""
     tags = _tags(picture)
     if not is_grey(picture):
         planes = [Image.fromarray(plane) for plane in np.moveaxis(np.atleast_3d(_colour(picture)), -1, 0)]
@@ -53,7 +53,7 @@ def stored_grey(picture: Image.Image) -> NDArray[np.uint16]:
 
 
 def with_channels(pixels: NDArray[np.uint16], channels: int) -> NDArray[np.float64]:
-    """Grey, colour or colour with alpha. Where alpha is not wanted, the picture lies on a white page."""
+    """Returns grey, colour or colour with alpha. Without alpha, the picture lies on a white page."""
     has_alpha = pixels.shape[-1] in (2, 4)
     colour, alpha = (pixels[..., :-1], pixels[..., -1:]) if has_alpha else (pixels, WHITE)
     found = np.broadcast_to(colour, (*pixels.shape[:2], 3)).astype(np.float64)

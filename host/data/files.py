@@ -10,7 +10,7 @@ from gradchain.host.data.folders import TESTING, TRAINING, names_part, read_clas
 from gradchain.host.data.idx import read_idx_folder
 from gradchain.host.data.npz import is_zip, read_npz
 from gradchain.host.data.options import DataOptions
-from gradchain.host.data.rows import Labelled, Layout
+from gradchain.host.data.rows import Labelled, TableLayout
 from gradchain.host.data.tables import is_table, read_table
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -20,8 +20,10 @@ _CHOICES = "Give `digits`, a folder of class folders of images, a folder of IDX 
 _DIGITS_TEST_EVERY = 5
 
 
-def read_path(source: str | Path, network: Network, options: DataOptions, like: Layout) -> list[Labelled]:
-    """The training set, and then the test set if there is one."""
+def read_path(
+    source: str | Path, network: Network, options: DataOptions, like: TableLayout
+) -> list[Labelled]:
+    """Returns the training set, and then the test set if there is one."""
     if source == "digits":
         return _read_digits()
     path = user_path(source)
@@ -48,7 +50,7 @@ def reading(path: Path, choices: str) -> Iterator[None]:
         ) from None
 
 
-def _read_folder(folder: Path, network: Network, options: DataOptions, like: Layout) -> list[Labelled]:
+def _read_folder(folder: Path, network: Network, options: DataOptions, like: TableLayout) -> list[Labelled]:
     if found := read_idx_folder(folder):
         return found
     if found := read_class_folders(folder, Shape(*network.input_shape), options.resize):

@@ -1,4 +1,4 @@
-"""A folder with one folder of images for each class."""
+"""Reads a folder with one folder of images for each class."""
 
 import os
 import re
@@ -27,19 +27,19 @@ _ALSO_CLASSES = ("train", "valid", "dev", "pred")  # beside bus or invalid
 
 
 def names_part(name: str, words: str) -> bool:
-    """As `train` does in `train`, `seg_train`, `TrainImages`, `train2017` and `Train set.csv`."""
+    """Finds a part's word, as `train` is in `seg_train`, `TrainImages`, `train2017` and `Train set.csv`."""
     return _beside(name, words) is not None
 
 
 def _beside(name: str, words: str) -> str | None:
-    """What a name says besides that part of a data set, if it has the part's word."""
+    """Returns what a name says besides that part of a data set, if it has the part's word."""
     spaced = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
     rest, count = re.subn(rf"\b({words})({_FILLERS})?\b", "", spaced)
     return " ".join(re.sub(rf"\b({_FILLERS})\b", "", rest).split()) if count else None
 
 
 def read_class_folders(root: Path, shape: Shape, resize: Resize | None) -> list[Labelled]:
-    """Nothing, unless two or more class folders have images in them."""
+    """Returns nothing, unless two or more class folders have images in them."""
     inside = sorted((path for path in _shown(root) if path.is_dir()), key=lambda path: len(path.name))
     # Parts are named alike, as seg_train and seg_test are, and bullet train and test tube are not.
     rests = {path: rest for path in inside if (rest := _beside(path.name, _PARTS)) is not None}
@@ -93,7 +93,7 @@ def _read(folder: Path, shape: Shape, resize: Resize | None, *, fewest: int) -> 
 
 
 def picture_files(folder: Path) -> list[str]:
-    """At any depth, in the order of their paths."""
+    """Lists them at any depth, in the order of their paths."""
     return list(filter(is_picture, _files(folder)))
 
 

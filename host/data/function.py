@@ -1,4 +1,4 @@
-"""A function of real numbers as a source of samples."""
+"""Treats a function of real numbers as a source of samples."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ class SampledFunction:
         self._elementwise = False
 
     def draw(self, random: np.random.RandomState, count: int) -> tuple[Table, Table]:
-        """Inputs, uniform over the domain, and the function's values there."""
+        """Returns inputs, uniform over the domain, and the function's values there."""
         low, high = self._bounds.T
         inputs = random.uniform(low, high, (count, self._width))
         given = inputs.copy()  # the function may write to it
@@ -45,7 +45,7 @@ class SampledFunction:
         return inputs, values
 
     def rows(self, arguments: Sequence[ArrayLike]) -> tuple[Table, tuple[int, ...]]:
-        """A call's arguments, in either form, as a table; and the shape that its samples had."""
+        """Returns a call's arguments, in either form, as a table, and the shape that its samples had."""
         arrays = [np.asarray(argument, np.float64) for argument in arguments]
         if len(arrays) == self._width > 1:
             arrays = [np.stack(np.broadcast_arrays(*arrays), axis=-1)]
@@ -88,7 +88,7 @@ def _bounds(domain: ArrayLike) -> Table:
 
 
 def _parameters(function: Callable[..., ArrayLike]) -> int | None:
-    """How many it must be given. None if it takes any number."""
+    """Counts the arguments that it must be given, or returns None if it takes any number."""
     if isinstance(function, np.ufunc):
         return function.nin
     try:

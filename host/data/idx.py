@@ -1,4 +1,4 @@
-"""A folder of IDX files, as MNIST comes."""
+"""Reads a folder of IDX files, as MNIST comes."""
 
 import gzip
 import math
@@ -32,7 +32,7 @@ _REMEDY = "Download or copy it again."
 
 
 def read_idx_folder(folder: Path) -> list[Labelled]:
-    """The training set, the test set, both or neither: whichever are there."""
+    """Returns the training set, the test set, both or neither: whichever are there."""
     found: list[list[Path]] = [[] for _ in _USUAL_NAMES]
     for path in sorted(folder.iterdir()):
         if (match := _NAME.fullmatch(path.name)) and path.is_file():

@@ -1,4 +1,4 @@
-"""Arrays of images as people lay them out, turned into what the network takes."""
+"""Turns arrays of images, as people lay them out, into what the network takes."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from gradchain.hwgen.graph import Network, Shape
 def as_input(
     images: NDArray[Any], network: Network, resize: Resize | None, bits: Bits, where: Where
 ) -> NDArray[Any]:
-    """Pixels with that many bits or finite floats, of the network's size, with channels last."""
+    """Returns pixels with that many bits or finite floats, of the network's size, with channels last."""
     shape = Shape(*network.input_shape)
     if (network.real_targets or bits == 16) and shape.pixels == 1 and images.dtype.kind in "bui":
         images = images.astype(np.float64)  # a vector's whole numbers are counts, and not pixels
@@ -35,7 +35,7 @@ def as_input(
 
 
 def are_deep(images: Rows) -> bool:
-    """Whether they are all 16-bit pixels. An array's whole numbers are bytes if they all fit one."""
+    """Says whether they are all 16-bit pixels. An array's whole numbers are bytes if they all fit one."""
     if isinstance(images, Pictures):
         return images.are_deep()
     may_be = images.dtype.kind == "u" and images.dtype.itemsize == 2 and bool(images.shape)

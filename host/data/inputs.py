@@ -1,4 +1,4 @@
-"""Inputs with no labels, as users have them, for a prediction."""
+"""Reads inputs with no labels, as users have them, for a prediction."""
 
 import math
 import os
@@ -19,7 +19,7 @@ from gradchain.host.data.npz import input_name, is_zip, read_npz_inputs
 from gradchain.host.data.options import Bits, DataOptions, Resize
 from gradchain.host.data.pictures import Pictures, decoded_once, is_picture, pixels_of
 from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_indexed
-from gradchain.host.data.rows import Indices, Layout, Rows, parts_of
+from gradchain.host.data.rows import Indices, Rows, TableLayout, parts_of
 from gradchain.host.data.samples import bits_of
 from gradchain.host.data.tables import is_table, read_table_inputs
 from gradchain.hwgen.errors import InputError
@@ -43,7 +43,7 @@ class Inputs:
         return self.rows.shape[0]
 
     def take(self, indices: Indices) -> NDArray[Any]:
-        """Checked, with channels last."""
+        """Returns them checked, with channels last."""
         return as_input(
             self.rows[indices], self.network, self.resize, self.bits, lambda i: f"{self.name}[{indices[i]}]"
         )
@@ -103,7 +103,7 @@ def _is_one_sample(given: tuple[int, ...], shape: Shape) -> bool:
 
 def _read(source: Any, network: Network, options: DataOptions, columns: Sequence[str]) -> Rows:
     if source == "digits":
-        return read_path(source, network, options, Layout())[-1].images
+        return read_path(source, network, options, TableLayout())[-1].images
     path, shape = user_path(source), Shape(*network.input_shape)
     with reading(path, _CHOICES):
         if path.is_dir():
@@ -115,7 +115,7 @@ def _read(source: Any, network: Network, options: DataOptions, columns: Sequence
         if is_picture(path.name):
             return Pictures("", [str(path)], shape, options.resize)
         if is_table(path.name):
-            return read_table_inputs(path, network, options, Layout(tuple(columns)))
+            return read_table_inputs(path, network, options, TableLayout(tuple(columns)))
         if path.suffix.lower() == ".npy":
             return _read_npy(path)
         if not is_zip(path):

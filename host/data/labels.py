@@ -1,4 +1,4 @@
-"""Labels as people write them, turned into what the loss takes."""
+"""Turns labels, as people write them, into what the loss takes."""
 
 import math
 import unicodedata
@@ -23,7 +23,7 @@ _MOST_NAMED = 12
 
 
 class Named:
-    """Text labels as the rows of an array, with each distinct one stored once."""
+    """Presents text labels as the rows of an array, with each distinct one stored once."""
 
     def __init__(self, codes: Indices, names: Sequence[Any]) -> None:
         self._codes, self._names = codes, np.array(names)
@@ -39,7 +39,7 @@ def is_text(dtype: np.dtype[Any]) -> bool:
 
 
 def texts(labels: NDArray[Any]) -> list[str]:
-    """In one spelling: macOS writes an accent apart from its letter."""
+    """Returns them in one spelling, since macOS writes an accent apart from its letter."""
     found = (x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels.ravel().tolist())
     return [unicodedata.normalize("NFC", text) for text in found]
 
@@ -61,7 +61,7 @@ class Classes:
 
     @classmethod
     def named(cls, network: Network, what: str, found: Iterable[str]) -> "Classes":
-        """In sorted order, as torchvision's ImageFolder numbers them."""
+        """Numbers them in sorted order, as torchvision's ImageFolder does."""
         names = tuple(sorted(set(found)))
         if len(names) > network.classes:
             raise InputError(
@@ -122,7 +122,7 @@ class Classes:
 
     @cached_property
     def _numbers(self) -> dict[str | float | None, int]:
-        """By each class's name, and by the number that only its name spells, as 007 and 7.0 spell 7."""
+        """Maps each class's name, and the number that only its name spells, as 007 and 7.0 spell 7."""
         names = self.names or tuple(map(str, range(self.network.classes)))
         spellings = Counter(map(number_in, names))
         found: dict[str | float | None, int] = {}

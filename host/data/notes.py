@@ -1,4 +1,4 @@
-"""What the user should know about a data set that is taken all the same."""
+"""Says what the user should know about a data set that is taken all the same."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ def on_class_names(names: Sequence[str]) -> Iterator[str]:
 
 
 def on_size(peak: float) -> Iterator[str]:
-    """Of inputs that are not normalised."""
+    """Remarks on the size of inputs that are not normalised."""
     if peak and not 1 / _FAR_FROM_ONE < peak < _FAR_FROM_ONE:
         yield f"The inputs reach {peak:.4g} and are used as given. {_ADVICE}"
 

@@ -1,4 +1,4 @@
-"""Named arrays: in an .npz file, or in memory."""
+"""Reads named arrays from an .npz file, or from memory."""
 
 import math
 import struct
@@ -35,7 +35,7 @@ def pick_arrays(source: str, names: Collection[str], read: Callable[[str], Rows]
 
 
 def input_name(source: str, names: Collection[str]) -> str:
-    """The array to predict from."""
+    """Returns the array to predict from."""
     spelt = {str(name).lower(): name for name in names}
     found = [spelt[name] for name in _INPUT_NAMES if name in spelt]
     if not found and len(names) != 1:

@@ -1,4 +1,4 @@
-"""How the user wants the data prepared."""
+"""Says how the user wants the data prepared."""
 
 import math
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class DataOptions:
                 object.__setattr__(self, name, _numbers(name, value))
 
     def normalisation(self, channels: int, bits: Bits) -> Normalisation | None:
-        """The given one, in the data's own units: those of pixels with that many bits, or else of floats."""
+        """Returns the given one in the data's own units: of pixels with that many bits, or of floats."""
         if self.mean is None or self.std is None:
             return None
         scaled, white = [], 2**bits - 1 if bits else 1

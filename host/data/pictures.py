@@ -1,4 +1,4 @@
-"""Image files, and resizing."""
+"""Decodes and resizes image files."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ def is_picture(name: str) -> bool:
 
 
 class Pictures:
-    """Image files as the rows of an array, decoded when they are asked for."""
+    """Presents image files as the rows of an array, decoded when they are asked for."""
 
     def __init__(
         self, folder: str, files: Sequence[str], shape: Shape, resize: Resize | None, bits: Bits = 8
@@ -49,7 +49,7 @@ class Pictures:
         return Pictures(self._folder, self._files, self._sample, self._resize, bits)
 
     def are_deep(self) -> bool:
-        """Whether every one has more than 8 bits."""
+        """Says whether every one has more than 8 bits."""
         for path in map(self.path, range(self.shape[0])):
             with _reading(path), Image.open(path, formats=_FORMATS) as picture:
                 if not depth.is_deep(picture):
@@ -106,7 +106,7 @@ def pixels_of(
 
 
 def _pixels(picture: Image.Image, shape: Shape, resize: Resize | None, bits: Bits) -> NDArray[Any]:
-    """With channels first, as a viewer shows it on a white page. Bytes, unless 16 `bits` can be had."""
+    """Returns it channels first, as a viewer shows it on white: in bytes, unless 16 `bits` can be had."""
     if shape.channels not in _MODES:
         raise InputError(
             f"The network takes {shape.channels} channels, but pictures give 1, 3 or 4. Give it arrays."
@@ -128,7 +128,7 @@ def _pixels(picture: Image.Image, shape: Shape, resize: Resize | None, bits: Bit
 
 
 def resized(images: NDArray[Any], shape: Shape, resize: Resize) -> NDArray[Any]:
-    """Pixels or floats, with channels last. A lone channel is repeated."""
+    """Takes and returns pixels or floats, with channels last. A lone channel is repeated."""
     planes = np.moveaxis(images if images.dtype == np.uint8 else images.astype(np.float32), -1, 1)
     fitted = np.array([[_fitted(Image.fromarray(p), shape, resize) for p in image] for image in planes])
     if images.dtype == np.uint16:

@@ -13,7 +13,7 @@ _MOST_THREADS = 8
 
 
 def prefetched(read: Callable[[_In], _Out], requests: Iterable[_In]) -> Generator[_Out, None, None]:
-    """`map`, in order, with a few results made ahead. `Executor.map` would make them all."""
+    """Maps in order, with a few results made ahead. `Executor.map` would make them all."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     pool = ThreadPoolExecutor(threads, "gradchain-data")
     ahead: deque[Future[_Out]] = deque()

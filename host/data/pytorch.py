@@ -1,4 +1,4 @@
-"""PyTorch's Datasets and DataLoaders, and whatever behaves like them. PyTorch itself is never imported.
+"""Reads PyTorch's Datasets and DataLoaders, and whatever behaves like them. PyTorch itself is never imported.
 
 They are read on the caller's thread, since their code may use global generators or fork workers.
 The device has earlier batches to work on meanwhile.
@@ -20,7 +20,7 @@ from gradchain.host.data.options import Bits, Resize
 from gradchain.host.data.pictures import pixels_of
 from gradchain.host.data.randomness import Randomness
 from gradchain.host.data.samples import Samples, bits_of
-from gradchain.host.data.split import Batches, Pass
+from gradchain.host.data.split import Batches, Traversal
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 
@@ -52,7 +52,7 @@ def is_dataset(source: object) -> bool:
 
 
 def is_indexed(source: object) -> bool:
-    """Whether its samples can be asked for by number."""
+    """Says whether its samples can be asked for by number."""
     return (
         hasattr(source, "__getitem__") and isinstance(source, Sized) and not _is_a(source, "IterableDataset")
     )
@@ -95,7 +95,7 @@ class TorchSplit:
 
     @property
     def own_names(self) -> tuple[str, ...] | None:
-        """What its label numbers mean, if it has `classes` as torchvision's data sets do."""
+        """Returns what its label numbers mean, if it has `classes` as torchvision's data sets do."""
         owner = self.source
         while not hasattr(owner, "classes") and hasattr(owner, "dataset"):  # a DataLoader or a Subset
             owner = owner.dataset
@@ -103,49 +103,49 @@ class TorchSplit:
         return tuple(map(str, names)) if isinstance(names, list | tuple) else None
 
     def found_classes(self, most: int) -> Classes:
-        """Its own, or else the text labels among its first `most` samples."""
+        """Returns its own classes, or else the text labels among its first `most` samples."""
         network = self.classes.network
         if network.real_targets:
             return Classes(network)
         if self.own_names:
             return Classes(network, self.own_names, self.own_names)
         found: set[str] = set()
-        for [(where, _, label)] in islice(self._groups(Pass(1, shuffle=True)), most):
+        for [(where, _, label)] in islice(self._groups(Traversal(1, shuffle=True)), most):
             if not is_text((label := as_array(label, where)).dtype):
                 return Classes(network)
             found.update(texts(label))
         return Classes.named(network, self.name, found)
 
     def are_deep(self) -> bool:
-        """Whether its first images are all 16-bit pixels."""
+        """Says whether its first images are all 16-bit pixels."""
         found = False
-        for [(_, image, _)] in islice(self._groups(Pass(1, shuffle=True)), _DEPTHS_LOOKED_AT):
+        for [(_, image, _)] in islice(self._groups(Traversal(1, shuffle=True)), _DEPTHS_LOOKED_AT):
             if bits_of(image) != 16:
                 return False
             found = found or are_deep(image[None])
         return found
 
     def taking(self, classes: Classes, bits: Bits) -> "TorchSplit":
-        """With the training set's classes and depth. Its own names are matched to those classes."""
+        """Gives it the training set's classes and depth. Its own names are matched to those classes."""
         own = self.own_names
         if own and (classes.names or None not in map(number_in, own)):
             classes = replace(classes, numbered_as=tuple(texts(np.array(own))))
         return replace(self, classes=classes, bits=bits)
 
-    def batches(self, way: Pass) -> Batches:
+    def batches(self, way: Traversal) -> Batches:
         return (self._batch(group) for group in self._groups(way))
 
-    def _groups(self, way: Pass) -> Iterator[list[Sample]]:
+    def _groups(self, way: Traversal) -> Iterator[list[Sample]]:
         return self._picked(way) if is_indexed(self.source) else self._streamed(way)
 
-    def _picked(self, way: Pass) -> Iterator[list[Sample]]:
-        """Each batch has draws of its own, so a pass can start anywhere."""
+    def _picked(self, way: Traversal) -> Iterator[list[Sample]]:
+        """Each batch has draws of its own, so a traversal can start anywhere."""
         for number, indices in enumerate(way.indices(len(self.source))):
             with Randomness([way.seed, way.epoch, way.start + number * way.size]).in_use():
                 group = [self._sample(f"{self.name}[{i}]", self.source[i]) for i in indices.tolist()]
             yield group
 
-    def _streamed(self, way: Pass) -> Iterator[list[Sample]]:
+    def _streamed(self, way: Traversal) -> Iterator[list[Sample]]:
         source = self.source
         batch_sampler = getattr(source, "batch_sampler", None)
         samplers = getattr(source, "sampler", None), batch_sampler, getattr(batch_sampler, "sampler", None)

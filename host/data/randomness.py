@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Randomness:
-    """A private state for the global generators of Python, NumPy and PyTorch, and for PyTorch's `others`."""
+    """Keeps a private state for the global generators of Python, NumPy and PyTorch, and for `others`."""
 
     def __init__(self, seed: list[int], others: Sequence[Any] = ()) -> None:
         torch = sys.modules.get("torch")

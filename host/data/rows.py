@@ -1,4 +1,4 @@
-"""Arrays that stay on disk, and are read a few rows at a time."""
+"""Leaves arrays on disk, and reads them a few rows at a time."""
 
 import math
 import os
@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 
 class Rows(Protocol):
-    """What is needed of an array. A NumPy array is one."""
+    """Has what is needed of an array. A NumPy array will do."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -35,8 +35,8 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where a table had its values and its labels, so that a later table is read in the same way."""
+class TableLayout:
+    """Says where a table had its values and its labels, so that a later table is read in the same way."""
 
     values: tuple[str, ...] = ()  # headings
     labels: tuple[str, ...] = ()
@@ -45,14 +45,14 @@ class Layout:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Images and labels as they were found, with what to call each in a message."""
+    """Holds images and labels as they were found, with what to call each in a message."""
 
     images: Rows
     labels: Rows
     images_name: str
     labels_name: str
     notes: tuple[str, ...] = ()
-    layout: Layout = field(default_factory=Layout)
+    layout: TableLayout = field(default_factory=TableLayout)
     written_as_text: bool = False  # so its values have no type, and are bytes only if they happen to be
 
 
@@ -80,12 +80,12 @@ class FileRows:
 
 
 def size_of(rows: Rows) -> int:
-    """In bytes."""
+    """Returns its size in bytes."""
     return math.prod(rows.shape) * rows.dtype.itemsize
 
 
 def parts_of(rows: Rows) -> Iterator[Indices]:
-    """Every row's index, in pieces that take little memory."""
+    """Yields every row's index, in pieces that take little memory."""
     count, row_bytes = rows.shape[0], math.prod(rows.shape[1:]) * rows.dtype.itemsize
     size = max(CHUNK_BYTES // max(row_bytes, _INDEX_BYTES), 1)
     return (np.arange(first, min(first + size, count)) for first in range(0, count, size))
@@ -96,7 +96,7 @@ def pieces(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def spool(content: Iterable[bytes]) -> IO[bytes]:
-    """A temporary file with no name, so that even a killed run leaves nothing behind."""
+    """Makes a temporary file with no name, so that even a killed run leaves nothing behind."""
     file: IO[bytes] = _in_temporary_folder(lambda: tempfile.TemporaryFile())  # noqa: SIM115
     try:
         for piece in content:

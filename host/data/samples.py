@@ -1,4 +1,4 @@
-"""A batch of labelled images, and their way to integers."""
+"""Holds a batch of labelled images, and rounds them to integers."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ _SAMPLES_FOR_AN_OUTLIER = 16
 
 
 def bits_of(images: NDArray[Any]) -> Literal[8, 16] | None:
-    """Of checked images' pixels. None if they are floats."""
+    """Returns the bits of checked images' pixels, or None if they are floats."""
     return 8 if images.dtype == np.uint8 else 16 if images.dtype == np.uint16 else None
 
 
@@ -36,7 +36,7 @@ class Normalisation:
 
     @classmethod
     def of(cls, counts: Integers) -> "Normalisation":
-        """From how often each level occurs. Integer sums are the same on every machine."""
+        """Works from how often each level occurs. Integer sums are the same on every machine."""
         size, total, squares = (
             sum(count * level**power for level, count in enumerate(counts.tolist())) for power in range(3)
         )
@@ -72,7 +72,7 @@ class Samples:
         return float(np.abs(self._real(extremes.T)).max())
 
     def usual_peak(self, bits: int) -> float:
-        """Without outliers, whose range would round the other samples to nothing."""
+        """Leaves out outliers, whose range would round the other samples to nothing."""
         if self.images.dtype == np.uint8:
             return self.peak()
         peaks = np.sort(np.abs(self.real()).reshape(len(self.images), -1).max(axis=1)).astype(np.float64)
@@ -82,11 +82,11 @@ class Samples:
         return float(peaks[peaks <= usual * 2 ** (bits - _BITS_OF_A_USUAL_SAMPLE)][-1])
 
     def target_peak(self) -> float:
-        """0 for classes."""
+        """Returns 0 for classes."""
         return float(np.abs(self.labels).max()) if self.labels.dtype.kind == "f" else 0
 
     def real(self) -> Reals:
-        """What the network sees, before it is rounded."""
+        """Returns what the network sees, before it is rounded."""
         return self._real(self.images)
 
     def quantised(self, exponent: int, bits: int) -> Integers:

@@ -1,4 +1,4 @@
-"""The text of a CSV file, as lines of cells of one width under their headings."""
+"""Cuts the text of a CSV file into lines of cells of one width under their headings."""
 
 import csv
 import re
@@ -22,7 +22,7 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 def plain(heading: str) -> str:
-    """As headings are compared. NumPy writes a # before the first."""
+    """Spells a heading as headings are compared. NumPy writes a # before the first."""
     return unicodedata.normalize("NFC", heading).strip().lstrip("# ").lower()
 
 
@@ -70,7 +70,7 @@ class Sheet:
         return values
 
     def check_marks(self) -> None:
-        """Once every line is read, since one 0.5 anywhere shows what the point in 1.200 is."""
+        """Runs once every line is read, since one 0.5 anywhere shows what the point in 1.200 is."""
         if len(places := {mark: place for (mark, _), place in self._seen.items()}) > 1:
             cause = f"has numbers with points and with commas: {' and '.join(places.values())}"
         elif (found := {why: at for (_, why), at in self._seen.items()}).keys() - {"usual"} == {"either"}:
@@ -117,7 +117,7 @@ class Sheet:
         return is_comment or (len(filled) == 1 and self._is_word(filled[0]))
 
     def _is_header(self, lines: list[Line]) -> bool:
-        """Whether the first of these lines holds the headings of the rest."""
+        """Says whether the first of these lines holds the headings of the rest."""
         (number, cells), below = lines[0], lines[:2][-1][1]
         if any(is_picture(cell.strip()) for cell in cells):
             return False
@@ -141,7 +141,7 @@ class Sheet:
         )
 
     def _counted(self, cells: list[str]) -> list[float]:
-        """Its numbers, if they rise too evenly or too long for chance."""
+        """Returns its numbers, if they rise too evenly or too long for measurements."""
         found = [value for value in map(self.number, cells) if value is not None]
         steps = set(np.diff(found).tolist())
         is_regular = cells == ["0", "1"] or len(found) >= (3 if len(steps) == 1 else 10)

@@ -10,7 +10,7 @@ from gradchain.host.data.labels import Classes
 from gradchain.host.data.npz import ARRAY_NAMES, pick_arrays
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pytorch import TorchSplit, as_array, is_dataset
-from gradchain.host.data.rows import Labelled, Layout
+from gradchain.host.data.rows import Labelled, TableLayout
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 
@@ -26,8 +26,10 @@ DataSource = str | os.PathLike[str] | Iterable[Any] | _Indexable
 Found = Labelled | TorchSplit
 
 
-def find_sets(source: Any, name: str, network: Network, options: DataOptions, like: Layout) -> list[Found]:
-    """The training set, and then the test set if there is one. A table is read `like` an earlier one."""
+def find_sets(
+    source: Any, name: str, network: Network, options: DataOptions, like: TableLayout
+) -> list[Found]:
+    """Returns the training set, and then any test set. A table is read `like` an earlier one."""
     if isinstance(source, str | os.PathLike):
         return [*read_path(source if isinstance(source, str) else Path(source), network, options, like)]
     if type(source) in (list, tuple):
@@ -46,12 +48,12 @@ def find_sets(source: Any, name: str, network: Network, options: DataOptions, li
     return [TorchSplit(name, source, Classes(network), options.resize)]
 
 
-def layout_of(found: Found) -> Layout:
-    return found.layout if isinstance(found, Labelled) else Layout()
+def layout_of(found: Found) -> TableLayout:
+    return found.layout if isinstance(found, Labelled) else TableLayout()
 
 
 def _is_a_set(part: Any) -> bool:
-    """Rather than an array, or one sample with its label."""
+    """Tells a set from an array, and from one sample with its label."""
     if isinstance(part, tuple) and len(part) == 2 and hasattr(part[0], "__array__"):
         return hasattr(part[1], "__len__") and bool(as_array(part[1], "data").shape)
     return isinstance(part, str | os.PathLike) or is_dataset(part)

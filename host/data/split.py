@@ -1,4 +1,4 @@
-"""What a training set or a test set can do, wherever its samples come from."""
+"""Says what a training set or a test set can do, wherever its samples come from."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ Batches = Generator[Samples, None, None]
 
 
 @dataclass(frozen=True)
-class Pass:
-    """One way through a split. The same pass gives the same batches."""
+class Traversal:
+    """Describes one way through a split. The same traversal gives the same batches."""
 
     size: int  # of a batch
     seed: int = 0
@@ -40,11 +40,11 @@ class Split(Protocol):
 
     @property
     def count(self) -> int | None:
-        """None for a stream that does not say."""
+        """Is None for a stream that does not say."""
 
     @property
     def foreign(self) -> bool:
-        """Whether the user's code makes the samples, so that they may be slow, endless or unrepeatable."""
+        """Says whether the user's code makes the samples, which may then be slow, endless or unrepeatable."""
 
-    def batches(self, way: Pass) -> Batches:
-        """Checked, with channels last, and not yet normalised."""
+    def batches(self, way: Traversal) -> Batches:
+        """Yields them checked, with channels last, and not yet normalised."""

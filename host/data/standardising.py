@@ -1,4 +1,4 @@
-"""The mean and deviation of each input channel and of each target."""
+"""Measures the mean and deviation of each input channel and of each target."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.data.samples import Normalisation
-from gradchain.host.data.split import Pass, Split
+from gradchain.host.data.split import Split, Traversal
 from gradchain.host.data.survey import MOST_SAMPLES
 
 _BATCH = 64
 
 
 def of_inputs(split: Split) -> Normalisation:
-    with closing(split.batches(Pass(_BATCH, shuffle=split.foreign))) as batches:
+    with closing(split.batches(Traversal(_BATCH, shuffle=split.foreign))) as batches:
         taken = islice(batches, MOST_SAMPLES // _BATCH if split.foreign else None)
         return of_columns(batch.images.reshape(-1, batch.images.shape[-1]) for batch in taken)
 

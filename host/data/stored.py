@@ -1,4 +1,4 @@
-"""A split whose samples lie in arrays or files, and can be read in any order."""
+"""Serves samples that lie in arrays or files, and can be read in any order."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from gradchain.host.data.pictures import Pictures, decoded_once
 from gradchain.host.data.prefetch import prefetched
 from gradchain.host.data.rows import FileRows, Indices, Labelled, Rows, parts_of, size_of
 from gradchain.host.data.samples import Samples
-from gradchain.host.data.split import Batches, Pass
+from gradchain.host.data.split import Batches, Traversal
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.progress import CountProgress
@@ -38,7 +38,7 @@ class StoredSplit:
     def count(self) -> int:
         return len(self.labels if self.members is None else self.members)
 
-    def batches(self, way: Pass) -> Batches:
+    def batches(self, way: Traversal) -> Batches:
         images, wanted = self.images, way.indices(self.count)
         large = isinstance(images, FileRows) and size_of(images) > _LARGEST_CACHED
         if large or isinstance(images, Pictures):
@@ -46,8 +46,8 @@ class StoredSplit:
         return (self._take(indices) for indices in wanted)
 
     def divided(self, share: float) -> tuple["StoredSplit", "StoredSplit"]:
-        """The rest, and about that share of each class. No run's seed changes which."""
-        order = Pass(1, shuffle=True).order(self.count)
+        """Returns the rest, and about that share of each class. No run's seed changes which."""
+        order = Traversal(1, shuffle=True).order(self.count)
         order = order[np.argsort(self.labels.reshape(self.count, -1)[order, 0], kind="stable")]
         taken = int(self.count * share)
         held = (2 * np.arange(taken) + 1) * self.count // max(2 * taken, 1)

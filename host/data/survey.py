@@ -1,4 +1,4 @@
-"""One read through a split before training, to check it, measure it and know it again."""
+"""Reads through a split once before training, to check it, measure it and know it again."""
 
 import hashlib
 from contextlib import closing
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradchain.host.data.options import Bits
 from gradchain.host.data.rows import CHUNK_BYTES
 from gradchain.host.data.samples import Samples, bits_of
-from gradchain.host.data.split import Pass, Split
+from gradchain.host.data.split import Split, Traversal
 from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.progress import CountProgress
@@ -32,7 +32,7 @@ class Survey:
 
 
 def survey(split: Split, sample_size: int, read: CountProgress) -> Survey:
-    way = Pass(min(max(CHUNK_BYTES // sample_size, 1), _LARGEST_BATCH), shuffle=split.foreign)
+    way = Traversal(min(max(CHUNK_BYTES // sample_size, 1), _LARGEST_BATCH), shuffle=split.foreign)
     most = min(MOST_SAMPLES, max(_MOST_VALUES // sample_size, 1)) if split.foreign else None
     expected = min(filter(None, (split.count, most)), default=0)
     digests = {"images": hashlib.sha256(), "labels": hashlib.sha256()}
@@ -67,7 +67,7 @@ def survey(split: Split, sample_size: int, read: CountProgress) -> Survey:
     )
 
 
-def _repeats(split: Split, way: Pass, first: Samples) -> bool:
+def _repeats(split: Split, way: Traversal, first: Samples) -> bool:
     with closing(split.batches(way)) as batches:
         again = next(batches, None)
     if again is None:

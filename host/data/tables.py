@@ -1,4 +1,4 @@
-"""A CSV file with one sample on each line: its values or its image's path, and its label."""
+"""Reads a CSV file with one sample on each line: its values or its image's path, and its label."""
 
 import csv
 import gzip
@@ -15,7 +15,7 @@ from gradchain.host.data.columns import LABEL_HEADINGS, Columns
 from gradchain.host.data.labels import Named
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pictures import Pictures
-from gradchain.host.data.rows import FileRows, Labelled, Layout, Rows, parts_of, spool
+from gradchain.host.data.rows import FileRows, Labelled, Rows, TableLayout, parts_of, spool
 from gradchain.host.data.sheet import MISSING, Line, Sheet, plain
 from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
@@ -25,7 +25,7 @@ def is_table(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
-def read_table(path: Path, network: Network, options: DataOptions, like: Layout) -> Labelled:
+def read_table(path: Path, network: Network, options: DataOptions, like: TableLayout) -> Labelled:
     targets, codes, names = array("d"), array("i"), dict[str, int]()
 
     def labelled(line: Line) -> Line:
@@ -57,7 +57,7 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     over_values, over_labels = (
         tuple(sheet.headings[at] for at in part if sheet.headings) for part in (values, labels)
     )
-    layout = Layout(
+    layout = TableLayout(
         over_values, over_labels, ("first" if labels[0] < values[0] else "last") if values else ""
     )
     said = (
@@ -68,8 +68,8 @@ def read_table(path: Path, network: Network, options: DataOptions, like: Layout)
     return Labelled(images, kept, f"{path}: rows", f"{path}: labels", said, layout, bool(values))
 
 
-def read_table_inputs(path: Path, network: Network, options: DataOptions, like: Layout) -> Rows:
-    """Only the values or the images. Results are matched to them by their order, so no row may be empty."""
+def read_table_inputs(path: Path, network: Network, options: DataOptions, like: TableLayout) -> Rows:
+    """Reads only the values or the images. Results are matched to them in order, so no row may be empty."""
     with _opened(path, network, options, like) as (sheet, columns):
         found = _inputs(sheet, sheet.lines, columns.for_predicting(), columns.files, network, options)
     for number, cells in sheet.gaps:
@@ -80,7 +80,7 @@ def read_table_inputs(path: Path, network: Network, options: DataOptions, like: 
 
 @contextmanager
 def _opened(
-    path: Path, network: Network, options: DataOptions, like: Layout
+    path: Path, network: Network, options: DataOptions, like: TableLayout
 ) -> Iterator[tuple[Sheet, Columns]]:
     known = {"class", "category", *map(plain, (*like.values, *like.labels, str(options.label_column or "")))}
     opener = gzip.open if path.suffix.lower() == ".gz" else open

@@ -1,1 +1,1 @@
-"""Several chains that share each batch."""
+"""Drives several chains that share each batch."""

@@ -1,4 +1,4 @@
-"""Replicas as one device, whether they are in this process or spread over an MPI job."""
+"""Makes one device of replicas, whether they are in this process or spread over an MPI job."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,15 +12,17 @@ import numpy as np
 from gradchain.host.cluster.team import Team
 from gradchain.host.links import WireCounters
 from gradchain.host.replicas.feeder import Batch, Feeder, ReplicaOpener, to_feeder
-from gradchain.host.replicas.layout import Layout
+from gradchain.host.replicas.layout import RankLayout
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.errors import RunError
 
 
 class ReplicatedDevice:
-    """On the first rank. The sums of a batch are exchanged when its result is asked for."""
+    """Lives on the first rank. The sums of a batch are exchanged when its result is asked for."""
 
-    def __init__(self, layout: Layout, own: ReplicaOpener, others: ReplicaOpener, team: Team | None) -> None:
+    def __init__(
+        self, layout: RankLayout, own: ReplicaOpener, others: ReplicaOpener, team: Team | None
+    ) -> None:
         self._layout, self._team = layout, team
         self._feeder = Feeder(team)
         self._fed = {rank: fed for rank in range(len(layout.hosts)) if (fed := layout.fed_by(rank))}
@@ -64,7 +66,7 @@ class ReplicatedDevice:
         return self._feeder.export()
 
     def links(self) -> dict[str, WireCounters]:
-        """Every replica's counters. Raises RunError if a link is dead."""
+        """Returns every replica's counters. Raises RunError if a link is dead."""
         return {wire: counters for found in self._ask_all("links") for wire, counters in found.items()}
 
     def close(self) -> None:

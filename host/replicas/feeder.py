@@ -1,4 +1,4 @@
-"""One rank's work for the replicas that it feeds."""
+"""Does one rank's work for the replicas that it feeds."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -12,32 +12,32 @@ import numpy as np
 from gradchain.host.cluster.job import Station, serve
 from gradchain.host.cluster.team import Team
 from gradchain.host.links import WireCounters
-from gradchain.host.replicas.layout import Layout
+from gradchain.host.replicas.layout import RankLayout
 from gradchain.host.replicas.replica import ChainReplica, Replica
 from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.errors import RunError
 
 Batch = tuple[Header, Integers, Integers]  # with its samples and labels
-# Opens a replica by its number, with its crew if that has several ranks. It must pickle.
-ReplicaOpener = Callable[[Layout, int, Team | None], Replica]
+# Opens a replica by its number, with its subteam if that has several ranks. It must pickle.
+ReplicaOpener = Callable[[RankLayout, int, Team | None], Replica]
 
 
 @cache
-def _crew(team: Team, layout: Layout) -> Team | None:
+def _subteam(team: Team, layout: RankLayout) -> Team | None:
     """It lasts as long as the job. All but its first rank serve that one, beside the job's."""
-    crew = team.split(layout.crew_of(team.rank))
-    if crew and crew.rank:
-        Thread(target=_serve_crew, args=(crew,), name="gradchain-crew", daemon=True).start()
-    return crew
+    subteam = team.split(layout.subteam_of(team.rank))
+    if subteam and subteam.rank:
+        Thread(target=_serve_subteam, args=(subteam,), name="gradchain-subteam", daemon=True).start()
+    return subteam
 
 
-def _serve_crew(crew: Team) -> None:
+def _serve_subteam(subteam: Team) -> None:
     with suppress(RunError):  # the job's first rank reports a loss
-        serve(crew)
+        serve(subteam)
 
 
 class Feeder:
-    """What one rank can be asked to do with the replicas that it feeds."""
+    """Does what one rank can be asked to do with the replicas that it feeds."""
 
     def __init__(self, team: Team | None) -> None:
         self._team = team
@@ -46,21 +46,21 @@ class Feeder:
         self._state: dict[str, ParameterState] = {}
         self._under_way: deque[tuple[bool, set[int]]] = deque()  # whether it trains, and who only pretends
 
-    def open(self, layout: Layout, opener: ReplicaOpener) -> None:
-        team, crew = self._team, None
+    def open(self, layout: RankLayout, opener: ReplicaOpener) -> None:
+        team, subteam = self._team, None
         own = layout.fed_by(team.rank if team else 0)
         if team:
             self._all_reduce = team.all_reducer(member=bool(own))
-            crew = _crew(team, layout)
+            subteam = _subteam(team, layout)
         for replica in own:
-            self._replicas[replica] = opener(layout, replica, crew)
+            self._replicas[replica] = opener(layout, replica, subteam)
 
     def stage(self, name: str, parts: Sequence[Integers]) -> None:
         """Keep one tensor for `load`."""
         self._state[name] = ParameterState(*(part.astype(np.int64) for part in parts))
 
     def load(self, state: Mapping[str, ParameterState] | None = None) -> None:
-        """By default, what has been staged."""
+        """Loads what has been staged, unless it is given a state."""
         for replica in self._replicas.values():
             replica.load(self._state if state is None else state)
         self._state = {}
@@ -109,5 +109,5 @@ _feeder = cache(Feeder)  # of a rank that serves
 
 
 def to_feeder(call: Callable[[Feeder], Any], station: Station) -> Any:
-    """With `call` bound, a request that any serving rank can answer."""
+    """With `call` bound, this is a request that any serving rank can answer."""
     return call(_feeder(station.team))

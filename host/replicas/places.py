@@ -1,14 +1,14 @@
-"""Which boards of a cluster file are whose, among replicas."""
+"""Decides which boards of a cluster file are whose, among replicas."""
 
 from collections import defaultdict
 from pathlib import Path
 
 from gradchain.host.cluster.file import Cluster, load_clusters
-from gradchain.host.replicas.layout import Layout
+from gradchain.host.replicas.layout import RankLayout
 from gradchain.hwgen.errors import InputError
 
 
-def replica_clusters(path: Path | None, layout: Layout, boards: int, *, cards: bool) -> list[Cluster]:
+def replica_clusters(path: Path | None, layout: RankLayout, boards: int, *, cards: bool) -> list[Cluster]:
     """The file lists the first replica's boards, then the second's, and so on."""
     clusters = load_clusters(path, boards, layout.replicas)
     users: dict[str, list[int]] = defaultdict(list)

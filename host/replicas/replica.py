@@ -1,4 +1,4 @@
-"""One of several devices that share each batch. See docs/replicas.md."""
+"""Drives one of several devices that share each batch. See docs/replicas.md."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Replica(Device, Protocol):
     """Before the result of a training batch, each piece of its sums must be taken, and its total given."""
 
     def sums(self) -> Iterator[Integers]:
-        """Of the oldest batch under way, as flat arrays that may be added to any other replica's."""
+        """Yields those of the oldest batch under way, as flat arrays that add to any other replica's."""
 
     def take_total(self, total: Integers) -> None: ...
 

@@ -1,4 +1,4 @@
-"""What a report or a notebook shows of a run."""
+"""Renders what a report or a notebook shows of a run."""
 
 from pathlib import Path
 from typing import Protocol

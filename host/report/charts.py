@@ -1,4 +1,4 @@
-"""The charts of a run."""
+"""Draws the charts of a run."""
 
 from functools import partial
 
@@ -89,7 +89,7 @@ def exponents(tensors: Tensors) -> list[Chart]:
 
 
 def saturation(tensors: Tensors) -> list[Chart]:
-    """Nothing, if no tensor ever saturated."""
+    """Returns nothing, if no tensor ever saturated."""
     rows = np.flatnonzero(tensors.saturated.any(axis=1)).tolist()
     if not rows:
         return []
@@ -119,7 +119,7 @@ def saturation(tensors: Tensors) -> list[Chart]:
 
 
 def _edges(tensors: Tensors, most: int) -> NDArray[np.float64]:
-    """Of even columns, in steps."""
+    """Returns the edges of even columns, in steps."""
     last = int(tensors.steps[-1])
     return np.linspace(0, last, min(last, most) + 1)
 

@@ -1,4 +1,4 @@
-"""A run's metrics, as series."""
+"""Turns a run's metrics into series."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ KINDS = ("Activations", "Errors", "Master weights")
 
 @dataclass(frozen=True)
 class Steps:
-    """Means since the line before."""
+    """Holds the means since the line before."""
 
     step: int
     loss: float

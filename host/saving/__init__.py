@@ -1,3 +1,3 @@
-"""What lets a run be stopped and resumed: its folder, its checkpoint and the signals."""
+"""Lets a run be stopped and resumed, with its folder, its checkpoint and the signals."""
 
 CHECKPOINT_FILE = "checkpoint.safetensors"

@@ -1,4 +1,4 @@
-"""All that the next trained bit depends on, in one file that knows nothing of boards."""
+"""Keeps all that the next trained bit depends on, in one file that knows nothing of boards."""
 
 import json
 import zlib
@@ -30,7 +30,7 @@ READABLE_FORMATS = (1, FORMAT)
 
 @dataclass(frozen=True)
 class Recipe:
-    """What the run was asked to do."""
+    """Holds what the run was asked to do."""
 
     network: Network
     precision: Precision
@@ -55,7 +55,7 @@ class Recipe:
 
 @dataclass
 class Position:
-    """How far it has come."""
+    """Says how far it has come."""
 
     step: int
     images: int
@@ -66,7 +66,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     recipe: Recipe
     position: Position
     policy: PolicyState
@@ -76,12 +76,12 @@ class Record:
     diverged: Divergence | None = None  # where the run broke down, at this step or a later one
 
 
-_RECORD = TypeAdapter(Record)
+_RECORD = TypeAdapter(RunRecord)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    record: Record
+    record: RunRecord
     states: Mapping[str, ParameterState]
     layout: StateLayout  # of the model that the weights go back to
     frozen: Mapping[str, NDArray[np.float32]]  # as they came in

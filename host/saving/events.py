@@ -1,4 +1,4 @@
-"""A run's metrics again, as an event file for TensorBoard."""
+"""Writes a run's metrics again, as an event file for TensorBoard."""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A run's folder. Whenever the run is killed, what the folder holds can be resumed."""
+"""Keeps a run's folder. Whenever the run is killed, what the folder holds can be resumed."""
 
 import json
 import os
@@ -67,11 +67,11 @@ class RunFolder:
 
     @property
     def recipe(self) -> Recipe | None:
-        """Of the run to resume, until its checkpoint is taken."""
+        """Is that of the run to resume, until its checkpoint is taken."""
         return self._saved.record.recipe if self._saved else None
 
     def take_checkpoint(self) -> Checkpoint | None:
-        """The one to resume from. It is large, so it is handed over and not kept."""
+        """Returns the checkpoint to resume from. It is large, so it is handed over and not kept."""
         saved, self._saved = self._saved, None
         return saved
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradchain.host.saving.checkpoint import Recipe, Record
+from gradchain.host.saving.checkpoint import Recipe, RunRecord
 from gradchain.host.settings import Settings
 from gradchain.hwgen import defaults
 from gradchain.hwgen.batch import Reals
@@ -24,7 +24,7 @@ def with_rate(checksum: int, rate: float) -> int:
     return zlib.crc32(struct.pack("<d", rate), checksum)
 
 
-def with_saved_length(settings: Settings, saved: Record) -> Settings:
+def with_saved_length(settings: Settings, saved: RunRecord) -> Settings:
     """A run that is not told how long to go on keeps the length that it had."""
     if settings.epochs is None and settings.steps is None:
         length: dict[str, Any] = {name: saved.recipe.settings[name] for name in _LENGTH}
@@ -32,7 +32,7 @@ def with_saved_length(settings: Settings, saved: Record) -> Settings:
     return settings
 
 
-def with_saved_warmup(settings: Settings, saved: Record) -> Settings:
+def with_saved_warmup(settings: Settings, saved: RunRecord) -> Settings:
     """The default does not bring a warm-up of the lag into a run that began with none, as format 1 did."""
     then = saved.recipe.settings.get("lag_warmup", 0)
     return (
@@ -42,7 +42,7 @@ def with_saved_warmup(settings: Settings, saved: Record) -> Settings:
     )
 
 
-def check_same_run(folder: Path, saved: Record, recipe: Recipe, settings: Settings) -> None:
+def check_same_run(folder: Path, saved: RunRecord, recipe: Recipe, settings: Settings) -> None:
     found = list(_differences(saved.recipe, recipe)) or list(_length_differences(saved, recipe, settings))
     _refuse(folder, found)
 
@@ -83,7 +83,7 @@ def _differences(then: Recipe, now: Recipe) -> Iterator[str]:
 
 
 def _network_difference(then: Network, now: Network) -> Iterator[str]:
-    """The first one. The network's name decides nothing."""
+    """Yields the first difference. The network's name decides nothing."""
     for old, new in zip_longest(then.layers, now.layers):
         if old != new:
             yield f"the network had {old or 'no layer'} where it now has {new or 'none'}"
@@ -91,7 +91,7 @@ def _network_difference(then: Network, now: Network) -> Iterator[str]:
     yield from _changed(asdict(replace(then, name=now.name)), asdict(now))
 
 
-def _length_differences(saved: Record, recipe: Recipe, settings: Settings) -> Iterator[str]:
+def _length_differences(saved: RunRecord, recipe: Recipe, settings: Settings) -> Iterator[str]:
     at = saved.position
     if settings.steps is not None and settings.steps < at.step:
         yield f"steps is {settings.steps:,}, but it has made {at.step:,}"

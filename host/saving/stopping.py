@@ -28,7 +28,7 @@ class StopRequest:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Only the main thread can. A signal that the program ignores stays ignored."""
+        """Only the main thread can listen. A signal that the program ignores stays ignored."""
         main = threading.current_thread() is threading.main_thread()
         wanted = [
             s for s in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(s) not in (signal.SIG_IGN, None)

@@ -1,4 +1,4 @@
-"""FPGA boards, each described by a TOML file."""
+"""Reads the FPGA boards, each of which a TOML file describes."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -47,7 +47,7 @@ class Board(Record, allow_inf_nan=False):
 
     @property
     def packing(self) -> Packing | None:
-        """None for Intel's DSP block, whose two multipliers each take a product of their own."""
+        """Is None for Intel's DSP block, whose two multipliers each take a product of their own."""
         if self.dsp_type == "Intel18x19":
             return None
         return Packing(17, 4) if self.dsp_type == "DSP48E1" else Packing(19, 16)

@@ -1,4 +1,4 @@
-"""The few floating-point operations of the normalising layers. templates/include/floats.h.j2 is their twin.
+"""The few floating-point operations of the normalising layers. templates/include/floats.h.j2 has the same.
 
 They are IEEE 754's single precision, except that a result below 2^SMALLEST_FLOAT_EXPONENT is +0.
 """

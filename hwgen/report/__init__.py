@@ -1,1 +1,1 @@
-"""Self-contained pages: their parts, and what they show of a plan. See docs/reports.md."""
+"""Makes self-contained pages, and shows a plan on them. See docs/reports.md."""

@@ -1,4 +1,4 @@
-"""A plan, sorted by board. It needs no plotting library, so a notebook shows it at once."""
+"""Sorts a plan by board. It needs no plotting library, so a notebook shows it at once."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ class BoardView:
 
 
 def resources(summary: Summary) -> list[Resource]:
-    """Those that some board uses."""
+    """Returns those that some board uses."""
     return [
         resource for resource in _RESOURCES if any(getattr(board, resource.key) for board in summary.boards)
     ]

@@ -1,4 +1,4 @@
-"""The charts of a plan."""
+"""Draws the charts of a plan."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -159,7 +159,7 @@ def scaling(manifest: Manifest, points: Sequence[SweepPoint]) -> list[Chart]:
 
 
 def _places(axes: Axes, count: int, ticks: int = 8) -> None:
-    """An axis of things that are numbered from 0."""
+    """Sets up an axis of things that are numbered from 0."""
     spare = max(_FEWEST_PLACES - count, 0) / 2 + 0.6
     axes.set_xlim(-spare, count - 1 + spare)
     count_along(axes, ticks)

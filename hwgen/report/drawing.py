@@ -1,4 +1,4 @@
-"""Matplotlib figures as SVG that can stand inside a page. A unit is one CSS pixel."""
+"""Turns Matplotlib figures into SVG that can stand inside a page. A unit is one CSS pixel."""
 
 import io
 import math
@@ -71,7 +71,7 @@ class Canvas:
         )
 
     def plot(self, x_label: str, y_label: str = "") -> Axes:
-        """The only axes, with room for a legend above them."""
+        """Returns the only axes, with room for a legend above them."""
         axes = self.axes(28, self.height - 70, 66)
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(axis="y")
@@ -81,7 +81,7 @@ class Canvas:
         return axes
 
     def rows(self, names: Sequence[str], top: float, height: float, left: float, right: float = 20) -> Axes:
-        """Axes with a row for each name, from the top down. Names that would overlap are left out."""
+        """Returns axes with a row for each name, from the top down. Names that would overlap are left out."""
         axes = self.axes(top, height, left, right)
         shown = range(0, len(names), math.ceil(ROW * len(names) / (height + 1)))
         axes.set_yticks(
@@ -91,11 +91,11 @@ class Canvas:
         return axes
 
     def margin(self, names: Iterable[str]) -> float:
-        """For `rows`."""
+        """Returns the left margin for `rows`."""
         return min(max(map(labels.width, names)) + 2 * _PADDING, max(self.width / 4, 150))
 
     def scale(self, colours: ScalarMappable, label: str, **options: Any) -> None:
-        """A colour bar, at the top right."""
+        """Draws a colour bar, at the top right."""
         bar = self.axes(6, 8, self.width - 166, 18)
         self.figure.colorbar(colours, bar, orientation="horizontal", **options)
         bar.spines[:].set_visible(False)
@@ -105,7 +105,7 @@ class Canvas:
     def boxes(
         self, axes: Axes, boxes: Iterable[Box], colours: Any, tips: Iterable[str] = ()
     ) -> PolyCollection:
-        """Rectangles, each with the text that a pointer over it shows."""
+        """Draws rectangles, each with the text that a pointer over it shows."""
         corners = [((x0, y0), (x1, y0), (x1, y1), (x0, y1)) for x0, x1, y0, y1 in boxes]
         drawn = PolyCollection(corners, facecolors=colours, linewidths=0, clip_on=False)
         first = len(self.tips)
@@ -115,13 +115,13 @@ class Canvas:
         return drawn
 
     def name_rows(self, axes: Axes, tips: Sequence[str]) -> None:
-        """So that a row whose name was left out or shortened can still be told."""
+        """Adds tool tips, so that a row whose name was left out or shortened can still be told."""
         left, right = axes.get_xlim()
         self.boxes(axes, ((left, right, row - 0.5, row + 0.5) for row in range(len(tips))), "none", tips)
 
 
 def _tick(value: float, _: float) -> str:
-    """Short enough for a fixed margin. A chart's two halves, up and down, both count from 0."""
+    """Keeps it short enough for a fixed margin. A chart's two halves, up and down, both count from 0."""
     return f"{abs(value):,.6g}" if abs(value) < 10_000 else EngFormatter(sep="").format_eng(abs(value))
 
 
@@ -157,7 +157,7 @@ def svg(draw: Callable[[Canvas], None], width: int, height: float) -> Markup:
 
 
 def _for_a_page(root: ElementTree.Element, tips: list[str]) -> str:
-    """Without its date, its styles for the whole document and its unused ids. Links become tool tips."""
+    """Drops its date, its styles for the whole document and its unused ids. Links become tool tips."""
     for element in root.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
     for element in root.iter():

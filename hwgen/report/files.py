@@ -1,4 +1,4 @@
-"""How a report is known on disk, and how one is written without losing anything else."""
+"""Knows a report on disk, and writes one without losing anything else."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ def is_report(path: Path) -> bool:
 
 
 def report_file(out: Path) -> Path:
-    """Where the report goes, given a file or a folder. Refuses what can be refused before the work."""
+    """Returns the report's path, given a file or a folder. Refuses what can be refused before the work."""
     path = out / REPORT_FILE if os.path.isdir(out) else out
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path} is neither a folder nor an .html file. Name one of those for the report.")

@@ -1,4 +1,4 @@
-"""Names cut to fit a chart's margin."""
+"""Cuts names to fit a chart's margin."""
 
 from functools import cache
 
@@ -30,7 +30,7 @@ def width(name: str) -> float:
 
 
 def shortened(name: str, room: float) -> str:
-    """Without its middle, if it is too long: layers of one block differ only at the end."""
+    """Drops the middle of a name that is too long, since layers of one block differ only at the end."""
     name = visible(name)
     if width(name) <= room:
         return name

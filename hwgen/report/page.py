@@ -30,7 +30,7 @@ def _as_text(value: object) -> object:
 
 
 def figure(value: float) -> str:
-    """At least three digits, and no exponent."""
+    """Gives at least three digits, and no exponent."""
     return f"{value:,.0f}" if value >= 99.95 or not value else f"{value:.3g}" if value >= 0.01 else "<0.01"
 
 
@@ -52,7 +52,7 @@ def _environment() -> jinja2.Environment:
 
 
 def fragment(template: str, **values: object) -> str:
-    """For a notebook. Its styles touch nothing outside it."""
+    """Renders a part of a page, as for a notebook. Its styles touch nothing outside it."""
     return _environment().get_template(template).render(values)
 
 

@@ -1,10 +1,10 @@
-"""Layers and tensors as people are shown them. Files and JSON keep the plain names."""
+"""Names layers and tensors as people are shown them. Files and JSON keep the plain names."""
 
 from gradchain.hwgen.graph import Network
 
 
 def titled(network: Network, name: str) -> str:
-    """A layer's name or one of its tensors', with the layer's title: `3.weight` may be `Dense 3.weight`."""
+    """Puts a layer's title into its name or a tensor's: `3.weight` may become `Dense 3.weight`."""
     layer = name
     while layer and layer not in network.by_name:
         layer = layer.rpartition(".")[0]

@@ -10,12 +10,12 @@ from pathlib import Path
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.progress import CountProgress
+from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import Compiler, find_compiler
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.bundles import Bundle, SharedKernel, bundled, calling, shared_kernel, signature
 from gradchain.sim.emulator.sources import HERE, INCLUDE_FOLDER, PORT_TABLE, Sources, write_texts
 from gradchain.sim.products import Product, make_products
-from gradchain.sim.store import Store, content_key
 
 HEADERS = HERE / "include"
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-pipe", "-w")
@@ -48,28 +48,28 @@ class Built:
 def build(
     design: Path, manifest: Manifest, *, exact: bool = False, progress: CountProgress | None = None
 ) -> Built:
-    compiler, store = find_compiler(), Store()
+    compiler, cache = find_compiler(), BuildCache()
     sources = Sources(design, manifest, exact=exact)
     try:
-        return _DesignBuild(compiler, store, sources, manifest, bundling=True).finish(progress)
+        return _DesignBuild(compiler, cache, sources, manifest, bundling=True).finish(progress)
     except RunError:
         # Compiled alone and under its own name, the kernel at fault gets the compiler's plain words.
-        return _DesignBuild(compiler, store, sources, manifest, bundling=False).finish(progress)
+        return _DesignBuild(compiler, cache, sources, manifest, bundling=False).finish(progress)
 
 
 class _DesignBuild:
     """Without `bundling`, a kernel is shared only if the cache holds it already."""
 
     def __init__(
-        self, compiler: Compiler, store: Store, sources: Sources, manifest: Manifest, *, bundling: bool
+        self, compiler: Compiler, cache: BuildCache, sources: Sources, manifest: Manifest, *, bundling: bool
     ) -> None:
-        self._compiler, self._store, self._sources = compiler, store, sources
+        self._compiler, self._cache, self._sources = compiler, cache, sources
         self._tools = _tools_key(compiler)
         wiring_flags, self._kernel_flags = _flags(compiler, sources)
         self._shared = {
             name: kernel
             for name, kernel in self._shared_kernels(manifest).items()
-            if bundling or store.follow(kernel.symbol)
+            if bundling or cache.follow(kernel.symbol)
         }
         self._texts: dict[str, str] = {}  # These files are not the design's own.
         alone = dict.fromkeys(kernel.file for kernel in manifest.kernels if kernel.name not in self._shared)
@@ -81,36 +81,36 @@ class _DesignBuild:
         ]
 
     def finish(self, progress: CountProgress | None) -> Built:
-        store, driver = self._store, driver_product(self._compiler)
+        cache, driver = self._cache, driver_product(self._compiler)
         # The top levels' names cover the shared kernels.
         library = content_key(*(item.name for item in self._objects)) + ".so"
-        if store.has(library):
+        if cache.has(library):
             self._make([[driver]], [], progress)
         else:
-            homes = {kernel: store.follow(kernel.symbol) for kernel in self._shared.values()}
+            homes = {kernel: cache.follow(kernel.symbol) for kernel in self._shared.values()}
             bundles = list(bundled((kernel for kernel, home in homes.items() if not home), usable_cores()))
             objects = [*map(self._bundle, bundles), *self._objects]
             names = dict.fromkeys([*(item.name for item in objects), *filter(None, homes.values())])
-            arguments = ("-shared", _DROP_UNUSED, *(str(store.folder / name) for name in names))
+            arguments = ("-shared", _DROP_UNUSED, *(str(cache.folder / name) for name in names))
             linked = Product(library, str(self._sources.design), arguments)
             self._make([[driver, *objects], [linked]], bundles, progress)
-        return Built(store.folder / driver.name, store.folder / library)
+        return Built(cache.folder / driver.name, cache.folder / library)
 
     def _make(
         self, stages: list[list[Product]], bundles: list[Bundle], progress: CountProgress | None
     ) -> None:
-        store = self._store
-        missing = [[product for product in stage if not store.has(product.name)] for stage in stages]
+        cache = self._cache
+        missing = [[product for product in stage if not cache.has(product.name)] for stage in stages]
         if not any(missing):
             return
-        with store.workspace() as folder:
+        with cache.workspace() as folder:
             write_texts(self._sources.texts | self._texts, folder)
             try:
-                make_products(missing, self._compiler, store, folder, progress)
+                make_products(missing, self._compiler, cache, folder, progress)
             finally:  # the bundles that did compile serve the next attempt
                 for bundle in bundles:
                     for symbol in bundle.symbols:
-                        store.point(symbol, f"{bundle.name}.o", folder)
+                        cache.point(symbol, f"{bundle.name}.o", folder)
 
     def _shared_kernels(self, manifest: Manifest) -> dict[str, SharedKernel]:
         settings, shared = content_key(self._tools, *_DESIGN_FLAGS, *self._kernel_flags), {}

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from gradchain.hwgen.frontend.declarations import PROMISES
 from gradchain.hwgen.frontend.tokens import Code, outline
-from gradchain.sim.store import content_key
+from gradchain.sim.build_cache import content_key
 
 _MOST_KERNELS = 24  # A bundle holds at most this many.
 # This is OWN_FILE in runtime.cpp, whose messages put the kernel's file in its place. The C++ has it as it is,

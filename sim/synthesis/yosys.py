@@ -13,7 +13,7 @@ import jinja2
 from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Record
 from gradchain.hwgen.sizes import ceil_div
-from gradchain.sim.store import Store, content_key
+from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.tools import YOSYS, ensure_tool
 
 _HERE = Path(__file__).parent
@@ -77,7 +77,11 @@ class Yosys:
     """For one family of parts. Threads may share it."""
 
     def __init__(self, dsp_type: str) -> None:
-        self._family, self._tool, self._store = _FAMILIES[dsp_type], ensure_tool(YOSYS), Store("synthesis")
+        self._family, self._tool, self._cache = (
+            _FAMILIES[dsp_type],
+            ensure_tool(YOSYS),
+            BuildCache("synthesis"),
+        )
         self._dsp_map = (_HERE / "dsp.sv").read_text(encoding="utf-8")
         self._script = jinja2.Template(
             (_HERE / "count.ys.j2").read_text(encoding="utf-8"), undefined=jinja2.StrictUndefined
@@ -90,11 +94,11 @@ class Yosys:
     def count(self, job: Job) -> Usage:
         files = self._files(job)
         name = f"{self._key(files)}.json"
-        if not self._store.has(name):
-            with self._store.workspace() as folder:
+        if not self._cache.has(name):
+            with self._cache.workspace() as folder:
                 self._run(job.top, files, folder)
-                self._store.add((folder / "cells.json").rename(folder / name))
-        cells = _cells(self._store.folder / name)
+                self._cache.add((folder / "cells.json").rename(folder / name))
+        cells = _cells(self._cache.folder / name)
         usage = Usage.total(_cost(job.top, cell).times(count) for cell, count in cells.items())
         return usage.model_copy(update={"dsp": ceil_div(usage.dsp, self._family.multipliers)})
 
@@ -122,7 +126,7 @@ class Yosys:
             _cells(folder / "cells.json")
         except ValueError:  # Yosys does not notice that a write failed
             raise RunError(
-                f"Yosys's count of {name} is cut short. Make room in the cache at {self._store.folder}."
+                f"Yosys's count of {name} is cut short. Make room in the cache at {self._cache.folder}."
             ) from None
 
 

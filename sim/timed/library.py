@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import find_compiler
-from gradchain.sim.store import Store, content_key
 from gradchain.sim.timed.program import Program
 
 _SOURCES = Path(__file__).with_name("engine")
@@ -50,14 +50,14 @@ def resource_number(cause: int) -> int:
 
 @cache
 def _library() -> ctypes.CDLL:
-    compiler, store = find_compiler(), Store("timed")
+    compiler, builds = find_compiler(), BuildCache("timed")
     texts = (path.read_text(encoding="utf-8") for path in sorted(_SOURCES.iterdir()))
     name = f"{content_key(compiler.identity, *_FLAGS, *texts)}.so"
-    if not store.has(name):
-        with store.workspace() as folder:
+    if not builds.has(name):
+        with builds.workspace() as folder:
             compiler.run([*_FLAGS, str(_SOURCES / "engine.cpp"), "-o", name], folder, "the timing engine")
-            store.add(folder / name)
-    library = ctypes.CDLL(str(store.folder / name))
+            builds.add(folder / name)
+    library = ctypes.CDLL(str(builds.folder / name))
     library.open_engine.restype = ctypes.c_void_p
     return library
 

@@ -31,7 +31,7 @@ _AFTERMATH_CYCLES = 500  # in which a word too many would show
 _CYCLES_BEFORE_INTERRUPTION = 1000
 _WORDS_INTO_FRAME = 4  # when it is interrupted
 _FILES_OF_A_STREAM = 3  # its feed and its two logs
-_CERTAIN = 0xFFFF  # as a chance
+_CERTAIN = 0xFFFF  # as a probability
 # Streams that are longer than this pause less often, so that pauses add a bounded time to a run.
 _FULLY_PAUSED_BEATS = 1000
 # Of stopping and of resuming, for each AXI4 channel: a pause lets a short burst on another overtake.

@@ -111,6 +111,6 @@ def _opening(run_number: int) -> Words:
 
 def _payload(random: np.random.Generator) -> Words:
     beats = random.integers(2**32, size=(_WORDS, WORD + 1))
-    beats[::7], beats[::11] = 0, 2**32 - 1  # all zeros and all ones, which chance would never give
+    beats[::7], beats[::11] = 0, 2**32 - 1  # all zeros and all ones, which random words would never be
     beats[:, WORD] %= 1 << TAG_BITS
     return Words(beats)

@@ -11,9 +11,9 @@ from cocotb_tools import config
 
 from gradchain.hwgen.seal import digest
 from gradchain.hwgen.sizes import ceil_div
+from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.products import Product, make_products
-from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import VERILATOR, ensure_tool
 
 TOP = "gradchain_harness"
@@ -34,13 +34,13 @@ _LINK = ("-pthread", f"-Wl,-rpath,{config.libs_dir}", f"-L{config.libs_dir}", "-
 
 def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) -> Path:
     """`files` holds the SystemVerilog by file name."""
-    verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store("benches")
+    verilator, compiler, cache = ensure_tool(VERILATOR), find_compiler(), BuildCache("benches")
     tools = content_key(compiler.identity, verilator.version, *_COMPILE, _FATAL.read_text("utf-8"))
     options, level = [*_VERILATE, *["--trace"] * trace], "-Og" if optimise else "-O0"
     key = content_key(tools, version("cocotb"), *options, level, *_LINK, *files.values())
-    if store.has(key):
-        return store.folder / key
-    with store.workspace() as folder:
+    if cache.has(key):
+        return cache.folder / key
+    with cache.workspace() as folder:
         for name, text in files.items():
             (folder / name).write_text(text, "utf-8")
         verilator.run(folder, *options, *files)
@@ -61,10 +61,10 @@ def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) ->
             compiled(_FATAL, tools),
             compiled(_MAIN, key, f"-DVM_TRACE={int(trace)}"),
         ]
-        program = Product(key, "the benches", (*(str(store.folder / it.name) for it in objects), *_LINK))
-        stages = [[item for item in objects if not store.has(item.name)], [program]]
-        make_products(stages, compiler, store, folder)
-    return store.folder / key
+        program = Product(key, "the benches", (*(str(cache.folder / it.name) for it in objects), *_LINK))
+        stages = [[item for item in objects if not cache.has(item.name)], [program]]
+        make_products(stages, compiler, cache, folder)
+    return cache.folder / key
 
 
 def _merged(sources: Collection[Path], stem: Path) -> Iterator[Path]:

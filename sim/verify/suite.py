@@ -23,9 +23,9 @@ from gradchain.sim.verify.topology import Topology
 _GAPS = (Pauses(2, 2), Pauses(10, 2), Pauses(30, 10), Pauses(150, 60))
 # Long enough for a pipeline to run dry, or for an output's FIFO to fill.
 _STARVED = (Pauses(1.5, 6), Pauses(20, 60), Pauses(60, 200))
-# The chance of each fault in a frame. The shims' own run is short, so it needs more.
-_FAULT_CHANCE = 0.02
-_SHIMS_FAULT_CHANCE = 0.06
+# The probability of each fault in a frame. The shims' own run is short, so it needs more.
+_FAULT_RATE = 0.02
+_SHIMS_FAULT_RATE = 0.06
 # Python takes tens of microseconds a cycle for each stream, so it gets the benches that end soon.
 _MOST_BEATS_BY_COCOTB = 400
 # A link takes some 20 cycles for each value that is loaded or exported through it.
@@ -49,8 +49,8 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
     clean = WireFaults(manifest.surroundings.wire_cycles)
     latency = int(random.integers(1, 2 * clean.latency))
     faulty, hostile = (
-        WireFaults(latency, loss=chance, duplication=chance, damage=chance)
-        for chance in (_FAULT_CHANCE, _SHIMS_FAULT_CHANCE)
+        WireFaults(latency, loss=probability, duplication=probability, damage=probability)
+        for probability in (_FAULT_RATE, _SHIMS_FAULT_RATE)
     )
     training, without_lag = scenarios.training(manifest, seed), scenarios.without_lag(manifest, seed)
     large = parameters > _MOST_PARAMETERS_FROM_HOST

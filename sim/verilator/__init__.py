@@ -1,1 +1,1 @@
-"""The RTL of a whole chain under Verilator, behind the emulator's OpenCL driver. See docs/verilog.md."""
+"""Runs a whole chain's RTL under Verilator, behind the emulator's OpenCL driver. See docs/verilog.md."""

@@ -7,11 +7,11 @@ from gradchain.hwgen.link_protocol import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
+from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator.build import COMMON_FLAGS, Built, driver_product
 from gradchain.sim.emulator.sources import HERE as EMULATOR
 from gradchain.sim.products import Product, make_products
-from gradchain.sim.store import Store, content_key
 from gradchain.sim.tools import VERILATOR, Tool, ensure_tool
 
 _HERE = Path(__file__).parent
@@ -28,23 +28,23 @@ _RUNTIME_FILES = ("verilated.cpp", "verilated_threads.cpp")
 def build(rtl: DesignRtl, progress: CountProgress | None = None) -> Built:
     """Uses the emulator's compiler, since the library must share Python's C++ runtime."""
     progress = progress or no_progress
-    verilator, compiler, store = ensure_tool(VERILATOR), find_compiler(), Store()
+    verilator, compiler, cache = ensure_tool(VERILATOR), find_compiler(), BuildCache()
     tools = content_key(compiler.identity, verilator.version, _recipe())
     key = content_key(tools, rtl.manifest.model_dump_json(), *(kernel.key for kernel in rtl.distinct))
     driver, library = driver_product(compiler), f"{key}.so"
-    if not (store.has(driver.name) and store.has(library)):
-        with store.workspace() as folder:
+    if not (cache.has(driver.name) and cache.has(library)):
+        with cache.workspace() as folder:
             progress(0, 1)
             objects = _objects(rtl, verilator, folder, tools, key)
-            paths = (str(store.folder / item.name) for item in objects)
+            paths = (str(cache.folder / item.name) for item in objects)
             linked = Product(library, str(rtl.design), ("-shared", "-pthread", *paths))
-            stages = [[item for item in (*objects, driver) if not store.has(item.name)], [linked]]
-            make_products(stages, compiler, store, folder, progress)
-    return Built(store.folder / driver.name, store.folder / library)
+            stages = [[item for item in (*objects, driver) if not cache.has(item.name)], [linked]]
+            make_products(stages, compiler, cache, folder, progress)
+    return Built(cache.folder / driver.name, cache.folder / library)
 
 
 def _recipe() -> str:
-    """All of gradchain that shapes the library, so that a build is found without lowering anything."""
+    """Hashes all of gradchain that shapes the library, so that a build is found without lowering anything."""
     generator = Path(hwgen.__file__).parent
     passes = (generator / name for name in ("frontend", "lower", "rtl"))
     folders = (*passes, TEMPLATES / "rtl", TEMPLATES / "include", EMULATOR / "include", _HERE)

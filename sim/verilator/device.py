@@ -1,4 +1,4 @@
-"""The Verilated chain as a device."""
+"""Makes a device of the Verilated chain."""
 
 from collections import deque
 from pathlib import Path

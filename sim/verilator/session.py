@@ -1,4 +1,4 @@
-"""The memory shared with a running model: its settings, its clock and the state of its streams."""
+"""Shares memory with a running model, for its settings, its clock and the state of its streams."""
 
 import ctypes
 from pathlib import Path
@@ -81,7 +81,7 @@ class Session:
             ) from None
 
     def may_be_stuck(self) -> bool:
-        """Whether the links alone have been busy, for longer than a deadlock would take to show."""
+        """Says whether the links alone have been busy, for longer than a deadlock would take to show."""
         worked = max(self._states[name].last_moved for name in self._working)
         return bool(self.cycle - worked > 2 * self._shared.quiet_cycles)
 

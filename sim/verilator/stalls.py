@@ -1,4 +1,4 @@
-"""Words for a chain that has stopped: its streams by name, with the likeliest cause first."""
+"""Describes a chain that has stopped by naming its streams, with the likeliest cause first."""
 
 from collections.abc import Set
 
@@ -9,7 +9,7 @@ _MOST_NAMED = 16
 
 
 def working_streams(manifest: Manifest) -> set[str]:
-    """Those that move only when training does, unlike the links' own."""
+    """Returns the streams that move only when training does, unlike the links' own."""
     return {
         stream
         for kernel in manifest.kernels

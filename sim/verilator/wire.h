@@ -40,18 +40,18 @@ class Wire {
     if (sink_.valid) under_way_.pop_front();
     if (!source_.moves()) return;
     allowance_ -= 1;
-    if (frame_.empty()) lost_ = chance(settings_.loss), to_damage_ = chance(settings_.damage);
+    if (frame_.empty()) lost_ = happens(settings_.loss), to_damage_ = happens(settings_.damage);
     frame_.push_back(source_.get());
     Beat word = frame_.back();
     const bool is_trailer = word[0] & 1;
-    if (to_damage_ && (is_trailer || chance(DAMAGE_PER_WORD))) {
+    if (to_damage_ && (is_trailer || happens(DAMAGE_PER_WORD))) {
       const size_t bit = random_() % (8 * word.size());
       word[bit / 8] ^= 1 << bit % 8;
       to_damage_ = false;
     }
     if (!lost_) carry(word, cycle);
     if (!is_trailer) return;
-    if (chance(settings_.duplication))
+    if (happens(settings_.duplication))
       for (const Beat &again : frame_) carry(again, cycle);
     frame_.clear();
   }
@@ -66,7 +66,7 @@ class Wire {
   };
 
   // The standard's distributions differ between libraries, but its engines do not.
-  bool chance(double probability) { return (random_() >> 11) * 0x1p-53 < probability; }
+  bool happens(double probability) { return (random_() >> 11) * 0x1p-53 < probability; }
 
   void carry(const Beat &word, uint64_t cycle) {
     if (cycle < settings_.cut_from || cycle >= settings_.cut_until)

@@ -1,4 +1,4 @@
-"""What the simulated cables do to the words that they carry."""
+"""Says what the simulated cables do to the words that they carry."""
 
 from typing import Annotated, Any, Self
 
@@ -43,7 +43,7 @@ class Wires(BaseModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From the command line's form: `loss=0.01,damage=0.01`."""
+        """Reads the command line's form: `loss=0.01,damage=0.01`."""
         pairs = [item.strip().split("=") for item in text.split(",")]
         if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) != len(pairs):
             raise InputError(f"Cannot read {text!r}. Name each setting once, as in loss=0.01,damage=0.01.")

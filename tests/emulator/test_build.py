@@ -9,7 +9,7 @@ import pytest
 from emulator.designs import UNIT, exchange, write_design
 
 from gradchain.hwgen.errors import InputError, RunError
-from gradchain.sim import store
+from gradchain.sim import build_cache
 from gradchain.sim.emulator import open_emulator
 from gradchain.sim.emulator.build import build
 
@@ -79,8 +79,8 @@ def test_builds_of_one_design_can_overlap(tmp_path):
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADCHAIN_CACHE", str(tmp_path))
-    monkeypatch.setattr(store, "MOST_BYTES", 350_000)
-    cache = store.Store()
+    monkeypatch.setattr(build_cache, "MOST_BYTES", 350_000)
+    cache = build_cache.BuildCache()
 
     def add(name):
         with cache.workspace() as folder:
@@ -97,7 +97,7 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     assert cache.has("reused")
     add("new")
     assert [name for name in (*names, "new") if (cache.folder / name).exists()] == ["reused", "recent", "new"]
-    assert all(map(store.Store().has, ("reused", "recent", "new")))
+    assert all(map(build_cache.BuildCache().has, ("reused", "recent", "new")))
 
 
 def test_a_compile_error_shows_the_compilers_words(start):

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gradchain.hwgen.plan.links.crc import CRC_TAPS
+from gradchain.hwgen.kernels.crc import CRC_TAPS
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator.build import HEADERS

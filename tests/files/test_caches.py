@@ -13,9 +13,9 @@ from verify.test_tools import fake_verilator
 import gradchain
 from gradchain import InputError, RunError
 from gradchain.sim import tools
+from gradchain.sim.build_cache import BuildCache
 from gradchain.sim.emulator import open_emulator
 from gradchain.sim.emulator.build import build
-from gradchain.sim.store import Store
 from gradchain.sim.synthesis import Job, Yosys
 
 DAMAGE = {
@@ -37,24 +37,24 @@ def own_cache(tmp_path, monkeypatch):
 @every_damage
 @pytest.mark.parametrize("victim", ["entry", "alias"])
 def test_a_damaged_entry_counts_as_missing(own_cache, damage, victim):
-    store = Store()
+    cache = BuildCache()
     for _ in range(2):
-        with store.workspace() as folder:
+        with cache.workspace() as folder:
             (folder / "entry").write_text("content")
-            store.add(folder / "entry")
-            store.point("alias", "entry", folder)
-        assert Store().follow("alias") == "entry"
-        damage(store.folder / victim)
-        assert not Store().has(victim) and Store().follow("alias") is None
+            cache.add(folder / "entry")
+            cache.point("alias", "entry", folder)
+        assert BuildCache().follow("alias") == "entry"
+        damage(cache.folder / victim)
+        assert not BuildCache().has(victim) and BuildCache().follow("alias") is None
 
 
 def test_the_emulator_builds_a_damaged_library_and_its_objects_again(tmp_path, monkeypatch):
     manifest = write_design(tmp_path, "READ(in, beat); beat[0] += 2; WRITE(out, beat);")
     built = build(tmp_path, manifest)
     monkeypatch.setenv("GRADCHAIN_CACHE", str(tmp_path / "cache"))
-    Store().folder.mkdir(parents=True)
+    BuildCache().folder.mkdir(parents=True)
     for path in built.driver.parent.glob(f"{built.driver.name}*"):  # which is slow to build
-        shutil.copy(path, Store().folder)
+        shutil.copy(path, BuildCache().folder)
     library = build(tmp_path, manifest).library
     for path in (library, *sorted(library.parent.glob("*.o"), key=os.path.getsize)[:2]):
         DAMAGE["cut short"](path)
@@ -63,7 +63,7 @@ def test_the_emulator_builds_a_damaged_library_and_its_objects_again(tmp_path, m
 
 
 def test_training_does_not_depend_on_pyopencls_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADCHAIN_CACHE", str(Store().folder.parent))
+    monkeypatch.setenv("GRADCHAIN_CACHE", str(BuildCache().folder.parent))
     monkeypatch.delenv("PYOPENCL_NO_CACHE")
     design = gradchain.generate(SMALL, out=tmp_path / "design")
     (tmp_path / "home").mkdir()
@@ -93,7 +93,7 @@ def test_a_count_that_is_damaged_or_was_cut_short_is_made_again(monkeypatch):
         Yosys("DSP48E1").count(job)
     yosys = Yosys("DSP48E1")
     assert yosys.count(job).lut == 1
-    DAMAGE["cut short"](Store("synthesis").folder / f"{yosys.key(job)}.json")
+    DAMAGE["cut short"](BuildCache("synthesis").folder / f"{yosys.key(job)}.json")
     assert Yosys("DSP48E1").count(job).lut == 1
 
 

@@ -7,7 +7,7 @@ from host.recorder import TINY, Recorder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gradchain.host import metrics
-from gradchain.host.metrics import Metrics, MetricsState, Score, Step
+from gradchain.host.metrics import Metrics, MetricsState, Score, SentBatch
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.training import Settings, train
 from gradchain.hwgen.batch import BatchResult, Header
@@ -74,7 +74,7 @@ def test_tensorboard_reads_each_step_once_after_a_resume(tmp_path):
 def test_results_that_come_in_a_bunch_make_no_spike_in_the_rate():
     lines = []
     metrics = Metrics(TINY, "int8", lambda line: lines.append(line) or 1, MetricsState())
-    step = Step(Header(True, 10, 0, 0, 0, 0, {"input": 0}, {}, {}), 0.1, 1, {})
+    step = SentBatch(Header(True, 10, 0, 0, 0, 0, {"input": 0}, {}, {}), 0.1, 1, {})
     for number in range(1, 101):  # a second each, but the last three were waiting together
         metrics.step(number, min(number, 98), step, BatchResult(0, 0, {}), Score(10, 0, None))
     rates = [line["images_per_second"] for line in lines if line["kind"] == "step"]

@@ -8,7 +8,7 @@ import torch
 import torch_twin
 from host.recorder import TINY, Recorder
 
-from gradchain.host import flight
+from gradchain.host import device as devices
 from gradchain.host.data import load_data
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.training import Settings, train
@@ -76,7 +76,7 @@ def test_short_batches_count_and_each_epoch_is_shuffled_and_evaluated():
 
 def test_the_bits_depend_on_the_seed_and_not_on_when_results_arrive(digits, monkeypatch):
     overlapped = run_tiny(digits, steps=50, lr=0.05).weights()
-    monkeypatch.setattr(flight, "BATCHES_IN_FLIGHT", 1)
+    monkeypatch.setattr(devices, "BATCHES_IN_FLIGHT", 1)
     np.testing.assert_equal(run_tiny(digits, steps=50, lr=0.05).weights(), overlapped)
     assert (run_tiny(digits, steps=50, lr=0.05, seed=1).weights()["fc.bias"] != overlapped["fc.bias"]).all()
 

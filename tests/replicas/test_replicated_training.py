@@ -15,7 +15,7 @@ from placing import generate_with, random_storage
 import gradchain
 from gradchain.devices import DeviceChoice
 from gradchain.host.replicas.device import ReplicatedDevice
-from gradchain.host.replicas.layout import Layout
+from gradchain.host.replicas.layout import RankLayout
 from gradchain.host.training import Settings, train
 from gradchain.hwgen.graph import Conv, Dense, Dropout, Flatten, Network, ReLU
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
@@ -113,7 +113,7 @@ def test_a_run_resumes_with_other_counts_of_replicas(folder, tmp_path):
 
 
 def in_one_process(replicas, opener):
-    return ReplicatedDevice(Layout(replicas, ("here",)), opener, opener, None)
+    return ReplicatedDevice(RankLayout(replicas, ("here",)), opener, opener, None)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -164,7 +164,7 @@ def test_replicas_that_drift_apart_are_caught():
 
 @pytest.mark.parametrize(("ranks", "replicas"), [(1, 3), (3, 3), (3, 7), (7, 3), (8, 2)])
 def test_every_replica_has_one_feeder(ranks, replicas):
-    layout = Layout(replicas, ("here",) * ranks)
+    layout = RankLayout(replicas, ("here",) * ranks)
     fed = [(replica, rank) for rank in range(ranks) for replica in layout.fed_by(rank)]
     assert fed == [(replica, layout.ranks(replica)[0]) for replica in range(replicas)]
     assert {rank for replica in range(replicas) for rank in layout.ranks(replica)} == set(range(ranks))

@@ -19,7 +19,7 @@ import gradchain
 from gradchain.host.cards.link_cores import vnx_steps
 from gradchain.host.cards.opening import Card, find_cards
 from gradchain.host.cards.xrt import Xrt
-from gradchain.host.cards.xrt_call import Call
+from gradchain.host.cards.xrt_call import UnitRun
 from gradchain.host.cluster.file import Address, Cluster, End, Place, load_cluster
 
 
@@ -137,7 +137,7 @@ def test_a_unit_that_fails_gives_no_answer(launch, message, monkeypatch):
         monkeypatch.setattr(cl, name, Mock())
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", launch)
     with pytest.raises(gradchain.RunError, match=message):
-        Call(Mock(), "probe", 64).answer(0)
+        UnitRun(Mock(), "probe", 64).answer(0)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Messages between the first rank of a communicator and each of the others, with heartbeats.
+"""Carries messages between the first rank of a communicator and each of the others, with heartbeats.
 
 One thread of each process carries them, and never blocks in MPI, so a dead rank hangs no other.
 """
@@ -34,7 +34,7 @@ class Message(NamedTuple):
     content: Any = None
 
 
-class Post:
+class Messenger:
     """Runs until the process exits. `first` is the number by which users know the first rank."""
 
     def __init__(self, communicator: "MPI.Comm", hosts: list[str], first: int) -> None:
@@ -47,12 +47,12 @@ class Post:
         self._longest_silence = timeout_seconds() / (1 if self._rank else 4)
         self._outbox: deque[tuple[int, Message]] = deque()
         self._inboxes: dict[int, SimpleQueue[Message]] = {peer: SimpleQueue() for peer in self.peers}
-        self._posted = threading.Event()
+        self._queued = threading.Event()
         self._loss, self._stopping = "", False
         # The thread's own. A peer leaves the first when it has said "end", and the second when told it.
         self._silences, self._listening = dict.fromkeys(self.peers, 0.0), set(self.peers)
         self._sending: dict[int, list[MPI.Request]] = {peer: [] for peer in self.peers}
-        self._thread = threading.Thread(target=self._carry_messages, name="gradchain-post", daemon=True)
+        self._thread = threading.Thread(target=self._carry_messages, name="gradchain-messages", daemon=True)
         self._thread.start()
         atexit.register(self._end)
 
@@ -61,7 +61,7 @@ class Post:
 
     def send(self, messages: Iterable[tuple[int, Message]]) -> None:
         self._outbox.extend(messages)
-        self._posted.set()
+        self._queued.set()
 
     def tell_all(self, message: Message) -> None:
         self.send((peer, message) for peer in self.peers)
@@ -78,10 +78,10 @@ class Post:
             raise RunError(f"{self._loss}, so rank {rank} stops too. Look for the cause on that host.")
 
     def _carry_messages(self) -> None:
-        """Until "end" has passed both ways, after which nothing is left for MPI to deliver."""
+        """Runs until "end" has passed both ways, after which nothing is left for MPI to deliver."""
         pause, heartbeat = SHORTEST_PAUSE, 0.0
         while self._silences or self._listening or any(self._sending.values()):
-            self._posted.clear()
+            self._queued.clear()
             busy = bool(self._outbox)
             if time.monotonic() >= heartbeat:
                 heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
@@ -90,10 +90,10 @@ class Post:
                 busy |= self._collect(peer, pause)
             self._dispatch()
             pause = SHORTEST_PAUSE if busy else min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE)
-            self._posted.wait(pause)
+            self._queued.wait(pause)
 
     def _collect(self, peer: int, paused: float) -> bool:
-        """Whether more than a heartbeat has come from the peer."""
+        """Says whether more than a heartbeat has come from the peer."""
         arrivals = iter(lambda: self._communicator.improbe(peer), None)
         messages: list[Message] = [arrival.recv() for arrival in arrivals if arrival]
         self._silences[peer] = 0 if messages else self._silences[peer] + paused

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from data_checks import load, taking
 
-from gradchain.host.chance import chance_hint
+from gradchain.host.accuracy_warning import accuracy_warning
 from gradchain.host.settings import Settings
 from gradchain.host.training import train
 from gradchain.sim.reference import ReferenceDevice
@@ -35,7 +35,7 @@ UNRELATED = (NOISE[:, 0] > 0).astype(int)
 def test_the_hint_fits_the_run(network, arrays, steps, hint):
     data = load(arrays, network, holdout=0)
     run = train(ReferenceDevice(network, "int8"), network, "int8", data, Settings(steps=steps, lr=0.05))
-    found = chance_hint(run, data)
+    found = accuracy_warning(run, data)
     assert hint in found if hint else found is None
 
 
@@ -44,4 +44,4 @@ def test_a_perfect_score_on_a_rare_class_is_not_chance():
     rare = (np.where(sides[:, None], 1.0, -1.0) * np.ones(2), sides)
     data = load((X[:, :1].repeat(2, 1), SIDES, *rare), CLASSIFIER, holdout=0)
     run = train(ReferenceDevice(CLASSIFIER, "int8"), CLASSIFIER, "int8", data, Settings(steps=50, lr=0.05))
-    assert (run.test_accuracy, chance_hint(run, data)) == (1, None)
+    assert (run.test_accuracy, accuracy_warning(run, data)) == (1, None)

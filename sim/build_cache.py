@@ -1,4 +1,4 @@
-"""One part of the cache: files named by the hash of all that they were built from."""
+"""Keeps one part of the cache, whose files are named by the hash of all that they were built from."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ def content_key(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-class Store:
+class BuildCache:
     """Needs no lock: a file appears whole, by renaming, and two builds of one name are interchangeable.
 
     Beside each file lies an empty one that is named by its checksum. Without that it counts as missing, and
@@ -34,7 +34,7 @@ class Store:
         self._checked: set[str] = set()  # many kernels share one file
 
     def has(self, name: str) -> bool:
-        """Whether the file is there, as it was added. Asking counts as a use."""
+        """Says whether the file is there, as it was added. Asking counts as a use."""
         if name in self._checked:
             return True
         try:
@@ -62,7 +62,7 @@ class Store:
         self.add(workspace / alias)
 
     def follow(self, alias: str) -> str | None:
-        """The name of the file that holds `alias`, if it is there."""
+        """Returns the name of the file that holds `alias`, if it is there."""
         if not self.has(alias):
             return None
         name = (self.folder / alias).read_text("ascii")
@@ -70,7 +70,7 @@ class Store:
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
-        """An empty folder, from which files can be added."""
+        """Yields an empty folder, from which files can be added."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             workspace = tempfile.TemporaryDirectory(prefix="building-", dir=self.folder)

@@ -1,4 +1,4 @@
-"""Advice for a run that finishes no better than guessing. One that broke down has failed by then."""
+"""Warns of a run that finishes no better than guessing. One that broke down has failed by then."""
 
 import math
 from typing import Any
@@ -19,7 +19,7 @@ _STANDARD_ERRORS, _FEWEST_SAMPLES = 2, 400
 
 
 def targets_out_of_reach(run: Run, data: Dataset) -> str | None:
-    """Words for a regression that learnt nothing of targets far from unit size. That is more than a hint."""
+    """Describes a regression that learnt nothing of targets far from unit size. Such a run fails."""
     scaled = run.target_normalisation or run.checkpoint.record.recipe.folded_targets
     if not run.network.real_targets or scaled or run.steps < _FEW_STEPS:
         return None
@@ -34,7 +34,7 @@ def targets_out_of_reach(run: Run, data: Dataset) -> str | None:
     )
 
 
-def chance_hint(run: Run, data: Dataset) -> str | None:
+def accuracy_warning(run: Run, data: Dataset) -> str | None:
     """It goes by the test set, or without one by the last epoch."""
     last, labels = run.epochs[-1], data.seen_labels(data.survey.labels)
     if data.test_survey and last.test_loss is not None:
@@ -63,7 +63,7 @@ def chance_hint(run: Run, data: Dataset) -> str | None:
 
 
 def _as_guessing(loss: float, accuracy: float | None, labels: NDArray[Any]) -> str | None:
-    """Words for a result that is no better than the best answer that ignores the input."""
+    """Describes a result that is no better than the best answer that ignores the input."""
     if accuracy is None:
         variance = _variance(labels)
         if (labels == labels[0]).all() or loss < _UNEXPLAINED * variance:
@@ -77,7 +77,7 @@ def _as_guessing(loss: float, accuracy: float | None, labels: NDArray[Any]) -> s
 
 
 def _has_learnt(epoch: Epoch, labels: NDArray[Any]) -> bool:
-    """Whether training makes less than half the error of guessing."""
+    """Says whether training makes less than half the error of guessing."""
     if epoch.accuracy is None:
         return epoch.loss < _variance(labels) / 2
     return 1 - epoch.accuracy < (1 - _commonest_share(labels)) / 2
