@@ -22,9 +22,7 @@ from gradchain.hwgen.kernels.pooling import PoolAverages
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import Pool, StridedPool, pooled_in_torch
-from gradchain.hwgen.numbers import (
-    largest,
-)
+from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.reference.arrays import Array, beside, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums

@@ -16,9 +16,7 @@ from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.kernels.branches import Branches
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.numbers import (
-    JOIN_BITS,
-)
+from gradchain.hwgen.numbers import JOIN_BITS
 from gradchain.hwgen.plan.kernels.streams import amended
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context

@@ -15,11 +15,7 @@ from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
 from gradchain.hwgen.kernels.activations import Drop
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.numbers import (
-    NOISE_BITS,
-    DropoutNumbers,
-    largest,
-)
+from gradchain.hwgen.numbers import NOISE_BITS, DropoutNumbers, largest
 from gradchain.hwgen.reference.arrays import Array, cast
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.noise import noise

@@ -16,9 +16,7 @@ from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.activations import Leak
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.numbers import (
-    LEAK_BITS,
-)
+from gradchain.hwgen.numbers import LEAK_BITS
 from gradchain.hwgen.reference.arrays import Array, cast
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums, products

@@ -17,9 +17,7 @@ from gradchain.hwgen.kernels.pooling import PoolMaxima, PoolMaximaBackward
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import StridedPool, pooled_in_torch
-from gradchain.hwgen.numbers import (
-    largest,
-)
+from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums

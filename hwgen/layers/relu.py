@@ -14,9 +14,7 @@ from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.activations import CappedRectify, Rectify, RectifyBackward
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.numbers import (
-    rectifier_cap,
-)
+from gradchain.hwgen.numbers import rectifier_cap
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed

@@ -14,12 +14,7 @@ from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.graph.loss import LOSSES, Baselines, Loss, Losses, Traits
 from gradchain.hwgen.kernels.losses import Squares
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.numbers import (
-    SLOPE_BITS,
-    SQUARES_BITS,
-    TARGET_BITS,
-    error_slope,
-)
+from gradchain.hwgen.numbers import SLOPE_BITS, SQUARES_BITS, TARGET_BITS, error_slope
 
 if TYPE_CHECKING:
     from torch import Tensor

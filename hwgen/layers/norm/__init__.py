@@ -17,12 +17,7 @@ from gradchain.hwgen.graph.layer import Built, Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.normalisation import norm_notes, norm_pause
 from gradchain.hwgen.layers.norm.kernels import NormSlice
 from gradchain.hwgen.layers.norm.reference import Normalisation
-from gradchain.hwgen.numbers import (
-    BIAS_BITS,
-    SCALE_GRADIENT_FRACTION,
-    Precision,
-    affine_bits,
-)
+from gradchain.hwgen.numbers import BIAS_BITS, SCALE_GRADIENT_FRACTION, Precision, affine_bits
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed

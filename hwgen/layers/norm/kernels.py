@@ -5,13 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.kernels.normalisation import (
-    Affine,
-    Drift,
-    Moments,
-    norm_notes,
-    norm_pause,
-)
+from gradchain.hwgen.kernels.normalisation import Affine, Drift, Moments, norm_notes, norm_pause
 from gradchain.hwgen.kernels.stream import Stream, length, signed_type
 from gradchain.hwgen.manifest import Holding, LaneType, Span, WeightForm
 from gradchain.hwgen.numbers import BIAS_BITS, AffineBits, affine_bits, largest, scale_gradient_bits

@@ -4,9 +4,7 @@ from gradchain.hwgen.commands import LABELS
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.kernels.stream import Stream, signed_type
 from gradchain.hwgen.manifest import Content
-from gradchain.hwgen.numbers import (
-    TARGET_BITS,
-)
+from gradchain.hwgen.numbers import TARGET_BITS
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.kernels.builder import Builder
 from gradchain.hwgen.plan.kernels.regrouping import regroup
