@@ -22,7 +22,7 @@ from gradchain.hwgen.migration import check_templates, left_behind, migrate, sto
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.origin import Origin, read_origin
 from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.plan.planner import before_relief, make_plan
+from gradchain.hwgen.plan.planner import before_offload, make_plan
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
@@ -264,7 +264,7 @@ def _from_design(design: Path, origin: Origin, changes: dict[str, Any]) -> _Job:
     choice = PrecisionChoice(origin.precision, origin.precision_reason)
     request = make_request(origin.network, precision=choice, **origin.options(changes))
     if "board_dsp" not in changes:
-        request = before_relief(request)
+        request = before_offload(request)
     return _Job(request, earlier=(design, origin))
 
 

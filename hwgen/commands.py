@@ -1,4 +1,4 @@
-"""The control plane's words: what the host sends to kernels, and what they answer."""
+"""Defines the control plane's words, which the host sends to kernels, and which they answer."""
 
 from enum import IntEnum
 
@@ -17,7 +17,7 @@ SUMS, TOTALS = "sums", "totals"
 
 
 class Operation(IntEnum):
-    """What an update kernel does with its parameters."""
+    """Says what an update kernel does with its parameters."""
 
     REST = 0
     UPDATE = 1

@@ -1,4 +1,4 @@
-"""The manifest: all that the host, the emulator and the benches know about a design."""
+"""Defines the manifest, which is all that the host, the emulator and the benches know about a design."""
 
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple, get_args
@@ -31,7 +31,7 @@ class Record(BaseModel):
 
 
 class Tiling(Record):
-    """The order in which a tile finishes a row: by group of channels, then column, then strip.
+    """Gives the order in which a tile finishes a row: by group of channels, then column, then strip.
 
     For a weight: tap by tap, by word of `strips` inputs (there are `columns` words), then group, then input.
     """
@@ -42,7 +42,7 @@ class Tiling(Record):
 
 
 class Content(Record):
-    """What a stream carries: for each position of a tensor, a run of its channels.
+    """Says what a stream carries: for each position of a tensor, a run of its channels.
 
     An image's positions are its pixels, row by row. A weight's are (tap, input channel), tap by tap,
     and its channels are the outputs. Lanes outside `channels` hold zero.
@@ -61,7 +61,7 @@ class Content(Record):
 
 
 class Endpoint(Record):
-    """How the host commands a kernel."""
+    """Says how the host commands a kernel."""
 
     command: str  # It names a subclass of `hwgen.kernels.command.Command`.
     fields: tuple[str, ...]  # the lanes of its commands
@@ -72,7 +72,7 @@ class Endpoint(Record):
 
 
 class Stream(Record):
-    """A FIFO on one board, or a port of that board's top level."""
+    """Describes a FIFO on one board, or a port of that board's top level."""
 
     name: str
     board: int
@@ -84,24 +84,24 @@ class Stream(Record):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of a lane."""
+        """Returns the type of a lane."""
         return np.dtype(self.type.removesuffix("_t"))
 
     @property
     def bits(self) -> int:
-        """In a beat."""
+        """Counts the bits in a beat."""
         return self.lanes * (1 if self.type == "bool" else 8 * self.dtype.itemsize)
 
 
 class Dram(Record):
-    """The DRAM that a mover has to itself. A word is one beat of its streams."""
+    """Describes the DRAM that a mover has to itself. A word is one beat of its streams."""
 
     words: int
     burst: int  # the most words in a request
 
 
 class Holding(NamedTuple):
-    """The part of a parameter or a statistic that the host loads into a kernel, and reads back."""
+    """Describes the part of a parameter or a statistic that the host loads into a kernel, and reads back."""
 
     name: str
     content: Content
@@ -109,7 +109,7 @@ class Holding(NamedTuple):
 
 
 class Traits(Record):
-    """What a kernel's class tells the host, the simulations and the benches."""
+    """Says what a kernel's class tells the host, the simulations and the benches."""
 
     work: Work | None = None
     transport: Transport | None = None  # They model such a kernel by how it moves words.
@@ -144,7 +144,7 @@ class Kernel(Traits, _Placed):
 
 
 class TopLevel(Record):
-    """One board's function. It takes `ports` (names of streams) in order, and starts its kernels."""
+    """Describes one board's function, which takes the streams `ports` in order, and starts its kernels."""
 
     name: str
     file: str
@@ -152,7 +152,7 @@ class TopLevel(Record):
 
 
 class Wire(Record):
-    """One direction of a cable: what one board writes to `source`, its neighbour reads from `sink`."""
+    """Describes one direction of a cable: what a board writes to `source`, the next reads from `sink`."""
 
     name: str
     source: str
@@ -160,7 +160,7 @@ class Wire(Record):
 
 
 class Surroundings(Record):
-    """What the plan took the cables, the host and the DRAM to do. The DRAM's rate is in the budget."""
+    """Says what the plan took the cables, the host and the DRAM to do. The DRAM's rate is in the budget."""
 
     link_gbps: float  # each way
     host_gbps: float
@@ -197,14 +197,14 @@ class PlacedSlice(Record):
 
     @property
     def part(self) -> str:
-        """Nothing, for a whole layer."""
+        """Names its channels, or nothing for a whole layer."""
         first, end = self.channels
         side = "in" if self.work == "backward" else "out"
         return "" if end - first == self.of else f"{side} {first}-{end - 1}"
 
 
 class PlacedStore(Record):
-    """What a board keeps for a layer, away from that layer's tiles."""
+    """Describes what a board keeps for a layer, away from that layer's tiles."""
 
     layer: str
     board: int
@@ -222,7 +222,7 @@ class WireLoad(Record):
 
 
 class Summary(Record):
-    """A plan's figures. All are predicted."""
+    """Holds a plan's figures. All are predicted."""
 
     model: str
     board: str
@@ -274,7 +274,7 @@ class Manifest(Record):
         return {stream.name: stream for stream in self.streams}
 
     def commanded(self) -> list[Kernel]:
-        """The kernels that take commands. Each one's place is its address, and they report in this order."""
+        """Lists the kernels that take commands. Each one's place is its address, and they report in order."""
         return [kernel for kernel in self.kernels if kernel.endpoint]
 
 
@@ -296,7 +296,7 @@ def read_manifest(design: Path) -> Manifest:
 
 
 def manifest_fields(design: Path) -> dict[str, Any]:
-    """Of a manifest of any format, in the file's order."""
+    """Returns the fields of a manifest of any format, in the file's order."""
     try:
         return _AnyFormat.model_validate_json(_content(design)).model_dump()
     except ValidationError as error:

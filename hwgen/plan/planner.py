@@ -17,8 +17,8 @@ from gradchain.hwgen.plan.search.candidates import (
     widest_stream,
 )
 from gradchain.hwgen.plan.search.choosing import WORTH_A_CHANGE, best_plan
+from gradchain.hwgen.plan.search.offload import offload_boards
 from gradchain.hwgen.plan.search.period import Plan, Search
-from gradchain.hwgen.plan.search.relief import relieve
 from gradchain.hwgen.plan.storage import StorageByLayer
 
 _LONG_CHAIN = 128  # boards
@@ -30,13 +30,13 @@ def make_plan(request: Request, storage: StorageByLayer | None = None) -> Plan:
     plan = find_plan(request, storage)
     if plan is None:
         raise refusal(request)
-    plan = relieve(plan)
+    plan = offload_boards(plan)
     check_dram(plan)
     return plan
 
 
-def before_relief(request: Request) -> Request:
-    """The request that ends with this one's boards. `board_dsp` may have added some, and would again."""
+def before_offload(request: Request) -> Request:
+    """Returns the request that ends with this one's boards, of which `board_dsp` may have added some."""
     for added in range(min(len(request.board_dsp) + 1, request.boards) if request.board_dsp else 0):
         shorter = replace(request, boards=request.boards - added)
         with suppress(InputError):
@@ -114,7 +114,7 @@ def _paced_by_dram(request: Request) -> Plan | None:
 
 
 def _one_board_keeps_up(request: Request) -> bool:
-    """With the widest stream, as far as its DSPs go."""
+    """Says whether one board's DSPs keep up with the widest stream."""
     return ideal_period(replace(request, boards=1), request.board.dies) <= widest_stream(request)
 
 

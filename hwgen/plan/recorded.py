@@ -1,4 +1,4 @@
-"""A request as its manifest records it, so that a design can be planned again."""
+"""Records a request in its manifest, so that a design can be planned again."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ def _adapter() -> TypeAdapter[Request]:
 
 
 def record(request: Request) -> dict[str, JsonValue]:
-    """All but the network, which the manifest has already."""
+    """Returns all but the network, which the manifest has already."""
     return dict(_adapter().dump_python(request, mode="json", exclude={"network"}))
 
 

@@ -20,7 +20,7 @@ _TRIALS = 4  # of ever longer chains
 
 
 def dram_gib(plan: Plan) -> float:
-    """What the fullest board holds in DRAM."""
+    """Returns what the fullest board holds in DRAM."""
     needs = [0.0] * len(plan.resources)
     for kernel in plan.netlist.kernels:
         if kernel.dram:

@@ -1,4 +1,4 @@
-"""What the user asked for, checked and with its defaults filled in."""
+"""Holds what the user asked for, checked and with its defaults filled in."""
 
 import math
 import re
@@ -75,7 +75,7 @@ class Request:
 
     @property
     def is_deep(self) -> bool:
-        """Whether it has so many stages that each board holds several, and no one store matters much."""
+        """Says whether each board holds several stages, so that no one store matters much."""
         return len(self.network.stages) > _DEEP_STAGES
 
     @property
@@ -83,14 +83,14 @@ class Request:
         return self.board.clock_mhz * 1e6
 
     def die_budget(self, dies: int) -> Resources:
-        """Of each die, if that many of a board's are in use. They share its DRAM and any cap on its DSPs."""
+        """Returns each die's, if that many of a board's are in use. They share its DRAM and any DSP cap."""
         own = self.budget * (1 / self.board.dies)
         most = max(int(self.board.dsp * DSP_SHARE), self.budget.dsp) // self.board.dies
         dram = self.budget.dram / dies
-        return replace(own, dsp=min(self.budget.dsp // dies, most), dram=dram, surge=dram)
+        return replace(own, dsp=min(self.budget.dsp // dies, most), dram=dram, update_dram=dram)
 
     def sum_bits(self, terms: int) -> int:
-        """The width that holds any sum of that many products."""
+        """Returns the width that holds any sum of that many products."""
         return signed_bits(terms * largest(self.bits) ** 2)
 
     def lag_of(self, node: Node) -> int:
@@ -98,7 +98,7 @@ class Request:
 
 
 class PlanOptions(TypedDict, total=False):
-    """The keywords of `make_request`, for the functions that pass them on."""
+    """Lists the keywords of `make_request`, for the functions that pass them on."""
 
     board: str | Path
     boards: int
@@ -192,7 +192,7 @@ def make_request(
 
 
 def replicated(request: Request, replicas: int, network_gbps: float) -> Request:
-    """The replica with the most samples and the shortest lag, which sets the pace of all."""
+    """Returns the replica with the most samples and the shortest lag, which sets the pace of all."""
     if not isinstance(network_gbps, Real) or not 0 < network_gbps < math.inf:
         raise InputError(f"The network's rate is {network_gbps!r}. Give a number above 0.")
     if replicas == 1:

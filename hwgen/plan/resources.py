@@ -1,4 +1,4 @@
-"""What a piece of a design takes of a board."""
+"""Says what a piece of a design takes of a board."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ class Resources:
     uram: int = 0
     lut: int = 0
     dram: float = 0  # bytes a cycle
-    surge: float = 0  # the same, while updates that are spread over samples run
+    update_dram: float = 0  # the same, while updates that are spread over samples run
     lent: float = 0  # 36 Kb blocks that any board may provide
 
     def __add__(self, other: "Resources") -> "Resources":
@@ -24,7 +24,7 @@ class Resources:
             self.uram + other.uram,
             self.lut + other.lut,
             self.dram + other.dram,
-            self.surge + other.surge,
+            self.update_dram + other.update_dram,
             self.lent + other.lent,
         )
 
@@ -32,16 +32,16 @@ class Resources:
     def total(parts: Iterable["Resources"]) -> "Resources":
         dsp = uram = lut = 0
         bram: float = 0
-        dram = surge = lent = bram
+        dram = update_dram = lent = bram
         for part in parts:
             dsp += part.dsp
             bram += part.bram
             uram += part.uram
             lut += part.lut
             dram += part.dram
-            surge += part.surge
+            update_dram += part.update_dram
             lent += part.lent
-        return Resources(dsp, bram, uram, lut, dram, surge, lent)
+        return Resources(dsp, bram, uram, lut, dram, update_dram, lent)
 
     def __sub__(self, other: "Resources") -> "Resources":
         return self + other * -1
@@ -53,7 +53,7 @@ class Resources:
             int(self.uram * factor),
             int(self.lut * factor),
             self.dram * factor,
-            self.surge * factor,
+            self.update_dram * factor,
             self.lent * factor,
         )
 
@@ -68,7 +68,7 @@ class Resources:
             self.bram / max(budget.bram, _NEARLY_NONE),
             self.lut / max(budget.lut, _NEARLY_NONE),
             self.dram / max(budget.dram, _NEARLY_NONE),
-            self.surge / max(budget.surge, _NEARLY_NONE),
+            self.update_dram / max(budget.update_dram, _NEARLY_NONE),
         )
 
     def fits(self, budget: "Resources") -> bool:
@@ -78,5 +78,5 @@ class Resources:
             and self.uram <= budget.uram
             and self.lut <= budget.lut
             and self.dram <= budget.dram
-            and self.surge <= budget.surge
+            and self.update_dram <= budget.update_dram
         )

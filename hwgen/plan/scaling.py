@@ -1,4 +1,4 @@
-"""How the predicted rate changes with the length of the chain and the rate of its links."""
+"""Says how the predicted rate changes with the length of the chain and the rate of its links."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ class SweepPoint(Record):
 
 
 def _held_back(plan: Plan) -> bool:
-    """By its links: they bind, or it leaves boards idle rather than cross them."""
+    """Says whether its links bind, or it leaves boards idle rather than cross them."""
     return "link" in (plan.bound.kind, plan.scarce) or len(plan.resources) < plan.request.boards
 
 
@@ -38,7 +38,7 @@ def sweep_around(
     lengths: Sequence[float] = _FACTORS,
     rates: Sequence[float] = _FACTORS,
 ) -> list[SweepPoint]:
-    """At these multiples of the chain's length and of its link rate, both rising."""
+    """Plans at these multiples of the chain's length and of its link rate, both rising."""
     counts = sorted({min(max(round(request.boards * factor), 1), MAX_BOARDS) for factor in lengths})
     points = []
     for boards in counts:

@@ -1,4 +1,4 @@
-"""For a number of boards: one long chain, or replicas of a shorter one?"""
+"""Compares one long chain with replicas of a shorter one, on the same number of boards."""
 
 from dataclasses import replace
 

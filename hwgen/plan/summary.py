@@ -1,4 +1,4 @@
-"""A plan as its reader wants it: what sits where, what it costs, and what limits it."""
+"""Summarises a plan for its reader: what sits where, what it costs, and what limits it."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -64,7 +64,7 @@ def _notes(network: Network) -> tuple[str, ...]:
 
 
 def _shorter_chain(plan: Plan) -> tuple[str, tuple[str, ...]]:
-    """The end of the limit, and a note, if a network gains nothing by spreading over the chain."""
+    """Returns the end of the limit, and a note, if a network gains nothing by spreading over the chain."""
     boards, used = plan.fewest_boards, len(plan.resources)
     if plan.scarce or boards == used or plan.request.board_dsp:
         return "", ()
@@ -95,7 +95,7 @@ def _board(plan: Plan, cost: Resources, slices: list[str]) -> BoardSummary:
         bram=cost.bram,
         uram=cost.uram,
         lut=cost.lut,
-        dram_gbps=max(cost.dram, cost.surge) * 8 * plan.request.hertz / 1e9,
+        dram_gbps=max(cost.dram, cost.update_dram) * 8 * plan.request.hertz / 1e9,
         slices=tuple(slices),
     )
 

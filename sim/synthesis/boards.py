@@ -13,7 +13,7 @@ from gradchain.sim.synthesis.yosys import Job, Usage, Yosys
 
 
 class KernelSynthesis(Usage):
-    """A kernel with the FIFOs of its outputs, or the FIFO of a stream that enters the board."""
+    """Describes a kernel with the FIFOs of its outputs, or the FIFO of a stream that enters the board."""
 
     name: str
 

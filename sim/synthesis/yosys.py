@@ -74,7 +74,7 @@ class Job:
 
 
 class Yosys:
-    """For one family of parts. Threads may share it."""
+    """Runs Yosys for one family of parts. Threads may share it."""
 
     def __init__(self, dsp_type: str) -> None:
         self._family, self._tool, self._cache = (
@@ -88,7 +88,7 @@ class Yosys:
         )
 
     def key(self, job: Job) -> str:
-        """The same for jobs that differ only in the name of their module."""
+        """Is the same for jobs that differ only in the name of their module."""
         return self._key(self._files(job))
 
     def count(self, job: Job) -> Usage:

@@ -1,1 +1,1 @@
-"""cocotb benches for a design's RTL, against the reference. See docs/verification.md."""
+"""Holds a design's RTL to the reference, with cocotb benches. See docs/verification.md."""

@@ -1,4 +1,4 @@
-"""What a bench is: some kernels, the words that they are fed, and the words that they owe."""
+"""Says what a bench is: some kernels, the words that they are fed, and the words that they owe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ LINKS = "links"
 
 
 def pass_samples(manifest: Manifest) -> int:
-    """The most samples that any kernel takes together."""
+    """Returns the most samples that any kernel takes together."""
     passes = (kernel.endpoint.passes for kernel in manifest.kernels if kernel.endpoint)
     return max((ceil_div(pass_rows, rows) for rows, pass_rows in filter(None, passes)), default=1)
 
@@ -53,7 +53,7 @@ class Bench:
 
 @dataclass(frozen=True)
 class Pauses:
-    """Mean lengths in cycles. Each end of each stream draws one of its run's."""
+    """Holds mean lengths in cycles. Each end of each stream draws one of its run's."""
 
     moving: float
     paused: float

@@ -1,4 +1,4 @@
-"""Which kernels answer for a stream that is wrong, or for a bench that has stalled."""
+"""Says which kernels answer for a stream that is wrong, or for a bench that has stalled."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Problem:
 
 
 def where(stream: str, kernels: tuple[Kernel, ...]) -> str:
-    """How a problem's message starts. The port is the last kernel's."""
+    """Returns the start of a problem's message. The port is the last kernel's."""
     port = next((port for port, name in kernels[-1].ports.items() if name == stream), stream)
     return f"{' or '.join(kernel.name for kernel in kernels)}, port {port}:"
 
@@ -29,7 +29,7 @@ class Blame:
         self.unfinished = {name: words for name, words in owed.items() if logs[name].moved < len(words.beats)}
 
     def makers(self, stream: str) -> tuple[Kernel, ...]:
-        """Its writer, last, and those before it that no check of their own clears."""
+        """Lists its writer, last, and those before it that no check of their own clears."""
         writer = self._topology.writers[stream]
         if writer.is_link:
             return (writer,)
@@ -65,7 +65,7 @@ class Blame:
         return bool(excused), stream not in self._bench.expected, self._logs[stream].last_move
 
     def _awaited(self, kernel: Kernel) -> Iterator[Kernel]:
-        """Those that it waits for, where no words are due that could say which has stopped."""
+        """Lists those that it waits for, where no words are due that could say which has stopped."""
         yield from self._unchecked(self._empty(kernel).values())
         held = set(self._full(kernel).values()) - self._owed.keys()
         for name in sorted(self._bench.inputs):
@@ -74,7 +74,7 @@ class Blame:
                 yield reader
 
     def _unchecked(self, streams: Iterable[str]) -> Iterator[Kernel]:
-        """The writers of those that have no expected words, from before any fork or link."""
+        """Lists the writers of those that have no expected words, from before any fork or link."""
         for name in streams:
             source = self._topology.original(name)
             if not {name, source} & self._owed.keys() and source in self._bench.outputs:
@@ -82,7 +82,7 @@ class Blame:
 
 
 def _reached(start: Kernel, leads_to: Callable[[Kernel], Iterable[Kernel]]) -> tuple[Kernel, ...]:
-    """The farthest first, and `start` last."""
+    """Lists the farthest first, and `start` last."""
     found = [start]
     for kernel in found:
         found += [other for other in leads_to(kernel) if other not in found]

@@ -1,4 +1,4 @@
-"""A mover's DRAM in the benches: cocotbext-axi's AxiRam, which also checks the rules of AXI4's bursts."""
+"""Models a mover's DRAM with cocotbext-axi's AxiRam, which also checks the rules of AXI4's bursts."""
 
 import logging
 from typing import Any
@@ -12,7 +12,7 @@ _ADDRESSES = 1 << 62
 
 
 class _Region:
-    """Random bytes at a random base. AxiRam answers with an error where this raises one."""
+    """Holds random bytes at a random base. AxiRam answers with an error where this raises one."""
 
     def __init__(self, size: int, random: np.random.Generator) -> None:
         self.base = int(random.integers((_ADDRESSES - size) // PAGE_BYTES)) * PAGE_BYTES

@@ -1,4 +1,4 @@
-"""The cocotb test. It runs inside the simulator, in a folder that holds its job."""
+"""Is the cocotb test. It runs inside the simulator, in a folder that holds its job."""
 
 import ctypes
 import logging
@@ -58,7 +58,7 @@ async def benches(dut: Any) -> None:
 
 
 class _Session:
-    """One run, from its reset."""
+    """Drives one run, from its reset."""
 
     def __init__(self, dut: Any, job: Job, run: Run) -> None:
         self._dut, self._job, self._run = dut, job, run
@@ -171,7 +171,7 @@ class _Session:
         return kind(AxiStreamBus.from_prefix(joint, prefix), self._dut.clk, byte_lanes=1)
 
     def _pauses(self, random: np.random.Generator, words: Words | None) -> tuple[int, int]:
-        """The chances of stopping and of resuming."""
+        """Returns the probabilities of stopping and of resuming."""
         draw = random.random()
         if not words or not self._run.pauses:
             return 0, _CERTAIN
@@ -180,7 +180,7 @@ class _Session:
         return max(round(_CERTAIN / pauses.moving / rarity), 1), round(_CERTAIN / pauses.paused)
 
     def _random(self, name: str) -> np.random.Generator:
-        """By name, so that a bench meets the same traffic whichever others run beside it."""
+        """Seeds by name, so that a bench meets the same traffic whichever others run beside it."""
         return np.random.default_rng([self._job.seed, zlib.crc32(f"{self._run.name}.{name}".encode())])
 
     def _log(self, name: str, bench: Bench) -> Log:

@@ -1,4 +1,4 @@
-"""The words of a replica's exchange. The other replicas add zero, so the totals repeat its own sums."""
+"""Gives the words of a replica's exchange. The others add zero, so the totals repeat its own sums."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

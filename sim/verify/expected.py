@@ -1,4 +1,4 @@
-"""The words that each stream must carry in a scenario. All come from the reference and the host."""
+"""Gives the words that each stream must carry in a scenario. All come from the reference and the host."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,13 +23,13 @@ from gradchain.sim.verify.topology import Topology
 
 
 def expected_words(topology: Topology, scenario: Scenario) -> dict[str, Words]:
-    """By stream. Those that the reference cannot name, such as the links' own, are left out."""
+    """Returns them by stream. Those that the reference cannot name, such as the links' own, are left out."""
     oracle = _Oracle(topology, scenario)
     return oracle.commands(scenario.sent[COMMANDS]) | oracle.reports() | oracle.tensors()
 
 
 def preloaded_words(topology: Topology, scenario: Scenario) -> tuple[dict[str, Words], dict[str, Words]]:
-    """The same without the commands that load the parameters; and those, by the port that they go to."""
+    """Returns the words without the commands that load the parameters, and those commands by their port."""
     oracle, sent = _Oracle(topology, scenario), scenario.sent[COMMANDS]
     loading = (np.arange(len(sent)) < scenario.loading) & np.isin(sent[:, -1], list(oracle.owners))
     loads = {
@@ -88,7 +88,7 @@ class _Oracle:
         topology, found = self._topology, {}
 
         def answers(stream: str) -> list[Integers]:
-            """One for each round."""
+            """Returns one for each round."""
             writer = topology.writers[stream]
             if copy := topology.copy(stream):
                 rounds = answers(copy.source)
@@ -104,7 +104,7 @@ class _Oracle:
         return found
 
     def _operation(self, round_: Round) -> Operation:
-        """What the update kernels are told, or in a forward-only design the preloads."""
+        """Returns what the update kernels are told, or in a forward-only design the preloads."""
         told = self._trained or self._bank_bits
         updater = next(address for address, (name, *_) in self.owners.items() if name in told)
         commands = round_.commands[round_.commands[:, -1] == updater]
@@ -160,7 +160,7 @@ class _Oracle:
         return _report()
 
     def _is_stashed(self, stream: Stream) -> bool:
-        """Whether its tensor has come through a stash, which keeps nothing in evaluation."""
+        """Says whether its tensor has come through a stash, which keeps nothing in evaluation."""
         assert stream.content
         topology, frontier, seen = self._topology, [stream.name], set()
         while frontier:

@@ -1,4 +1,4 @@
-"""One top level that holds every kernel under test, with a joint in each stream."""
+"""Writes one top level that holds every kernel under test, with a joint in each stream."""
 
 import re
 from collections.abc import Sequence

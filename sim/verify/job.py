@@ -1,4 +1,4 @@
-"""What a simulator is asked to do. It crosses to the simulator's process as a file."""
+"""Says what a simulator is asked to do. It crosses to the simulator's process as a file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ _QUIET_CYCLES = 12_000  # several time-outs of a link
 
 @dataclass(frozen=True)
 class Harness:
-    """A built simulator, and the names of what it holds."""
+    """Describes a built simulator, and the names of what it holds."""
 
     program: Path
     streams: tuple[str, ...]  # in the order of their joints' numbers
@@ -33,5 +33,5 @@ class Job:
 
     @property
     def patience(self) -> int:
-        """The cycles without progress that make a stall."""
+        """Returns the cycles without progress that make a stall."""
         return _QUIET_PASSES * self.manifest.summary.period * pass_samples(self.manifest) + _QUIET_CYCLES

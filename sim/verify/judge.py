@@ -35,7 +35,7 @@ class Judge:
         return [self._blame.stall()] if self._blame.unfinished else list(self._slow_wires())
 
     def payload(self) -> dict[str, float]:
-        """By wire: the share of cycles, from its first word to its last, in which a word was delivered."""
+        """Returns each wire's share of cycles, from its first word to its last, that delivered a word."""
         shares = {}
         for wire in self._topology.manifest.wires:
             if self._bench.least_payload and wire.sink in self._bench.inputs:

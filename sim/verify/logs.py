@@ -1,4 +1,4 @@
-"""The files through which words enter and leave the harness."""
+"""Reads and writes the files through which words enter and leave the harness."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ NEVER = 2**32 - 1  # as the cycle in which a beat was taken
 
 @dataclass(frozen=True)
 class Log:
-    """Each beat that a stream offered. Only the last may have been left waiting."""
+    """Holds each beat that a stream offered. Only the last may have been left waiting."""
 
     data: Bytes
     offered: NDArray[np.uint32]  # cycles
@@ -34,12 +34,12 @@ class Log:
 
     @property
     def last_move(self) -> int:
-        """The cycle, or 0 if no beat moved."""
+        """Returns the cycle, or 0 if no beat moved."""
         return int(self.taken[self.moved - 1]) if self.moved else 0
 
 
 def to_bytes(beats: Beats, stream: Stream) -> Bytes:
-    """Padded to whole 32-bit words."""
+    """Pads them to whole 32-bit words."""
     if stream.type == "bool":
         packed = np.packbits(beats.astype(np.uint8), axis=1, bitorder="little")
     else:
@@ -60,7 +60,7 @@ def write_feed(path: Path, beats: Beats, stream: Stream) -> None:
 
 
 def read_log(path: Path, stream: Stream) -> Log:
-    """As stream_log.sv wrote it."""
+    """Reads it as stream_log.sv wrote it."""
     size = ceil_div(stream.bits, 32) * 4
     records = np.fromfile(path, [("data", np.uint8, (size,)), ("offered", "<u4"), ("taken", "<u4")])
     return Log(records["data"], records["offered"], records["taken"])

@@ -1,4 +1,4 @@
-"""What a store's memory owes for any requests, and benches that give movers requests of their own."""
+"""Says what a store's memory owes for any requests, and makes benches that give movers their own."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What `verify` found, and its JUnit XML."""
+"""Holds what `verify` found, and its JUnit XML."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from gradchain.hwgen.files import write_whole
 
 @dataclass(frozen=True)
 class Result:
-    """Of one bench in one run."""
+    """Holds the result of one bench in one run."""
 
     bench: str
     run: str
@@ -44,12 +44,12 @@ class Verification:
 
     @property
     def tile_use(self) -> dict[str, float]:
-        """By kernel: the share of cycles in which its tile fired while it was fed at full rate."""
+        """Returns each kernel's share of cycles in which its tile fired while it was fed at full rate."""
         return {name: share for result in self.results for name, share in result.tile_use.items()}
 
     @property
     def link_payload(self) -> dict[str, float]:
-        """By wire: the share of cycles in which it delivered payload while clean and loaded."""
+        """Returns each wire's share of cycles in which it delivered payload while clean and loaded."""
         return {name: share for result in self.results for name, share in result.link_payload.items()}
 
     def summary(self) -> dict[str, object]:

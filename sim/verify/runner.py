@@ -84,7 +84,7 @@ def _is_long(runs: Sequence[Run]) -> bool:
 
 
 def _cleared(out: Path, run_names: Set[str]) -> Path:
-    """The folder for waveforms. An earlier verdict goes first, so that it cannot pass for this one."""
+    """Returns the waveforms' folder. An earlier verdict goes first, so that it cannot pass for this one."""
     waveforms = out / WAVEFORM_FOLDER
     try:
         waveforms.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Short training runs on the reference, with a record of what the host would send to a chain."""
+"""Makes short training runs on the reference, with a record of what the host would send to a chain."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -50,7 +50,7 @@ class Scenario:
 
 
 def training(manifest: Manifest, seed: int, *, export: bool = True) -> Scenario:
-    """Five updates, with new exponents from the fourth, a short batch, an evaluation and an export."""
+    """Runs five updates, with new exponents from the fourth, a short batch, an evaluation and an export."""
     size = _batch_size(manifest, _TRAINING_CYCLES)
     # The design's lags, in proportion.
     lag, dense_lag = (ceil_div(lag * size, manifest.batch_size) for lag in (manifest.lag, manifest.dense_lag))
@@ -73,7 +73,7 @@ def without_lag(manifest: Manifest, seed: int) -> Scenario:
 
 
 def extremes(manifest: Manifest, seed: int) -> Scenario:
-    """One batch, with no bank swap inside it, in which every sample and parameter is at its limit."""
+    """Runs one batch, with no bank swap inside it, in which every sample and parameter is at its limit."""
     size = _batch_size(manifest, _EXTREME_CYCLES)
     script = _Script(manifest, seed, size, 0, 0)
     banks, limits = bank_bits(manifest.network, manifest.precision), {}

@@ -42,7 +42,7 @@ def status_words(topology: Topology, run_number: int) -> dict[str, Words]:
 def shim_benches(
     topology: Topology, random: np.random.Generator, run_number: int, *, clean: bool = False
 ) -> Iterator[Bench]:
-    """For each link, both senders and receivers, with all the words that they can take."""
+    """Benches both senders and receivers of each link, with all the words that they can take."""
     wires = topology.manifest.wires
     for pair in zip(wires[::2], wires[1::2], strict=True):
         kernels: list[Kernel] = []
@@ -105,7 +105,7 @@ def _monitor_bench(topology: Topology, monitor: Kernel, wire: int, random: np.ra
 
 
 def _opening(run_number: int) -> Words:
-    """The host's first command to the links."""
+    """Returns the host's first command to the links."""
     return Words(np.array([[run_number, MAX_LINK_SETTING, 0]]))
 
 

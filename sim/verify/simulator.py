@@ -68,7 +68,7 @@ def build_simulator(files: Mapping[str, str], *, optimise: bool, trace: bool) ->
 
 
 def _merged(sources: Collection[Path], stem: Path) -> Iterator[Path]:
-    """A few files of about equal size, since each pays seconds for the model's header."""
+    """Makes a few files of about equal size, since each pays seconds for the model's header."""
     texts = sorted((path.read_bytes() for path in sources), key=len, reverse=True)
     parts = [b""] * ceil_div(sum(map(len, texts)), _MOST_BYTES)
     for text in texts:

@@ -1,4 +1,4 @@
-"""Which benches a design gets, and under which conditions each runs."""
+"""Decides which benches a design gets, and under which conditions each runs."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -35,7 +35,7 @@ _MOST_PARAMETERS = 2_000_000
 
 
 def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[Run]:
-    """The longest first. Some may be empty. `only` holds patterns for kernels, boards, LINKS or CHAIN."""
+    """Lists the longest first. Some may be empty. `only` has patterns for kernels, boards, LINKS or CHAIN."""
     picked = _picked(manifest, only)
     parameters = sum(map(math.prod, manifest.network.parameters.values()))
     if parameters > _MOST_PARAMETERS:
@@ -71,7 +71,7 @@ def make_runs(manifest: Manifest, seed: int, only: Sequence[str] = ()) -> list[R
 
 
 class _Benches:
-    """Of each kind, those that were picked. The rest are made too, so that all draw the same words."""
+    """Holds those of each kind that were picked. The rest are made too, so that all draw the same words."""
 
     def __init__(
         self, manifest: Manifest, picked: Set[str], random: np.random.Generator, run_number: int
@@ -140,7 +140,7 @@ def _by_cocotb_if_short(bench: Bench) -> Bench:
 
 
 def _picked(manifest: Manifest, only: Sequence[str]) -> set[str]:
-    """The names of kernels, and CHAIN."""
+    """Returns the names of kernels, and CHAIN."""
     members = {CHAIN: {CHAIN}}
     for kernel in manifest.kernels:
         members[kernel.name] = {kernel.name}

@@ -1,4 +1,4 @@
-"""Who writes and reads each of a design's streams, and which streams only repeat another."""
+"""Says who writes and reads each of a design's streams, and which streams only repeat another."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from gradchain.hwgen.rtl.buses import dram_ports
 
 @dataclass(frozen=True)
 class Copy:
-    """What a stream must repeat word for word, and the kernels that answer for that."""
+    """Says what a stream must repeat word for word, and the kernels that answer for that."""
 
     source: str
     kernels: tuple[Kernel, ...]
@@ -45,13 +45,13 @@ class Topology:
         return Copy(partner.inputs[entry], (partner, writer), carrier)
 
     def original(self, stream: str) -> str:
-        """Back through forks and links."""
+        """Follows it back through forks and links."""
         while copy := self.copy(stream):
             stream = copy.source
         return stream
 
     def groups(self, known: Container[str]) -> list[tuple[Kernel, ...]]:
-        """The smallest sets of kernels between which only `known` streams run."""
+        """Returns the smallest sets of kernels between which only `known` streams run."""
         neighbours: dict[str, set[str]] = {kernel.name: set() for kernel in self.manifest.kernels}
         for stream, reader in self.readers.items():
             writer = self.writers.get(self._wire_sources.get(stream, stream))

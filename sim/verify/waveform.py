@@ -1,4 +1,4 @@
-"""A failing bench's ports as a VCD file, from the logs of the very run that failed."""
+"""Writes a failing bench's ports as a VCD file, from the logs of the very run that failed."""
 
 from collections.abc import Mapping, Sequence
 from io import StringIO
@@ -20,7 +20,7 @@ _CYCLES_AFTER = 200
 def write_waveform(
     path: Path, problems: Sequence[Problem], topology: Topology, logs: Mapping[str, Log]
 ) -> None:
-    """The blamed kernels around the first problem. A nanosecond is a cycle."""
+    """Shows the blamed kernels around the first problem. A nanosecond is a cycle."""
     first, last = max(problems[0].cycle - _CYCLES_BEFORE, 0), problems[0].cycle + _CYCLES_AFTER
     kernels = {kernel.name: kernel for problem in problems for kernel in problem.kernels}
     text = StringIO()

@@ -33,12 +33,12 @@ def mover_cost(pace, stage, kind, channels, store):
 def test_new_weights_are_written_within_the_window(pace):
     cost, weights = mover_cost(pace, DENSE, "forward", 320, "weights"), 320 * 4096
     assert cost.dram * pace.period == pytest.approx(weights / GROUP)
-    assert cost.surge * pace.period == pytest.approx(weights / GROUP + weights / WINDOW)
+    assert cost.update_dram * pace.period == pytest.approx(weights / GROUP + weights / WINDOW)
 
 
 def test_a_convolution_goes_on_summing_during_a_dense_layers_update(pace):
     cost = mover_cost(pace, CONV, "backward", 8, "sums")
-    assert cost.surge == cost.dram > 0
+    assert cost.update_dram == cost.dram > 0
 
 
 def test_no_narrower_slice_is_too_slow_for_its_new_weights(pace):

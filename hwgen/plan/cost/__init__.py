@@ -1,1 +1,1 @@
-"""What kernels, RAMs and FIFOs cost in DSPs, block RAM and LUTs."""
+"""Estimates what kernels, RAMs and FIFOs cost in DSPs, block RAM and LUTs."""

@@ -1,4 +1,4 @@
-"""What a RAM or a FIFO costs. It makes the choices that Yosys's `memory_libmap` makes."""
+"""Prices a RAM or a FIFO. It makes the choices that Yosys's `memory_libmap` makes."""
 
 from functools import cache
 from typing import NamedTuple
@@ -54,7 +54,7 @@ def _ordinary_cells(depth: int) -> tuple[_Cell, ...]:
 
 @cache
 def ram(depth: int, bits: int, banks: int = 1) -> Resources:
-    """`banks` RAMs of `depth` words, each of `bits` bits."""
+    """Prices `banks` RAMs of `depth` words, each of `bits` bits."""
     return _cheapest(_ordinary_cells(depth), depth, bits, banks)
 
 

@@ -1,4 +1,4 @@
-"""What each kernel costs, from what its class says of it."""
+"""Prices each kernel, from what its class says of it."""
 
 from dataclasses import replace
 

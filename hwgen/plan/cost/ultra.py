@@ -13,12 +13,12 @@ _BLOCKS_PER_ULTRA = 5
 
 
 def in_blocks(budget: Resources) -> Resources:
-    """The budget with all its RAM counted as block RAM."""
+    """Returns the budget with all its RAM counted as block RAM."""
     return replace(budget, bram=budget.bram + _BLOCKS_PER_ULTRA * budget.uram, uram=0)
 
 
 class _Choice(NamedTuple):
-    """A RAM or an output stream, with its cost in block RAM and in UltraRAM."""
+    """Pairs a RAM or an output stream with its cost in block RAM and in UltraRAM."""
 
     kernel: int
     name: str

@@ -85,7 +85,7 @@ def _check(route: Route, boards: int) -> None:
 
 
 class _Packing(NamedTuple):
-    """How a stream's beats become flits of one width."""
+    """Says how a stream's beats become flits of one width."""
 
     width: int  # lanes
     flits_per_beat: float
@@ -112,7 +112,7 @@ class _Channel:
 
 
 class _Way(NamedTuple):
-    """The channels from one mux to its demux."""
+    """Holds the channels from one mux to its demux."""
 
     name: str
     hop: Hop
@@ -201,7 +201,7 @@ class _Builder:
         return ceil(max(len(channels) / _BUNDLE_CHANNELS, load / _BUNDLE_RATE))
 
     def widen(self, name: str, hop: Hop, bundle: _Channel) -> _Channel:
-        """A bundle's flits, tags and all, as the beats of a fast channel."""
+        """Turns a bundle's flits, tags and all, into the beats of a fast channel."""
         words = link_fifo(f"{name}_words", hop[0], WORD + 1)
         arrived = link_fifo(f"{name}_words_on{hop[1]}", hop[1], WORD + 1)
         self.add(f"{name}_pack", hop[0], Pack(bundle.entry, words, NARROW_PER_WORD))

@@ -1,4 +1,4 @@
-"""How a demux's buffer is shared among its channels. See "Credits" in docs/links.md."""
+"""Says how a demux's buffer is shared among its channels. See "Credits" in docs/links.md."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ _MIN_REGION = 32  # flits; a smaller one would be granted back too often
 
 
 def buffer_regions(rates: Iterable[float], round_trip: int) -> tuple[int, ...]:
-    """In flits. `rates` are in flits a cycle, fastest first: the regions never grow, so each is aligned."""
+    """Sizes them in flits. `rates` are in flits a cycle, fastest first, so each region is aligned."""
     full_rate = _covering(round_trip)
     regions = [min(full_rate, _covering(_HEADROOM * rate * round_trip)) for rate in rates]
     # What is left of the last block RAM lets channels run faster in bursts.

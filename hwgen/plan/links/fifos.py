@@ -1,4 +1,4 @@
-"""The streams between link kernels."""
+"""Makes the streams between link kernels."""
 
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import LaneType

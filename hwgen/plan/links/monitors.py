@@ -1,4 +1,4 @@
-"""A monitor at each end of each link, in a chain from the host. An end is the hop that it sends on."""
+"""Chains a monitor at each end of each link from the host. An end is the hop that it sends on."""
 
 from gradchain.hwgen.kernels.links import Monitor
 from gradchain.hwgen.kernels.stream import Stream
@@ -29,12 +29,12 @@ HOST_COMMANDS, HOST_REPORTS = _commands(COMMAND_PORT, 0), _reports(REPORT_PORT, 
 
 
 def faults(end: Hop) -> Stream:
-    """From that end's `receive` to its monitor."""
+    """Runs from that end's `receive` to its monitor."""
     return link_fifo(f"{hop_name(end)}_faults", end[0], FAULT_LANES, "uint16_t")
 
 
 def retries(end: Hop) -> Stream:
-    """From that end's `send` to its monitor."""
+    """Runs from that end's `send` to its monitor."""
     return link_fifo(f"{hop_name(end)}_retries", end[0], 1, "uint16_t")
 
 
@@ -44,7 +44,7 @@ def start(end: Hop) -> Stream | None:
 
 
 def chain_monitors(links: int) -> tuple[dict[Hop, Monitor], list[Route]]:
-    """The monitors by their ends, and the routes by which their chain crosses the links."""
+    """Returns the monitors by their ends, and the routes by which their chain crosses the links."""
     ends = [end for board in range(links) for end in hops_after(board)]
     commands, reports = HOST_COMMANDS, HOST_REPORTS
     monitors, routes = {}, []

@@ -1,4 +1,4 @@
-"""What is asked of the links, and what is built for it."""
+"""Says what is asked of the links, and what is built for it."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Wire:
-    """One direction of a cable, between two top-level ports."""
+    """Describes one direction of a cable, between two top-level ports."""
 
     name: str
     source: Stream

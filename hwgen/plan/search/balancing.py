@@ -13,7 +13,7 @@ from gradchain.hwgen.plan.storage import Place, Storage, StorageByLayer, Store
 
 _LEAN_TARGET = 0.8
 _SLOWER = 1.15
-_JOLTS, _GOOD_ENOUGH = 16, 0.12
+_RESTARTS, _GOOD_ENOUGH = 16, 0.12
 _USUAL_PASS = 14  # rows: where the descent starts
 _QUEUES = ("masters", "stash", "notes")
 
@@ -29,11 +29,11 @@ class Balancer(Supply):
         return {layer.node.name: Storage() for layer in self.layers}
 
     def lean(self) -> StorageByLayer:
-        """As little RAM as DRAM's bandwidth allows at this period."""
+        """Returns as little RAM as DRAM's bandwidth allows at this period."""
         return self._settle(self.rough(), _LEAN_TARGET, self.layers)[0]
 
     def rough(self) -> StorageByLayer:
-        """A first guess at `lean`."""
+        """Returns a first guess at `lean`."""
         return self._start(_LEAN_TARGET)
 
     def _start(self, ram_target: float) -> StorageByLayer:
@@ -48,7 +48,7 @@ class Balancer(Supply):
         return start
 
     def balanced(self, ram_target: float) -> "tuple[Balancer, StorageByLayer]":
-        """With a longer period, if memory cannot keep up with this one."""
+        """Takes a longer period, if memory cannot keep up with this one."""
         best = (self, *self._descend(self._start(ram_target), ram_target))
         while best[2] > _SLOWER - 1:
             slower = replace(self, period=math.ceil(best[0].period * _SLOWER))
@@ -59,27 +59,27 @@ class Balancer(Supply):
         return best[:2]
 
     def _descend(self, storage: StorageByLayer, ram_target: float) -> tuple[StorageByLayer, float]:
-        """Where memory is tight, one dense layer gains only if another gives way. Seeded jolts find that."""
+        """Where memory is tight, one dense layer gains only if another gives way. Restarts find that."""
         storage, price = self._settle(storage, ram_target, self.layers)
         dense = [
             layer
             for layer in self.layers
             if layer.node.dense and layer.node.trains_weight and layer.node.name in self.heaviest
         ]
-        chance = random.Random(0)
-        for _ in range(_JOLTS if dense and self.request.budget.dram else 0):
+        generator = random.Random(0)
+        for _ in range(_RESTARTS if dense and self.request.budget.dram else 0):
             if price < _GOOD_ENOUGH:
                 break
-            jolted = dict(storage)
+            perturbed = dict(storage)
             for _ in range(3):
-                node = chance.choice(dense).node
-                field = chance.choice(("forward", "backward", "sums", "window"))
-                jolted[node.name] = chance.choice(
-                    [*self._changes(node, jolted[node.name], field), jolted[node.name]]
+                node = generator.choice(dense).node
+                field = generator.choice(("forward", "backward", "sums", "window"))
+                perturbed[node.name] = generator.choice(
+                    [*self._changes(node, perturbed[node.name], field), perturbed[node.name]]
                 )
-            jolted_storage, jolted_price = self._settle(jolted, ram_target, dense)
-            if jolted_price < price:
-                storage, price = jolted_storage, jolted_price
+            new_storage, new_price = self._settle(perturbed, ram_target, dense)
+            if new_price < price:
+                storage, price = new_storage, new_price
         return storage, price
 
     def _settle(

@@ -1,4 +1,4 @@
-"""The places for the stores that are worth a search, in the order of preference."""
+"""Lists the places for the stores that are worth a search, in the order of preference."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +29,7 @@ def widest_stream(request: Request) -> int:
 
 
 def useful_boards(request: Request) -> int:
-    """As far as DSPs go. A stream moves one pixel a cycle, or for a first layer with a stride, a few."""
+    """Counts those whose DSPs have work. A stream moves a pixel a cycle, or a few before a first stride."""
     first, *rest = request.network.nodes
     widest = max(
         first.input.pixels // first.window.columns.stride, *(n.output.pixels for n in (first, *rest))
@@ -63,7 +63,7 @@ def candidate_storages(first: Balancer) -> Iterator[tuple[Balancer, StorageByLay
 
 
 def _pooled(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
-    """With all boards' RAM as one pool. Slower tiles and shorter stashes save some, at a cost in rate."""
+    """Treats all boards' RAM as one pool. Slower tiles and shorter stashes save some, at a cost in rate."""
     lends = first.request.boards > 1
 
     @cache
@@ -82,7 +82,7 @@ def _pooled(first: Balancer) -> Iterator[tuple[Balancer, StorageByLayer]]:
 
 
 def dealt_loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
-    """The work that would fill a site's memory long before its DSPs."""
+    """Returns the work that would fill a site's memory long before its DSPs."""
     loads: dict[tuple[int, Kind], Load] = {}
     kinds: tuple[Kind, Kind] = ("forward", "backward")
     for stage, (layer, demands) in enumerate(zip(balancer.layers, balancer.demands(storage), strict=True)):
@@ -98,7 +98,7 @@ def dealt_loads(balancer: Balancer, storage: StorageByLayer) -> Loads:
 
 
 def _travels_light(balancer: Balancer, node: Node) -> bool:
-    """Whether a layer may sit far from its neighbours, which sends its tensors over every link between."""
+    """Says whether a layer may sit far from its neighbours, with its tensors on every link between."""
     request = balancer.request
     gbps = (node.input.size + node.output.size) * request.bits * request.hertz / balancer.period / 1e9
     return node.weighted and not node.depthwise and gbps < _DEALT_LINK_SHARE * request.board.link_gbps

@@ -46,7 +46,7 @@ def best_plan(
 
 
 def _is_settled(plan: Plan) -> bool:
-    """Whether other places for the stores have little left to gain."""
+    """Says whether other places for the stores have little left to gain."""
     request = plan.request
     if request.is_deep and plan.scarce in ("dsp", "lut") and plan.bound.kind != "link":
         return True

@@ -1,4 +1,4 @@
-"""A quick estimate of the RAM and DRAM traffic that a layer needs, before any tile is chosen."""
+"""Estimates the RAM and DRAM traffic that a layer needs, quickly and before any tile is chosen."""
 
 from typing import NamedTuple
 
@@ -19,25 +19,25 @@ class Demand(NamedTuple):
     blocks: float = 0  # of RAM beside the tiles
     lent: float = 0  # of RAM anywhere
     dram: float = 0  # bytes for each sample
-    surge: float = 0  # the same, while updates that are spread over samples run
+    update_dram: float = 0  # the same, while updates that are spread over samples run
 
     def plus(self, other: "Demand") -> "Demand":
         return Demand(
             self.blocks + other.blocks,
             self.lent + other.lent,
             self.dram + other.dram,
-            self.surge + other.surge,
+            self.update_dram + other.update_dram,
         )
 
 
-def _kept(place: Place, size: float, traffic: float, surge: float | None = None) -> Demand:
+def _kept(place: Place, size: float, traffic: float, update_dram: float | None = None) -> Demand:
     if place == "dram":
-        return Demand(dram=traffic, surge=traffic if surge is None else surge)
+        return Demand(dram=traffic, update_dram=traffic if update_dram is None else update_dram)
     return Demand(blocks=size / _BLOCK_BYTES) if place == "local" else Demand(lent=size / _BLOCK_BYTES)
 
 
 class Estimator:
-    """For one stage, at about one period."""
+    """Estimates one stage, at about one period."""
 
     def __init__(self, request: Request, stage: tuple[Node, ...], period: float, sites: int) -> None:
         self.node, self._request, self._period = (node := stage[0]), request, period

@@ -1,4 +1,4 @@
-"""How long replicas wait for one another's gradient sums."""
+"""Says how long replicas wait for one another's gradient sums."""
 
 import math
 from collections.abc import Mapping
@@ -13,14 +13,14 @@ from gradchain.hwgen.plan.request import Request
 
 
 class Wait(NamedTuple):
-    """For one layer, in cycles from the moment that every layer has its gradient."""
+    """Holds one layer's waits, in cycles from the moment that every layer has its gradient."""
 
     drained: float  # its last sum has left
     returned: float  # its last total has arrived
 
 
 def _passages(request: Request, netlist: Netlist) -> tuple[tuple[float, str], tuple[float, str]]:
-    """To the host, and between hosts: the Gb/s of sums that can pass each way, and what allows no more."""
+    """Returns the Gb/s of sums that can pass to the host and between hosts, and what allows no more."""
     assert request.whole
     board, network = request.board, request.whole.network_gbps
     word = word_bits(request) * request.hertz / 1e9
@@ -60,12 +60,12 @@ def waits(request: Request, netlist: Netlist, updating: Mapping[str, float]) -> 
 
 
 def exchanged_bits(netlist: Netlist) -> int:
-    """Each way, in each batch."""
+    """Counts the bits that go each way in each batch."""
     return sum(stream.beats * stream.bits for stream in netlist.to_host if stream.name == SUMS)
 
 
 def network_cycles(request: Request, netlist: Netlist) -> float:
-    """For each batch, of the first host's port: it sends the other replicas their samples too."""
+    """Returns the first host's cycles for each batch. It sends the other replicas their samples too."""
     assert request.whole
     samples = (request.whole.batch_size - request.batch_size) * math.prod(request.network.input_shape)
     bits = samples * request.bits + exchanged_bits(netlist) * ring_share(request.replicas)
@@ -83,7 +83,7 @@ def replica_notes(request: Request, netlist: Netlist) -> tuple[str, ...]:
 
 
 def describe_wait(request: Request, netlist: Netlist, layer: str | None, share: float) -> str:
-    """As a plan's limit. With no layer, the hosts' network is full."""
+    """Words it as a plan's limit. With no layer, the hosts' network is full."""
     assert request.whole
     if layer is None:
         gbps = request.whole.network_gbps

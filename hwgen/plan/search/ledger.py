@@ -1,4 +1,4 @@
-"""The price of one choice of stores, as a share of the chain's rate. One layer's change is priced alone."""
+"""Prices one choice of stores, as a share of the chain's rate. One layer's change is priced alone."""
 
 import heapq
 import math
@@ -34,11 +34,11 @@ _MARGIN = 3  # samples of the lag that are kept for what the estimate misses
 
 
 class _Entry(NamedTuple):
-    """One layer's part of the price."""
+    """Holds one layer's part of the price."""
 
     blocks: float
     dram: float
-    surge: float
+    update_dram: float
     overhead: float  # its stores, and the DSPs that its gradient needs in order to catch up
 
 
@@ -49,7 +49,7 @@ class Latency(NamedTuple):
 
 @dataclass(frozen=True)
 class Supply:
-    """What the chain has to give, at about one period."""
+    """Holds what the chain has to give, at about one period."""
 
     request: Request
     period: int
@@ -63,7 +63,7 @@ class Supply:
 
     @cached_property
     def heaviest(self) -> set[str]:
-        """The layers whose passes may change: all that have any, unless there are some hundreds of stages."""
+        """Names the layers whose passes may change: all that have any, short of hundreds of stages."""
         nodes = (layer.node for layer in self.layers if "forward" in layer.choices)
         count = max(_REPRICED_STAGES // len(self.layers), 1)
         return {node.name for node in heapq.nlargest(count, nodes, key=lambda node: node.weight_count)}
@@ -74,13 +74,13 @@ class Supply:
 
     @cached_property
     def store_price(self) -> float:
-        """Of each, whatever its size. In a deep network the stages alone nearly fill the LUTs."""
+        """Prices each store, whatever its size. In a deep network the stages alone nearly fill the LUTs."""
         luts = self.request.budget.lut * self.request.boards
         return _STORE / self.sites + 4 * self._crowding**3 * _STORE_LUTS / luts
 
     @cached_property
     def regions(self) -> dict[str, int]:
-        """By layer. A deep network lies in order along the chain, so each stretch has only its own RAM."""
+        """Numbers each layer's stretch. A deep network lies in order, so a stretch has only its own RAM."""
         nodes = [layer.node for layer in self.layers]
         count = min(self.request.boards, len(nodes) // _REGION_STAGES) if self.request.is_deep else 1
         values = sum(node.output.size for node in nodes)
@@ -116,7 +116,7 @@ class Supply:
         return self._latencies[key]
 
     def demands(self, storage: StorageByLayer) -> list[tuple[Demand, Demand]]:
-        """Of each stage's forward and backward work."""
+        """Returns those of each stage's forward and backward work."""
         stashed = self.latency(storage).stashed
         return [
             (layer.forward(storage[name], stashed[name]), layer.backward(storage[name], stashed[name]))
@@ -125,8 +125,8 @@ class Supply:
         ]
 
     def shares(self, demand: Demand) -> tuple[float, float]:
-        """Of the whole chain's RAM, and of its DRAM's bandwidth."""
-        dram = max(demand.dram, demand.surge) / self._dram if self._dram else 0
+        """Returns its shares of the whole chain's RAM, and of its DRAM's bandwidth."""
+        dram = max(demand.dram, demand.update_dram) / self._dram if self._dram else 0
         return (demand.blocks + demand.lent) / self.blocks, dram
 
     def total_shares(self, storage: StorageByLayer) -> tuple[float, float]:
@@ -138,7 +138,7 @@ class Supply:
         return lru_cache(maxsize=16 * len(self.layers) + 4096)(self._alone)
 
     def _alone(self, layer: Estimator, own: Storage, stashed: int) -> tuple[_Entry, float, float]:
-        """A layer's entry, the samples for which its masters stall the chain, and its update's cycles."""
+        """Returns a layer's entry, the samples that its masters stall for, and its update's cycles."""
         request, period, sites, node, stall = self.request, self.period, self.sites, layer.node, 0.0
         demand = layer.forward(own, stashed).plus(layer.backward(own, stashed))
         update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
@@ -152,7 +152,11 @@ class Supply:
             _STORE * layer.share + self.store_price
         )
         slower = layer.share * own.behind(node.output.height) / request.batch_size
-        return _Entry(demand.blocks + demand.lent, demand.dram, demand.surge, slower + stores), stall, update
+        return (
+            _Entry(demand.blocks + demand.lent, demand.dram, demand.update_dram, slower + stores),
+            stall,
+            update,
+        )
 
 
 class Ledger:
@@ -170,7 +174,7 @@ class Ledger:
         self.price = self._price(self._total, self._blocks, self._stalls[self._worst[0]])
 
     def improved_by(self, layer: Estimator, changed: Storage) -> "Ledger | None":
-        """The ledger with that change, if it lowers the price. It may be this one, altered."""
+        """Returns the ledger with that change, if it lowers the price. It may be this one, altered."""
         name, before = layer.node.name, self.storage[layer.node.name]
         longer = changed.forward.rows + changed.backward.rows - before.forward.rows - before.backward.rows
         if changed == before or (longer and name not in self._supply.heaviest):
@@ -202,7 +206,7 @@ class Ledger:
         return self
 
     def _price(self, total: _Entry, blocks: list[float], stall: float) -> float:
-        ram, dram = self._supply.shares(Demand(total.blocks, 0, total.dram, total.surge))
+        ram, dram = self._supply.shares(Demand(total.blocks, 0, total.dram, total.update_dram))
         room = self._ram_target * self._supply.blocks / len(blocks)
         pressure = fmean([(own / room) ** _STEEPNESS for own in blocks]) + (dram / _DRAM_TARGET) ** _STEEPNESS
         return (
@@ -213,7 +217,7 @@ class Ledger:
         )
 
     def _row(self, layer: Estimator, own: Storage) -> tuple[_Entry, float]:
-        """Its entry, and the samples of each batch for which it stalls the chain."""
+        """Returns its entry, and the samples of each batch for which it stalls the chain."""
         supply, node, name = self._supply, layer.node, layer.node.name
         entry, stall, update = supply.alone(layer, own, self._latency.stashed[name])
         if node.trained:

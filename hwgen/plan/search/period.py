@@ -27,7 +27,7 @@ _SHARES = 64  # of a budget, when work is spread evenly
 _ATTEMPTS = 12
 _BUSIEST = 0.98  # of a period: tiles are as small as keeps up, so the busiest fills at least this
 # Dealt work should run out a little before the chain does. Its load is an estimate, so that takes trials.
-_LEAST_HASTE, _HASTE_STEP, _MOST_HASTE = 1.08, 1.12, 2
+_LEAST_QUOTA_SCALE, _QUOTA_SCALE_STEP, _MOST_QUOTA_SCALE = 1.08, 1.12, 2
 # What links, merges and control usually take of a board in a long chain: the first attempt's guess.
 _USUAL_BLOCKS, _USUAL_LUTS = 70, 45_000
 _DEEP_LUTS, _DEEP_DIE_LUTS = 60_000, 12_000
@@ -39,7 +39,7 @@ RESOURCE_NAMES = {
     "bram": "RAM blocks",
     "lut": "LUTs",
     "dram": "DRAM bandwidth",
-    "surge": "DRAM bandwidth",
+    "update_dram": "DRAM bandwidth",
 }
 
 
@@ -79,7 +79,7 @@ def _least(works: Callable[[int], bool], failing: int, working: int) -> int:
 
 
 def _first_reserves(request: Request, dies: int) -> list[Resources]:
-    """For each site. A board's links are on its first die."""
+    """Returns one for each site. A board's links are on its first die."""
     links = Resources(bram=_USUAL_BLOCKS, lut=_USUAL_LUTS) * (request.boards > _LONG_CHAIN)
     if request.is_deep and request.boards > 1:
         links = Resources(bram=_USUAL_BLOCKS, lut=_DEEP_LUTS)
@@ -93,7 +93,7 @@ def _ram_share(placement: Placement, budgets: list[Resources]) -> float:
 
 
 def tightest(used: Resources, budget: Resources) -> str:
-    """The key in RESOURCE_NAMES of what takes the largest share."""
+    """Returns the key in RESOURCE_NAMES of what takes the largest share."""
     return max(RESOURCE_NAMES, key=lambda key: getattr(used, key) / max(getattr(budget, key), 0.1))
 
 
@@ -101,7 +101,8 @@ class Search:
     def __init__(self, request: Request, storage: StorageByLayer, loads: Loads, dies: int) -> None:
         self._request, self._storage, self._loads, self._dies = request, storage, loads, dies
         self._at_period = cache(lambda period: Pricer(Pace(request, period, storage, dies)))
-        self._haste, self._hastes = _LEAST_HASTE, dict[int, float]()  # now, and as each step was tried with
+        self._quota_scale = _LEAST_QUOTA_SCALE
+        self._quota_scales: dict[int, float] = {}  # It has the one that each step was tried with.
         self._die = request.die_budget(dies)
         self.site_budget = in_blocks(self._die)
         # Slow enough for every kernel to do one thing at a time.
@@ -161,7 +162,7 @@ class Search:
         )
 
     def _fill(self, pricer: Pricer, budgets: list[Resources], *, in_order: bool = False) -> Placement:
-        return fill(pricer, budgets, self._loads, self._haste, in_order=in_order)
+        return fill(pricer, budgets, self._loads, self._quota_scale, in_order=in_order)
 
     def _loses(self, step: int, rival: float) -> bool:
         period = int(_BUSIEST * _STEP**step)
@@ -174,10 +175,10 @@ class Search:
 
         def works(step: int) -> bool:
             placement = self._fill(self._pricer(step), budgets)
-            while placement.left and placement.overhang > 1 and self._haste < _MOST_HASTE:
-                self._haste *= _HASTE_STEP
+            while placement.left and placement.overhang > 1 and self._quota_scale < _MOST_QUOTA_SCALE:
+                self._quota_scale *= _QUOTA_SCALE_STEP
                 placement = self._fill(self._pricer(step), budgets)
-            self._hastes[step] = self._haste
+            self._quota_scales[step] = self._quota_scale
             if not placement.left:
                 needs.append(_ram_share(placement, budgets))
             return not placement.left and needs[-1] <= 1
@@ -191,7 +192,7 @@ class Search:
         if lost:
             return None
         step = _least(works, failing, failing + stride)
-        self._haste = self._hastes[step]
+        self._quota_scale = self._quota_scales[step]
         return step
 
     def _spread(self, pricer: Pricer, budgets: list[Resources]) -> Placement:

@@ -18,7 +18,7 @@ from gradchain.hwgen.plan.stages import Kind
 
 # What a site has left after the next piece of work may go to this many later ones.
 _LOOK_AHEAD = 3
-# A slice brings its own regrouping, rounding and link traffic, so a crumb is not worth cutting off.
+# A slice brings its own regrouping, rounding and link traffic, so a tiny one is not worth cutting off.
 _LEAST_SHARE = 0.03
 # A slice's stores can only go so fast, so a site may need two slices of the same work.
 _ROUNDS = 2
@@ -27,7 +27,7 @@ _LEEWAY = 1.2
 
 
 class Load(NamedTuple):
-    """A piece of work's shares of the whole chain."""
+    """Holds a piece of work's shares of the whole chain."""
 
     memory: float  # RAM or DRAM bandwidth, whichever is more
     dsps: float
@@ -41,7 +41,7 @@ _NO_LOAD = Load(0, 0, False)
 
 @dataclass
 class Work:
-    """Channels of one stage that no site has taken yet."""
+    """Holds channels of one stage that no site has taken yet."""
 
     stage: int
     kind: Kind
@@ -76,11 +76,16 @@ def _queues(pricer: Pricer, loads: Loads) -> tuple[deque[Work], deque[Work]]:
 
 
 def fill(
-    pricer: Pricer, budgets: Sequence[Resources], loads: Loads, haste: float = 1, *, in_order: bool = False
+    pricer: Pricer,
+    budgets: Sequence[Resources],
+    loads: Loads,
+    quota_scale: float = 1,
+    *,
+    in_order: bool = False,
 ) -> Placement:
     """Fills one site after another. Unless `in_order`, later work fills the gaps.
 
-    Each site takes `haste` times its even share of the dealt work.
+    Each site takes `quota_scale` times its even share of the dealt work.
     """
     placement, (dealt, ordered) = Placement(), _queues(pricer, loads)
     look_ahead = 0 if in_order else _LOOK_AHEAD
@@ -89,7 +94,7 @@ def fill(
             break
         placement.used.append(Resources())
         count = len(placement.pieces)
-        quota = haste * _quota(dealt, ordered, site, len(budgets))
+        quota = quota_scale * _quota(dealt, ordered, site, len(budgets))
         if ordered and ordered[0].stage <= pricer.pace.last_crowded:
             quota = 0
         room = budget - _memory_for(pricer, ordered, budget) if dealt else budget
@@ -105,17 +110,17 @@ def fill(
 
 
 def _memory_for(pricer: Pricer, ordered: deque[Work], budget: Resources) -> Resources:
-    """What the ordered work needs if it is to fill this site's DSPs, within reason."""
+    """Returns what the ordered work needs if it is to fill this site's DSPs, within reason."""
     total = Resources()
     for work in islice(ordered, _LOOK_AHEAD):
         if total.dsp < 0.8 * budget.dsp:
             total += pricer.most(work.stage, work.kind, work.end - work.first, budget - total)[1]
     share = 0.9 / max(1, total.dram / (budget.dram / 3 or 1), total.bram / (budget.bram / 2 or 1))
-    return Resources(bram=total.bram, dram=total.dram, surge=total.surge) * share
+    return Resources(bram=total.bram, dram=total.dram, update_dram=total.update_dram) * share
 
 
 def _quota(dealt: deque[Work], ordered: deque[Work], site: int, sites: int) -> float:
-    """The memory that dealt work may take here: an even share of all that is left, less the rest's."""
+    """Returns the memory that dealt work may take here: an even share of what is left, less the rest's."""
     if not dealt or not ordered:
         return math.inf
     heavy, light = (sum(work.load * (work.end - work.first) for work in queue) for queue in (dealt, ordered))
@@ -147,11 +152,11 @@ def _take(
         channels, cost = pricer.most(work.stage, work.kind, wanted, budget - placement.used[site])
         whole = work.first + channels == work.end
         opening = not placement.pieces or placement.pieces[-1].site != site
-        crumb = (
+        too_small = (
             cost.dsp <= budget.dsp * _LEAST_SHARE
-            and max(cost.dram, cost.surge) <= budget.dram * 3 * _LEAST_SHARE
+            and max(cost.dram, cost.update_dram) <= budget.dram * 3 * _LEAST_SHARE
         )
-        if channels and (whole or opening or not crumb or cost.bram > budget.bram / 4):
+        if channels and (whole or opening or not too_small or cost.bram > budget.bram / 4):
             placement.pieces.append(Piece(work.stage, work.kind, (work.first, work.first + channels), site))
             placement.used[site] += cost
             work.first += channels

@@ -1,4 +1,4 @@
-"""What a piece of work costs at one pace, found by building it."""
+"""Finds what a piece of work costs at one pace, by building it."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
 from gradchain.hwgen.plan.cost.totals import dram_bytes, kernel_cost
 from gradchain.hwgen.plan.kernels.assembly import add_hub, add_slice
 from gradchain.hwgen.plan.resources import Resources
-from gradchain.hwgen.plan.search.twins import stand_ins
+from gradchain.hwgen.plan.search.equivalent_stages import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
 from gradchain.hwgen.sizes import MAX_STREAM_BITS
 
@@ -15,13 +15,13 @@ _PRECISION = 64  # a slice's width is sought to one part in this many
 
 
 def _bank_window(pace: Pace, mover: Kernel) -> int:
-    """The samples within which a tile's store takes its new weights, if the update is spread."""
+    """Returns the samples within which a tile's store takes its new weights, if the update is spread."""
     holds_banks = mover.inputs["written"].carries.form == "blocks"
     return pace.storage[mover.layer].window if mover.layer and holds_banks else 0
 
 
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
-    """With the DRAM bandwidth that it takes."""
+    """Returns its cost with the DRAM bandwidth that it takes."""
     cost = kernel_cost(kernel)
     if not kernel.dram:
         return cost
@@ -29,7 +29,7 @@ def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
     layer, phase = kernel.layer, kernel.phase
     if layer and phase and (stores := pace.storage[layer]).window:
         if phase == "update":
-            return replace(cost, surge=moved / stores.window)
+            return replace(cost, update_dram=moved / stores.window)
         rows = pace.request.network.by_name[layer].output.height
         passes = batch * rows // stores.sums.rows
         # The last pass, which is the update's, only reads.
@@ -37,12 +37,12 @@ def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
         steady = (moved - last) / max(batch - stores.window, 1)
         # Beside a much longer update, it is summing again for most of the time.
         brief = 2 * stores.window < pace.longest_window
-        return replace(cost, dram=steady, surge=max(last / stores.window, steady * brief))
+        return replace(cost, dram=steady, update_dram=max(last / stores.window, steady * brief))
     if window := _bank_window(pace, kernel):
         written = kernel.inputs["written"]
         new = written.beats * written.bits / 8 / pace.period
-        return replace(cost, dram=(moved - new) / batch, surge=(moved - new) / batch + new / window)
-    return replace(cost, dram=moved / batch, surge=moved / batch)
+        return replace(cost, dram=(moved - new) / batch, update_dram=(moved - new) / batch + new / window)
+    return replace(cost, dram=moved / batch, update_dram=moved / batch)
 
 
 class Pricer:
@@ -51,7 +51,7 @@ class Pricer:
         self._known: dict[tuple[int, Kind, int], Resources | None] = {}
 
     def price(self, stage: int, kind: Kind, channels: int) -> Resources | None:
-        """None if it cannot keep the pace at any cost."""
+        """Returns None if it cannot keep the pace at any cost."""
         key = (self._stand_ins.get(stage, stage), kind, channels)
         if key not in self._known:
             try:
@@ -61,7 +61,7 @@ class Pricer:
         return self._known[key]
 
     def most(self, stage: int, kind: Kind, wanted: int, free: Resources) -> tuple[int, Resources]:
-        """About as many channels as fit, up to `wanted`, and their cost."""
+        """Returns about as many channels as fit, up to `wanted`, and their cost."""
         best, low, high = (0, Resources()), 0, wanted + 1
         trial = min(wanted, self._channels_for(stage, kind, free.dsp))
         while high - low > max(low // _PRECISION, 1):
@@ -77,7 +77,7 @@ class Pricer:
         return best
 
     def _channels_for(self, stage: int, kind: Kind, dsps: int) -> int:
-        """If every multiplier were busy all the time."""
+        """Counts the channels that would fit if every multiplier were busy all the time."""
         own = self.pace.stages[stage]
         tiles = 1 if kind == "forward" else own.node.trains_weight + own.node.needs_backward
         if kind == "hub" or not own.node.weighted:
@@ -110,7 +110,7 @@ class Pricer:
         return Resources.total(costs)
 
     def _overruns(self, kernel: Kernel) -> bool:
-        """Whether its work for each batch takes longer than the batch, or than its update's window."""
+        """Says whether its work for each batch takes longer than the batch, or than its update's window."""
         pace, layer, phase = self.pace, kernel.layer, kernel.phase
         if kernel.dram and (window := _bank_window(pace, kernel)):
             # The tile's reads go on while the new weights are written.

@@ -1,4 +1,4 @@
-"""The predicted rate: the slowest of everything that a batch must pass through."""
+"""Predicts the rate, which is that of the slowest of everything that a batch must pass through."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _REPORT_CYCLES = 600  # for each board: a command's way down the chain, and a re
 
 
 class Bound(NamedTuple):
-    """The fewest cycles in which something lets a batch pass."""
+    """Gives the fewest cycles in which something lets a batch pass."""
 
     cycles: float
     kind: Literal["kernel", "update", "lag", "stash", "link", "host", "exchange", "network"]
@@ -35,21 +35,21 @@ def transport_bounds(request: Request, netlist: Netlist) -> Iterator[Bound]:
 
 
 def _update_cycles(pace: Pace, netlist: Netlist) -> dict[str, float]:
-    """For each layer, from its first finished sum to its last new weight."""
+    """Returns each layer's cycles from its first finished sum to its last new weight."""
     request = pace.request
-    surges: dict[int, float] = defaultdict(float)  # each board's DRAM traffic during an update
+    during_updates: dict[int, float] = defaultdict(float)  # each board's DRAM traffic during an update
     spread: dict[int, float] = defaultdict(float)  # the part of that which would use any more that it got
     for kernel in netlist.kernels:
         if kernel.dram:
-            surge = paced_cost(pace, kernel).surge
-            surges[kernel.board] += surge
-            spread[kernel.board] += surge * (kernel.phase == "update")
+            update_dram = paced_cost(pace, kernel).update_dram
+            during_updates[kernel.board] += update_dram
+            spread[kernel.board] += update_dram * (kernel.phase == "update")
     cycles: dict[str, float] = defaultdict(float)
     for kernel in netlist.kernels:
         if (layer := kernel.layer) and kernel.phase == "update":
             cycles[layer] = max(cycles[layer], kernel.batch_cycles)
             if kernel.dram:
-                spare = request.budget.dram - surges[kernel.board] + spread[kernel.board]
+                spare = request.budget.dram - during_updates[kernel.board] + spread[kernel.board]
                 if window := pace.storage[layer].window:
                     waited = window * pace.period * spread[kernel.board] / spare
                 else:

@@ -1,4 +1,4 @@
-"""Stages that differ only in their names and their round trips, so that one's price does for several."""
+"""Finds stages that differ only in their names and round trips, so that one's price does for several."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -9,16 +9,16 @@ from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.sizes import ceil_div
 
-_PRICED = 16  # of any set of twins
+_PRICED = 16  # of any set of equivalents
 
 
 def stand_ins(pace: Pace) -> dict[int, int]:
-    """For a stage, an earlier twin. That has the longer stashes, so its price errs on the safe side."""
+    """Maps a stage to an earlier equivalent. That has longer stashes, so its price errs on the safe side."""
     found: dict[int, int] = {}
-    for alike in _look_alikes(pace.request.network):
-        for twins in _grouped((_surroundings(pace, index), index) for index in alike):
-            run = ceil_div(len(twins), _PRICED)
-            found |= {index: twins[place - place % run] for place, index in enumerate(twins)}
+    for alike in _same_layers(pace.request.network):
+        for equivalents in _grouped((_surroundings(pace, index), index) for index in alike):
+            run = ceil_div(len(equivalents), _PRICED)
+            found |= {index: equivalents[place - place % run] for place, index in enumerate(equivalents)}
     return found
 
 
@@ -30,7 +30,7 @@ def _grouped(keyed: Iterable[tuple[Hashable, int]]) -> list[list[int]]:
 
 
 @lru_cache(maxsize=4)
-def _look_alikes(network: Network) -> list[list[int]]:
+def _same_layers(network: Network) -> list[list[int]]:
     return _grouped((tuple(map(_nameless, stage)), index) for index, stage in enumerate(network.stages))
 
 
@@ -40,7 +40,7 @@ def _nameless(node: Node) -> Hashable:
 
 
 def _surroundings(pace: Pace, index: int) -> Hashable:
-    """What its neighbours and its stores add to a stage's price."""
+    """Returns what its neighbours and its stores add to a stage's price."""
     stage = pace.stages[index]
     blamed = (pace.blamed.get((stage.node.name, port)) for port in range(len(stage.inputs)))
     streams = (*stage.inputs, *blamed, *stage.returns)

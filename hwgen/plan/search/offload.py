@@ -22,7 +22,7 @@ from gradchain.hwgen.plan.stages import Pace
 _MARGINS = (0.1, 0.25, 0.5, 1)
 
 
-def relieve(plan: Plan) -> Plan:
+def offload_boards(plan: Plan) -> Plan:
     limits = plan.request.board_dsp
     if absent := [board for board, _ in limits if board >= len(plan.resources)]:
         raise InputError(
@@ -31,16 +31,16 @@ def relieve(plan: Plan) -> Plan:
     excess = [board for board, most in limits if plan.resources[board].dsp > most]
     if not excess:
         return plan
-    relief = _Relief(plan)
-    if relieved := next(filter(None, map(relief.attempt, _MARGINS)), None):
-        return relieved
+    offload = _Offload(plan)
+    if offloaded := next(filter(None, map(offload.attempt, _MARGINS)), None):
+        return offloaded
     raise InputError(
         f"Board {excess[0]} cannot come down to {dict(limits)[excess[0]]:,} DSPs while the others keep their "
         "work. Allow it more, build it with a lower CLOCK_MHZ, or plan all boards afresh with --max-dsp."
     )
 
 
-class _Relief:
+class _Offload:
     def __init__(self, plan: Plan) -> None:
         self._dies, self._site_budget = plan.dies, in_blocks(plan.request.die_budget(plan.dies))
         self._plan, self._limits = plan, dict(plan.request.board_dsp)
