@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from gradchain.designing import plan as plan
     from gradchain.designing import split as split
     from gradchain.designing import sweep as sweep
-    from gradchain.host.predicting import Prediction as Prediction
+    from gradchain.host.prediction.loop import Prediction as Prediction
     from gradchain.host.run import Run as Run
-    from gradchain.hwgen.errors import InputError as InputError
-    from gradchain.hwgen.errors import RunError as RunError
     from gradchain.hwgen.importers import ImportNotice as ImportNotice
+    from gradchain.hwgen.support.errors import InputError as InputError
+    from gradchain.hwgen.support.errors import RunError as RunError
     from gradchain.predicting import predict as predict
     from gradchain.reporting import report as report
     from gradchain.running import demo as demo
@@ -39,9 +39,9 @@ _EXPORTS = {
     "checking": ("doctor", "verify"),
     "comparing": ("compare",),
     "designing": ("Design", "generate", "lower", "plan", "split", "sweep"),
-    "host.predicting": ("Prediction",),
+    "host.prediction.loop": ("Prediction",),
     "host.run": ("Run",),
-    "hwgen.errors": ("InputError", "RunError"),
+    "hwgen.support.errors": ("InputError", "RunError"),
     "hwgen.importers": ("ImportNotice",),
     "predicting": ("predict",),
     "reporting": ("report",),

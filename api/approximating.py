@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike
 
 from gradchain.designing import AnyPath, Design, generate
 from gradchain.devices import DeviceChoice, DeviceName
-from gradchain.host import training
 from gradchain.host.data import DataOptions, load_data
 from gradchain.host.data.function import SampledFunction, Table
 from gradchain.host.run import Run
 from gradchain.host.settings import Settings
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.folder import DesignFolder
+from gradchain.host.training import loop
+from gradchain.hwgen.design.folder import DesignFolder
 from gradchain.hwgen.graph import Dense, Layer, Network, ReLU
 from gradchain.hwgen.numbers import Precision
-from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.request import PlanOptions, make_request
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.support.paths import user_path
 from gradchain.predicting import predict
 from gradchain.running import train
 from gradchain.sim.reference import ReferenceDevice
@@ -162,7 +162,7 @@ def _try(
 ) -> tuple[float, float]:
     data = load_data(taught, network, DataOptions(holdout=0, standardise=True))
     try:
-        run = training.train(ReferenceDevice(network, precision), network, precision, data, settings)
+        run = loop.train(ReferenceDevice(network, precision), network, precision, data, settings)
     except RunError:
         return math.inf, 0
     return _error(predict(run, checked[0], device="reference").values, checked[1])

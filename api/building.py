@@ -8,9 +8,9 @@ from gradchain.designing import AnyPath, Design
 from gradchain.host.cluster.file import load_cluster
 from gradchain.host.cluster.launcher import launched_team
 from gradchain.host.cluster.shares import Share, divide
-from gradchain.hwgen.builds import Builds, examine_builds
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.targets.builds import Builds, examine_builds
 
 if TYPE_CHECKING:
     from gradchain.host.cards.self_test import Probe

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.folder import RESULTS_FOLDER
-from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.hwgen.design.folder import RESULTS_FOLDER
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 from gradchain.sim.doctor import Finding, examine, examine_design, examine_extra
 
 if TYPE_CHECKING:

@@ -5,19 +5,19 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from gradchain.designing import AnyPath, Design, design_or_run
-from gradchain.host.column_scales import new_start
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
-from gradchain.host.divergence import had_diverged
-from gradchain.host.peaks import OutOfRange
+from gradchain.host.health.divergence import had_diverged
 from gradchain.host.run import Run
+from gradchain.host.scales.peaks import OutOfRange
 from gradchain.host.settings import Settings
-from gradchain.host.training import as_in_training, check_trainable, seeded_policy
-from gradchain.host.weights import equalised
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.extras import require_extra
-from gradchain.hwgen.progress import CountProgress
+from gradchain.host.start.column_scales import new_start
+from gradchain.host.start.weights import equalised
+from gradchain.host.training.loop import as_in_training, check_trainable, seeded_policy
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.extras import require_extra
+from gradchain.hwgen.support.progress import CountProgress
 
 if TYPE_CHECKING:
     from gradchain.sim.comparison import Comparison

@@ -9,28 +9,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union, Unpack
 
 from gradchain.host.saving import CHECKPOINT_FILE
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError, log
-from gradchain.hwgen.folder import DesignFolder, write_design
+from gradchain.hwgen.design.checksums import with_files
+from gradchain.hwgen.design.folder import DesignFolder, write_design
+from gradchain.hwgen.design.migration import check_templates, left_behind, migrate, stored_weights
+from gradchain.hwgen.design.origin import Origin, read_origin
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
 from gradchain.hwgen.importers import Imported, InputShape, Model, import_model
 from gradchain.hwgen.importers.model import Weights
 from gradchain.hwgen.importers.stored import read_imported, with_weights
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, OldDesign, Summary, read_manifest
-from gradchain.hwgen.migration import check_templates, left_behind, migrate, stored_weights
 from gradchain.hwgen.numbers import Precision
-from gradchain.hwgen.origin import Origin, read_origin
-from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.planner import before_offload, make_plan
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.request import PlanOptions, Request, make_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
 from gradchain.hwgen.plan.splitting import Split, split_boards
 from gradchain.hwgen.plan.summary import summarise
-from gradchain.hwgen.precision import PrecisionChoice, choose_precision
-from gradchain.hwgen.progress import CountProgress
-from gradchain.hwgen.seal import with_files
+from gradchain.hwgen.precision.choice import PrecisionChoice, choose_precision
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError, log
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import CountProgress
 
 # The templates and the lowering are imported where they are used, so that `plan` starts without them.
 if TYPE_CHECKING:
@@ -281,17 +281,17 @@ def _files(job: _Job) -> Mapping[str, str | bytes]:
     assert job.imported
     files = with_weights(sources, job.imported)
     if job.run:
-        from gradchain.host.trained import TRAINED_FILE, Trained
+        from gradchain.host.prediction.trained import TRAINED_FILE, Trained
 
         files = with_files(files, {TRAINED_FILE: Trained.of(job.run).to_bytes()})
     return files
 
 
 def _sources(request: Request, templates: "Templates | None") -> dict[str, str]:
-    from gradchain.hwgen.design import design_files
-    from gradchain.hwgen.intel import with_intel
     from gradchain.hwgen.render import BUILT_IN
     from gradchain.hwgen.rtl import with_verilog
+    from gradchain.hwgen.targets.intel import with_intel
+    from gradchain.hwgen.targets.sources import design_files
 
     templates = templates or BUILT_IN
     files = design_files(make_plan(request), templates)

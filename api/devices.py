@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from gradchain.designing import Design
-from gradchain.host.chain import ChainDevice
-from gradchain.host.checked import CheckedDevice
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.cluster.file import Cluster, load_cluster
 from gradchain.host.cluster.job import Boards, open_chain
 from gradchain.host.cluster.launcher import launched_team
 from gradchain.host.cluster.shares import Share
 from gradchain.host.cluster.team import Team
-from gradchain.host.device import Device
+from gradchain.host.device.checked import CheckedDevice
+from gradchain.host.device.interface import Device
 from gradchain.host.replicas.device import ReplicatedDevice
 from gradchain.host.replicas.layout import RankLayout
 from gradchain.host.replicas.places import replica_clusters
 from gradchain.host.replicas.replica import ChainReplica, Replica
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.folder import check_current
+from gradchain.hwgen.design.folder import check_current
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.accelerators import check_accelerator, replica_accelerator
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
 from gradchain.sim.verilator.wires import Wires

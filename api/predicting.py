@@ -10,23 +10,23 @@ import numpy as np
 
 from gradchain.designing import AnyPath, Design, design_or_run, forward_only_design
 from gradchain.devices import DeviceChoice, DeviceName
-from gradchain.host import predicting
 from gradchain.host.cluster.job import serve_unless_first
 from gradchain.host.data import DataOptions
 from gradchain.host.data.inputs import Inputs, load_inputs
 from gradchain.host.data.options import Bits, PerChannel, Resize
 from gradchain.host.data.samples import bits_of
-from gradchain.host.device import Device
-from gradchain.host.predicting import Prediction
+from gradchain.host.device.interface import Device
+from gradchain.host.prediction import loop
+from gradchain.host.prediction.loop import Prediction
+from gradchain.host.prediction.trained import Preparation, Trained
 from gradchain.host.run import Run
-from gradchain.host.trained import Preparation, Trained
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
-from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.request import forward_batch_size
-from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 from gradchain.sim.reference import ReferenceDevice
 
 _INPUTS_LOOKED_AT = 16  # to tell pixels from normalised values
@@ -89,7 +89,7 @@ def predict(
         trained = Trained.calibrated(network, precision, weights, probes, preparation)
     with _opened(choice, opened, network, precision, build_progress) as (chain, batch_size):
         chain.load(trained.states)
-        return predicting.predict(chain, network, precision, trained, inputs, batch_size, progress)
+        return loop.predict(chain, network, precision, trained, inputs, batch_size, progress)
 
 
 def _subjects(design: Design | Run | AnyPath, run: Run | AnyPath | None) -> tuple[Design | None, Run | None]:

@@ -4,21 +4,21 @@ import os
 from pathlib import Path
 
 from gradchain.designing import AnyPath, Design, design_or_run
-from gradchain.host.metrics import METRICS_FILE
+from gradchain.host.health.metrics import METRICS_FILE
 from gradchain.host.report import run_html
 from gradchain.host.run import Run
 from gradchain.host.saving import CHECKPOINT_FILE
-from gradchain.hwgen.errors import InputError, RunError, log
-from gradchain.hwgen.folder import check_current
+from gradchain.hwgen.design.folder import check_current
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.paths import user_path
 from gradchain.hwgen.plan.recorded import recorded_request
 from gradchain.hwgen.plan.scaling import SweepPoint, sweep_around
-from gradchain.hwgen.progress import no_progress
 from gradchain.hwgen.report import charts
 from gradchain.hwgen.report.boards import plan_html, resources
-from gradchain.hwgen.report.files import REPORT_FILE, report_file, write_report
 from gradchain.hwgen.report.page import page
+from gradchain.hwgen.support.errors import InputError, RunError, log
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import no_progress
+from gradchain.hwgen.support.report_file import REPORT_FILE, report_file, write_report
 from gradchain.sim import timed
 from gradchain.sim.timed.chart import timeline_chart
 from gradchain.sim.timed.timeline import Timeline

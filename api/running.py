@@ -7,25 +7,25 @@ from tempfile import TemporaryDirectory
 
 from gradchain.designing import AnyPath, Design, generate
 from gradchain.devices import DeviceChoice, DeviceName
-from gradchain.host import training
-from gradchain.host.accuracy_warning import accuracy_warning
-from gradchain.host.chain import ChainDevice
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.cluster.job import serve_unless_first
 from gradchain.host.data import DataOptions, DataSource, load_data
 from gradchain.host.data.options import PerChannel, Resize
-from gradchain.host.device import Device
+from gradchain.host.device.interface import Device
 from gradchain.host.replicas.device import ReplicatedDevice
 from gradchain.host.run import Run
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.settings import Schedule, Settings, limited_by
-from gradchain.host.verdict import check_result
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError, log
-from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.progress import CountProgress
+from gradchain.host.training import loop
+from gradchain.host.training.accuracy_warning import accuracy_warning
+from gradchain.host.training.verdict import check_result
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError, log
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.verilator.wires import Wires
 
-TrainingProgress = Callable[[training.Progress], None]
+TrainingProgress = Callable[[loop.Progress], None]
 
 
 def train(
@@ -78,7 +78,7 @@ def train(
     serve_unless_first()
     design = Design.open(design)
     manifest = design.manifest
-    training.check_trainable(manifest.network)
+    loop.check_trainable(manifest.network)
     wires = Wires.parse(wires) if isinstance(wires, str) else wires
     cluster = None if cluster is None else user_path(cluster)
     choice = DeviceChoice(device, exact, wires, cluster, check_steps, accelerator)
@@ -99,7 +99,7 @@ def train(
         resumed = folder.recipe if folder else None
         dataset = load_data(data, manifest.network, options, test_data, read_progress, like=resumed)
         model = design.imported()
-        trainer = training.Trainer(
+        trainer = loop.Trainer(
             model.network, manifest.precision, dataset, settings, model.weights, folder, model.layout
         )
         opened = stack.enter_context(closing(choice.open(design, build_progress)))

@@ -5,9 +5,9 @@ from tempfile import TemporaryDirectory
 from typing import Unpack
 
 from gradchain.designing import AnyPath, Design, ModelOptions, ModelOrRun, generate, names_a_run
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import FILE_NAME
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
 from gradchain.sim import timed
 
 

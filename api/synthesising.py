@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from gradchain.designing import AnyPath, Design
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.progress import CountProgress, no_progress
 from gradchain.hwgen.rtl import open_rtl
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.synthesis import Synthesis, synthesise
 

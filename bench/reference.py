@@ -15,9 +15,9 @@ from peer import LEARNING_RATE, pytorch_step
 from threadpoolctl import threadpool_limits
 
 from gradchain.host.data import Samples
-from gradchain.host.scales import SEED_SAMPLES, ScalePolicy
+from gradchain.host.scales.policy import SEED_SAMPLES, ScalePolicy
 from gradchain.host.settings import Settings
-from gradchain.host.weights import he_normal
+from gradchain.host.start.weights import he_normal
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.numbers import operand_bits

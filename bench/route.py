@@ -18,8 +18,7 @@ from kinds import ASSORTED, REGRESSION, synthesised
 from samples import Sample, planned_kernels
 
 from gradchain import Design
-from gradchain.hwgen.design import design_files
-from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.design.folder import write_design
 from gradchain.hwgen.graph import Dense, Network
 from gradchain.hwgen.lower import Module, library
 from gradchain.hwgen.plan.cost.totals import kernel_cost
@@ -29,6 +28,7 @@ from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES
 from gradchain.hwgen.rtl import open_rtl
 from gradchain.hwgen.rtl.buses import DramPort
+from gradchain.hwgen.targets.sources import design_files
 from gradchain.sim.tools import YOSYS, ensure_tool
 
 HERE = Path(__file__).parent

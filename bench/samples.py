@@ -4,7 +4,6 @@ import pickle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gradchain.hwgen.design import design_files
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.kernels.base import Kernel
@@ -12,6 +11,7 @@ from gradchain.hwgen.lower import Module, lower
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, make_request
 from gradchain.hwgen.render import BUILT_IN
+from gradchain.hwgen.targets.sources import design_files
 
 
 class Sample(NamedTuple):

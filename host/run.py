@@ -13,23 +13,23 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gradchain.host.data import Normalisation
-from gradchain.host.device import Arrival
-from gradchain.host.divergence import Divergence, Watch
-from gradchain.host.float_check import FloatCheck
-from gradchain.host.folding import folded, in_target_units, inverse, unfolded
+from gradchain.host.device.interface import Arrival
+from gradchain.host.health.divergence import Divergence, Watch
+from gradchain.host.health.float_check import FloatCheck
+from gradchain.host.health.metrics import Epoch, Line, read_metrics
 from gradchain.host.links import WireCounters
-from gradchain.host.metrics import Epoch, Line, read_metrics
 from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.host.saving.checkpoint import Checkpoint
 from gradchain.host.saving.folder import claim_run_folder, writing_to
 from gradchain.host.settings import Settings
-from gradchain.hwgen.batch import ParameterExponents, ParameterState, Reals
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import write_together
+from gradchain.host.start.folding import folded, in_target_units, inverse, unfolded
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.protocol.batch import ParameterExponents, ParameterState, Reals
 from gradchain.hwgen.reference.statistics import running_buffers
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import write_together
+from gradchain.hwgen.support.paths import user_path
 
 FORMAT = 2
 WEIGHTS_FORMAT = 1

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from gradchain.hwgen import defaults
-from gradchain.hwgen.batch import resolve_lags
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.optimisers import Optimiser
 from gradchain.hwgen.optimisers.sgd import SGD
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import resolve_lags
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.sizes import ceil_div
 
 # A callable takes the step, counted from 0, and gives a multiple of `lr`, as for PyTorch's LambdaLR.
 Schedule = Literal["constant", "cosine"] | Callable[[int], float]

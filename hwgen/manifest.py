@@ -6,9 +6,9 @@ from typing import Any, Final, Literal, NamedTuple, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.support.errors import InputError
 
 # Raise it whenever the manifest changes, or the host can no longer drive the kernels of earlier designs.
 FORMAT: Final = 2

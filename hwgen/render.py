@@ -13,10 +13,10 @@ import jinja2
 
 from gradchain import templates
 from gradchain.hwgen import numbers
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.kernels import memory
 from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.support.errors import InputError
 
 TEMPLATES = Path(templates.__file__).parent
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.graph import SAMPLE, Network, Node, Parametric
 from gradchain.hwgen.graph.layer import Exponents
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import JOIN_SHIFT_BITS, MAX_SHIFT, Precision, bias_lift
+from gradchain.hwgen.protocol.batch import Header
 
 
 class ByBank(NamedTuple):

@@ -2,8 +2,8 @@
 
 import re
 
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.extras import require_extra
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.extras import require_extra
 
 
 def check_accelerator(name: object) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import NO_ROOM
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import NO_ROOM
 from gradchain.sim.cache import cache_folder, checksum
 
 MOST_BYTES = 512 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.paths import user_path
 
 
 def cache_folder() -> Path:

@@ -18,12 +18,11 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from gradchain.host.data import Samples
-from gradchain.host.scales import device_labels
-from gradchain.hwgen import twin
-from gradchain.hwgen.batch import Header, Integers, ParameterState
-from gradchain.hwgen.graph import Network, Node
+from gradchain.host.scales.policy import device_labels
+from gradchain.hwgen.graph import Network, Node, torch_model
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision, largest, operand_bits, output_bits
+from gradchain.hwgen.protocol.batch import Header, Integers, ParameterState
 from gradchain.hwgen.reference import Reference
 from gradchain.hwgen.reference.rounding import round_to_bank
 from gradchain.hwgen.reference.statistics import running_buffers, unpacked
@@ -248,7 +247,7 @@ class _Pass:
         self.errors: dict[str, float] = {}
         self.zeroed: dict[str, float] = {}
         self._norms: dict[str, tuple[float, float]] = {}  # of each difference, and of PyTorch's tensor
-        parameters = twin.tensors(network, weights, torch.float32)
+        parameters = torch_model.tensors(network, weights, torch.float32)
         drifts = {
             state: torch.from_numpy(np.stack(unpacked(integers.states[state])))
             for node in network.nodes
@@ -256,7 +255,7 @@ class _Pass:
             if not buffers
         }
         with torch.enable_grad():
-            logits = twin.run(
+            logits = torch_model.run(
                 network,
                 parameters,
                 self._compare(INPUT, _channels_first(batch.real())),
@@ -268,7 +267,7 @@ class _Pass:
                 seen=integers.seen,
             )
             logits.register_hook(lambda error: self._compare(LOSS_ERROR, error[..., None, None]).flatten(1))  # type: ignore[no-untyped-call]
-            loss = twin.summed_loss(network, logits, batch.labels)
+            loss = torch_model.summed_loss(network, logits, batch.labels)
             loss.backward()  # type: ignore[no-untyped-call]
         self.loss = loss.item()
         for name in network.parameters:

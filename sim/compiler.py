@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.support.errors import InputError, RunError
 
 _REMEDY = (
     "Install g++ or clang (`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), "

@@ -10,11 +10,11 @@ from typing import Any
 
 from packaging.requirements import Requirement as Package
 
-from gradchain.hwgen.builds import examine_builds
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.design.checksums import digest
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.paths import nearest_existing
-from gradchain.hwgen.seal import digest
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import nearest_existing
+from gradchain.hwgen.targets.builds import examine_builds
 from gradchain.sim.cache import cache_folder
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.tools import VERILATOR, YOSYS, Requirement, ensure_tool, find_tool

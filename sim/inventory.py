@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from gradchain.hwgen.files import SCRATCH, write_whole
+from gradchain.hwgen.support.files import SCRATCH, write_whole
 from gradchain.sim.cache import checksum
 
 _INVENTORY = "inventory.json"

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 from gradchain.sim.build_cache import BuildCache
 from gradchain.sim.compiler import Compiler
 from gradchain.sim.cores import usable_cores

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.arrays import integers, moved, on_host
+from gradchain.hwgen.support.errors import RunError
 
 
 class ReferenceDevice:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.errors import RunError
 from gradchain.sim.cache import cache_folder
 from gradchain.sim.inventory import is_intact, take_inventory
 

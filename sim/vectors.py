@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gradchain.host.streams import Beats
-from gradchain.hwgen.bitstreams import BUILD_FOLDER
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.commands import OUTPUTS, REPORTS, SUMS, TOTALS
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import move_files, staged
-from gradchain.hwgen.folder import check_current
-from gradchain.hwgen.link_protocol import COMMAND_PORT
+from gradchain.host.device.streams import Beats
+from gradchain.hwgen.design.bitstreams import BUILD_FOLDER
+from gradchain.hwgen.design.folder import check_current
 from gradchain.hwgen.manifest import Kernel, Manifest, Stream
+from gradchain.hwgen.protocol.commands import OUTPUTS, REPORTS, SUMS, TOTALS
+from gradchain.hwgen.protocol.links import COMMAND_PORT
 from gradchain.hwgen.render import render
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import move_files, staged
 from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.expected import expected_words
 from gradchain.sim.verify.scenarios import training

@@ -8,8 +8,8 @@ import warnings
 from gradchain.cli import building, checks, compare, plan, predict, report, simulate, synth, train  # noqa: F401
 from gradchain.cli.commands import app
 from gradchain.cli.display import say
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.files import NO_ROOM
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.support.files import NO_ROOM
 
 
 def main() -> None:

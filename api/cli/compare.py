@@ -9,7 +9,7 @@ from gradchain.cli import display
 from gradchain.cli.commands import app
 from gradchain.cli.options import DesignOrRun, Json, passed_on
 from gradchain.cli.progress import progress_bars
-from gradchain.hwgen import defaults
+from gradchain.hwgen.support import defaults
 
 if TYPE_CHECKING:
     from gradchain.hwgen.graph import Network

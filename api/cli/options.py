@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from gradchain.hwgen import defaults
+from gradchain.hwgen.support import defaults
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Model = Annotated[

@@ -16,14 +16,14 @@ import gradchain
 from gradchain.cli.commands import app
 from gradchain.cli.options import Accelerator, Cluster, DesignOrRun, Device, Exact, Json, passed_on
 from gradchain.cli.progress import first_ranks_bars
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import write_whole
-from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.wording import printable
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import write_whole
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.wording import printable
 
 if TYPE_CHECKING:
-    from gradchain.host.predicting import Prediction
+    from gradchain.host.prediction.loop import Prediction
 
 _INPUTS = "Image files or a folder of them, an .npz, an .npy, a .csv, or digits."
 # What starts as a formula does, and is not simply a number with a sign.

@@ -20,7 +20,7 @@ from rich.text import Text
 from gradchain.cli import display
 
 if TYPE_CHECKING:
-    from gradchain.host import training
+    from gradchain.host.training import loop
 
 _SECONDS_BETWEEN_LINES = 10
 _QUICK_READ_SECONDS = 1  # a set that is read in less needs no bar
@@ -49,7 +49,7 @@ class Bars:
     def verifying(self, done: int, total: int) -> None:
         self._show("Verifying", done, total, f"{done}/{total} simulations" if done else "building")
 
-    def training(self, at: "training.Progress") -> None:
+    def training(self, at: "loop.Progress") -> None:
         parts = [
             f"epoch {at.epoch}/{at.epochs}" if at.epochs else f"epoch {at.epoch}",
             f"loss {at.loss:#.4g}",

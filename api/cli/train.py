@@ -23,7 +23,7 @@ from gradchain.cli.options import (
 )
 from gradchain.cli.progress import first_ranks_bars
 from gradchain.host.saving.stopping import Stopped
-from gradchain.hwgen import defaults
+from gradchain.hwgen.support import defaults
 
 if TYPE_CHECKING:
     from gradchain.host.run import Run
@@ -93,7 +93,7 @@ def train(
 ) -> None:
     """Train a design's network."""
     options = passed_on(locals())
-    from gradchain.host.verdict import CheckFailed
+    from gradchain.host.training.verdict import CheckFailed
 
     try:
         with first_ranks_bars() as bars:

@@ -11,11 +11,11 @@ import pyopencl as cl
 from gradchain.host.cards.intel_kernels import launch_residents
 from gradchain.host.cards.opening import Card, LoadedCard, platform_devices
 from gradchain.host.cluster.file import Cluster
-from gradchain.host.opencl import launch
-from gradchain.hwgen.bitstreams import IDENTITY_CHARACTERS
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.intel.layout import HALT, IDENTIFY, bitstream_file
+from gradchain.host.device.opencl import launch
+from gradchain.hwgen.design.bitstreams import IDENTITY_CHARACTERS
 from gradchain.hwgen.manifest import Manifest, Target, TopLevel
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.targets.intel.layout import HALT, IDENTIFY, bitstream_file
 
 _PLATFORM = "Intel(R) FPGA SDK for OpenCL(TM)"
 _REMEDY = "Run `source init_opencl.sh` of the Intel FPGA SDK for OpenCL, or use --device intel-emulator."

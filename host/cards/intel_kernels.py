@@ -2,9 +2,9 @@
 
 import pyopencl as cl
 
-from gradchain.host.opencl import Launched, launch
-from gradchain.hwgen.intel.layout import ends_on
+from gradchain.host.device.opencl import Launched, launch
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.targets.intel.layout import ends_on
 
 
 def launch_residents(

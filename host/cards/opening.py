@@ -11,12 +11,12 @@ from typing import Protocol, Self
 import pyopencl as cl
 
 from gradchain.host.cluster.file import Cluster
+from gradchain.host.device.opencl import HostStreams
+from gradchain.host.device.timeout import timeout_seconds
 from gradchain.host.links import MAX_LINK_SETTING, Outside
-from gradchain.host.opencl import HostStreams
-from gradchain.host.timeout import timeout_seconds
-from gradchain.hwgen.bitstreams import SELF_TEST, bitstream_state, identity
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.design.bitstreams import SELF_TEST, bitstream_state, identity
 from gradchain.hwgen.manifest import Manifest, Target, TopLevel
+from gradchain.hwgen.support.errors import InputError, RunError
 
 _LEAST_TIMEOUT = 60  # seconds
 _BATCH_MARGIN = 20  # times a batch's predicted time

@@ -10,9 +10,9 @@ from gradchain.host.cards.opening import LoadedCard, open_cards
 from gradchain.host.cards.xrt import Xrt
 from gradchain.host.cards.xrt_call import LINE_BYTES, UnitRun
 from gradchain.host.cluster.file import Cluster, sides
-from gradchain.hwgen.bitstreams import SELF_TEST
+from gradchain.hwgen.design.bitstreams import SELF_TEST
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.vitis.description import QSFP, read_project
+from gradchain.hwgen.targets.vitis.description import QSFP, read_project
 
 _LINK_CYCLES = 10**9  # a few seconds, so that neighbours overlap
 _LINK_FRAMES = _LINK_CYCLES // 128  # of 32 cycles each: the sender ends long before its peer stops listening

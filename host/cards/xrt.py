@@ -20,11 +20,11 @@ from gradchain.host.cards.link_cores import (
 from gradchain.host.cards.opening import Card, LoadedCard, make_command, platform_devices
 from gradchain.host.cards.xrt_call import RESET_COMMAND, UnitRun
 from gradchain.host.cluster.file import Cluster, sides
-from gradchain.host.opencl import launch
-from gradchain.hwgen.bitstreams import BUILD_FOLDER, IDENTITY_CHARACTERS
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.host.device.opencl import launch
+from gradchain.hwgen.design.bitstreams import BUILD_FOLDER, IDENTITY_CHARACTERS
 from gradchain.hwgen.manifest import Manifest, Target, TopLevel
-from gradchain.hwgen.vitis.description import QSFP, read_project
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.targets.vitis.description import QSFP, read_project
 
 _SETUP_PROGRAM = f"{BUILD_FOLDER}/card_setup"
 _NOT_MET = 3  # its status when a register never had the value expected

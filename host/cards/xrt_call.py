@@ -6,8 +6,8 @@ import numpy as np
 import pyopencl as cl
 
 from gradchain.host.cards.opening import LoadedCard, failing_as
-from gradchain.host.opencl import launch
-from gradchain.hwgen.errors import RunError
+from gradchain.host.device.opencl import launch
+from gradchain.hwgen.support.errors import RunError
 
 LINE_BYTES = 64  # as in templates/vitis/shared/ports.h
 RESET_COMMAND = "`xrt-smi reset` (`xbutil reset` in an older XRT)"

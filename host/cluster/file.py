@@ -9,9 +9,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PlainValidator, ValidationError
 
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import read_toml
 from gradchain.hwgen.manifest import Record
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import read_toml
 
 Side = Literal["previous", "next"]  # the neighbour that one of a board's ports faces
 

@@ -7,15 +7,15 @@ from contextlib import suppress
 from operator import methodcaller
 from typing import Any, Protocol
 
-from gradchain.host.chain import ChainDevice
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.cluster.file import Cluster
 from gradchain.host.cluster.launcher import launched_team
 from gradchain.host.cluster.shares import Division, Share, divide
 from gradchain.host.cluster.team import Team
+from gradchain.host.device.streams import Streams
 from gradchain.host.links import Outside
-from gradchain.host.streams import Streams
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.support.errors import RunError
 
 
 class Boards(Protocol):

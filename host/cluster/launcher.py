@@ -6,7 +6,7 @@ from functools import cache
 from importlib import metadata
 
 from gradchain.host.cluster.team import Team
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 _MPICH, _OPEN_MPI = "libmpi.so.12", "libmpi.so.40"
 # The variable in which each launcher gives the job's size, and the libraries that can join such a job.

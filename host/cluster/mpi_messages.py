@@ -15,8 +15,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from gradchain.host.timeout import timeout_seconds
-from gradchain.hwgen.errors import RunError
+from gradchain.host.device.timeout import timeout_seconds
+from gradchain.hwgen.support.errors import RunError
 
 if TYPE_CHECKING:
     from mpi4py import MPI

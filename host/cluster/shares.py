@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradchain.host.cluster.file import Cluster
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gradchain.host.cluster.mpi_messages import SHORTEST_PAUSE, Message, Messenger
-from gradchain.hwgen.batch import Integers
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.protocol.batch import Integers
+from gradchain.hwgen.support.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from mpi4py import MPI

@@ -8,9 +8,9 @@ from itertools import pairwise
 from gradchain.host.data.pictures import is_picture
 from gradchain.host.data.rows import TableLayout
 from gradchain.host.data.sheet import LINES_SAMPLED, Sheet, plain
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
-from gradchain.hwgen.wording import first_few
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.wording import first_few
 
 # The first leave no doubt. The others may as well head an input.
 LABEL_HEADINGS = r"(label|target)s?[ _]?\d*"

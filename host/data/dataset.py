@@ -20,11 +20,11 @@ from gradchain.host.data.sources import DataSource, Found, find_sets, layout_of
 from gradchain.host.data.split import Batches, Split, Traversal
 from gradchain.host.data.stored import StoredSplit, classes_of, stored
 from gradchain.host.data.survey import MOST_SAMPLES, Survey, survey
-from gradchain.hwgen import defaults
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
-from gradchain.hwgen.progress import CountProgress, no_progress
-from gradchain.hwgen.wording import printable
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress, no_progress
+from gradchain.hwgen.support.wording import printable
 
 
 class Earlier(Protocol):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, PLANAR_CONFIGURATION
 
-from gradchain.hwgen.extras import require_extra
+from gradchain.hwgen.support.extras import require_extra
 
 WHITE = 2**16 - 1
 _FAINT = 2**14  # a narrower range may be a 12- or 14-bit sensor's, and not a dark picture's

@@ -12,9 +12,9 @@ from gradchain.host.data.npz import is_zip, read_npz
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.rows import Labelled, TableLayout
 from gradchain.host.data.tables import is_table, read_table
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
 
 _CHOICES = "Give `digits`, a folder of class folders of images, a folder of IDX files, an .npz or a .csv."
 _DIGITS_TEST_EVERY = 5

@@ -14,9 +14,9 @@ from gradchain.host.data.labels import Named
 from gradchain.host.data.options import Resize
 from gradchain.host.data.pictures import Pictures, is_picture
 from gradchain.host.data.rows import Labelled
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
-from gradchain.hwgen.wording import first_few
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.wording import first_few
 
 # Words in the names of a data set's parts.
 TRAINING, TESTING = "train(ing)?|trainval|trn", "test(ing|s)?|tst"

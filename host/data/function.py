@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 Table = NDArray[np.float64]  # a row for each sample
 

@@ -13,7 +13,7 @@ from typing import IO, cast
 import numpy as np
 
 from gradchain.host.data.rows import FileRows, Labelled, pieces, spool
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

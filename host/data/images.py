@@ -9,8 +9,8 @@ from gradchain.host.data.labels import Where
 from gradchain.host.data.options import Bits, Resize
 from gradchain.host.data.pictures import Pictures, resized, too_shallow
 from gradchain.host.data.rows import Rows, parts_of
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
+from gradchain.hwgen.support.errors import InputError
 
 
 def as_input(

@@ -22,10 +22,10 @@ from gradchain.host.data.pytorch import IMAGE_KEYS, as_array, is_indexed
 from gradchain.host.data.rows import Indices, Rows, TableLayout, parts_of
 from gradchain.host.data.samples import bits_of
 from gradchain.host.data.tables import is_table, read_table_inputs
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
-from gradchain.hwgen.paths import user_path
-from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.paths import user_path
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 
 _CHOICES = "Give image files or a folder of them, an .npz, an .npy, a .csv, or from Python an array."
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.host.data.rows import Indices
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.wording import first_few
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.wording import first_few
 
 # Says, for a message, where a batch's sample came from.
 Where = Callable[[int], str]

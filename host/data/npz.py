@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gradchain.host.data.rows import FileRows, Labelled, Rows, pieces, spool
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 ARRAY_NAMES = ("x_train", "y_train", "x_test", "y_test")
 # What a lone set's images and labels may be called.

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from gradchain.host.data.samples import Normalisation
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 Resize = Literal["crop", "stretch"]
 # The bits of the pixels that training took. Where a run does not say, it took the top byte of any image.

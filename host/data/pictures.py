@@ -13,9 +13,9 @@ from gradchain.host.data import depth
 from gradchain.host.data.options import Bits, Resize
 from gradchain.host.data.prefetch import prefetched
 from gradchain.host.data.rows import FileRows, Indices, Rows, parts_of, size_of, spool
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress
 
 _SUFFIXES = tuple(f".{end}" for end in "bmp gif jfif jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp".split())  # noqa: SIM905
 # Whatever its name, a file meets only these decoders: some of Pillow's others run outside programs.

@@ -21,8 +21,8 @@ from gradchain.host.data.pictures import pixels_of
 from gradchain.host.data.randomness import Randomness
 from gradchain.host.data.samples import Samples, bits_of
 from gradchain.host.data.split import Batches, Traversal
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
+from gradchain.hwgen.support.errors import InputError
 
 IMAGE_KEYS = ("pixel_values", "image", "images", "img", "x")
 _LABEL_KEYS = ("label", "labels", "target", "y")

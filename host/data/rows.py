@@ -12,7 +12,7 @@ from typing import IO, Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.support.errors import InputError, RunError
 
 Indices = NDArray[np.integer[Any]]
 

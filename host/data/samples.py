@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.batch import Integers, Reals
 from gradchain.hwgen.numbers import largest
+from gradchain.hwgen.protocol.batch import Integers, Reals
 
 _BYTE_VALUES = np.arange(256)
 _BITS_OF_A_USUAL_SAMPLE = 4  # with its sign

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gradchain.host.data.labels import number_in
 from gradchain.host.data.pictures import is_picture
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 MISSING = ("", "nan", "n/a", "#n/a", "na", "null")
 LINES_SAMPLED = 200

@@ -11,8 +11,8 @@ from gradchain.host.data.npz import ARRAY_NAMES, pick_arrays
 from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pytorch import TorchSplit, as_array, is_dataset
 from gradchain.host.data.rows import Labelled, TableLayout
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.support.errors import InputError
 
 
 class _Indexable(Protocol):

@@ -15,9 +15,9 @@ from gradchain.host.data.prefetch import prefetched
 from gradchain.host.data.rows import FileRows, Indices, Labelled, Rows, parts_of, size_of
 from gradchain.host.data.samples import Samples
 from gradchain.host.data.split import Batches, Traversal
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress
 
 # A smaller file stays in the system's cache, and reading it costs less than handing a batch between threads.
 _LARGEST_CACHED = 2**28

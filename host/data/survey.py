@@ -12,9 +12,9 @@ from gradchain.host.data.options import Bits
 from gradchain.host.data.rows import CHUNK_BYTES
 from gradchain.host.data.samples import Samples, bits_of
 from gradchain.host.data.split import Split, Traversal
-from gradchain.hwgen.batch import Integers
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.protocol.batch import Integers
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress
 
 # The user's own code may be slow or endless, so it is asked for no more than these.
 MOST_SAMPLES, _MOST_VALUES = 100_000, 2**28

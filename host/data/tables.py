@@ -17,8 +17,8 @@ from gradchain.host.data.options import DataOptions
 from gradchain.host.data.pictures import Pictures
 from gradchain.host.data.rows import FileRows, Labelled, Rows, TableLayout, parts_of, spool
 from gradchain.host.data.sheet import MISSING, Line, Sheet, plain
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
+from gradchain.hwgen.support.errors import InputError
 
 
 def is_table(name: str) -> bool:

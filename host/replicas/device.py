@@ -13,8 +13,8 @@ from gradchain.host.cluster.team import Team
 from gradchain.host.links import WireCounters
 from gradchain.host.replicas.feeder import Batch, Feeder, ReplicaOpener, to_feeder
 from gradchain.host.replicas.layout import RankLayout
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers, ParameterState
+from gradchain.hwgen.support.errors import RunError
 
 
 class ReplicatedDevice:

@@ -14,8 +14,8 @@ from gradchain.host.cluster.team import Team
 from gradchain.host.links import WireCounters
 from gradchain.host.replicas.layout import RankLayout
 from gradchain.host.replicas.replica import ChainReplica, Replica
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers, ParameterState
+from gradchain.hwgen.support.errors import RunError
 
 Batch = tuple[Header, Integers, Integers]  # with its samples and labels
 # Opens a replica by its number, with its subteam if that has several ranks. It must pickle.

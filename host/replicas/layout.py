@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gradchain.host.cluster.file import Cluster, load_clusters
 from gradchain.host.replicas.layout import RankLayout
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 
 def replica_clusters(path: Path | None, layout: RankLayout, boards: int, *, cards: bool) -> list[Cluster]:

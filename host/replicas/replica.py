@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from gradchain.host.chain import ChainDevice
-from gradchain.host.device import Device
-from gradchain.host.streams import Pending
-from gradchain.hwgen.batch import Integers
-from gradchain.hwgen.commands import SUMS, TOTALS
-from gradchain.hwgen.exchange import exchange_pieces
+from gradchain.host.chain.device import ChainDevice
+from gradchain.host.device.interface import Device
+from gradchain.host.device.streams import Pending
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.protocol.all_reduce import exchange_pieces
+from gradchain.hwgen.protocol.batch import Integers
+from gradchain.hwgen.protocol.commands import SUMS, TOTALS
 
 _PIECES_AHEAD = 4  # reads under way, so that the port stays busy while the hosts add
 

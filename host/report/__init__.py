@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Protocol
 
-from gradchain.host.metrics import METRICS_FILE, Epoch, read_metrics
+from gradchain.host.health.metrics import METRICS_FILE, Epoch, read_metrics
 from gradchain.host.report import charts
 from gradchain.host.report.history import History
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.report.page import fragment
+from gradchain.hwgen.support.errors import InputError
 
 
 class ReportedRun(Protocol):

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from gradchain.host.metrics import Epoch, Line
-from gradchain.hwgen.errors import InputError
+from gradchain.host.health.metrics import Epoch, Line
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR, Network
 from gradchain.hwgen.report.titles import titled
+from gradchain.hwgen.support.errors import InputError
 
 KINDS = ("Activations", "Errors", "Master weights")
 

@@ -14,14 +14,14 @@ from pydantic import TypeAdapter
 
 from gradchain.host.data import DataOptions, Normalisation
 from gradchain.host.data.options import Bits
-from gradchain.host.divergence import Divergence, WatchState
-from gradchain.host.metrics import Epoch, MetricsState, Tally
-from gradchain.host.scales import Peaks, PolicyState
-from gradchain.hwgen.batch import Integers, ParameterState
-from gradchain.hwgen.errors import InputError
+from gradchain.host.health.divergence import Divergence, WatchState
+from gradchain.host.health.metrics import Epoch, MetricsState, Tally
+from gradchain.host.scales.policy import Peaks, PolicyState
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.protocol.batch import Integers, ParameterState
+from gradchain.hwgen.support.errors import InputError
 
 FORMAT = 2
 # Format 1 lacks only fields that have defaults.

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gradchain.host.metrics import Line
+from gradchain.host.health.metrics import Line
 
 EVENTS_FOLDER = "tensorboard"
 _PATTERN = "events.out.tfevents.*.gradchain"

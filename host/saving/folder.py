@@ -9,17 +9,17 @@ from io import FileIO
 from pathlib import Path
 from typing import Self
 
-from gradchain.host.metrics import METRICS_FILE, Line, read_metrics
+from gradchain.host.health.metrics import METRICS_FILE, Line, read_metrics
 from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.host.saving.checkpoint import Checkpoint, Recipe
 from gradchain.host.saving.events import EVENTS_FOLDER, Events
-from gradchain.hwgen import defaults
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import InputError, RunError, log
-from gradchain.hwgen.extras import require_extra
-from gradchain.hwgen.files import SCRATCH, write_all, write_whole
-from gradchain.hwgen.paths import nearest_existing
-from gradchain.hwgen.report.files import is_report
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.errors import InputError, RunError, log
+from gradchain.hwgen.support.extras import require_extra
+from gradchain.hwgen.support.files import SCRATCH, write_all, write_whole
+from gradchain.hwgen.support.paths import nearest_existing
+from gradchain.hwgen.support.report_file import is_report
 
 _OLD_PARTIAL = ".partial"  # what a killed write left in a run of the first release
 # All that a run leaves if it is killed before its first checkpoint.

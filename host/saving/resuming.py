@@ -12,10 +12,10 @@ import numpy as np
 
 from gradchain.host.saving.checkpoint import Recipe, RunRecord
 from gradchain.host.settings import Settings
-from gradchain.hwgen import defaults
-from gradchain.hwgen.batch import Reals
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.protocol.batch import Reals
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
 
 _LENGTH = ("epochs", "steps")
 

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import read_toml
 from gradchain.hwgen.manifest import DspType, Link, Record, Target
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import read_toml
+from gradchain.hwgen.support.paths import user_path
 
 MAX_CLOCK_MHZ = 10_000  # more than any FPGA's, and less than a clock given in kHz or Hz
 _FOLDER = Path(__file__).parent

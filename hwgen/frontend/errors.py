@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 
 class Location(NamedTuple):

@@ -16,10 +16,10 @@ from urllib.parse import quote, unquote_to_bytes
 
 from pycparser import c_ast, c_parser  # type: ignore[import-untyped]
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.declarations import PROMISES, Macro, Ram, hints
 from gradchain.hwgen.frontend.errors import Location, LoweringError
 from gradchain.hwgen.frontend.tokens import Code, Directive, Edit, outline, uncommented
+from gradchain.hwgen.support.errors import InputError
 
 _REMEMBERED_PARTS = 4096
 _RESERVED = ("volatile", "register", "while")

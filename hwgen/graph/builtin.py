@@ -2,7 +2,6 @@
 
 from itertools import pairwise, product
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import (
     AdaptiveAvgPool,
     Add,
@@ -16,6 +15,7 @@ from gradchain.hwgen.graph import (
     Norm,
     ReLU,
 )
+from gradchain.hwgen.support.errors import InputError
 
 _TINY = Network(
     "tiny",

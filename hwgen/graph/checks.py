@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from numbers import Integral
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.layer import LAYERS, Layer
 from gradchain.hwgen.graph.window import Shape, Window
+from gradchain.hwgen.support.errors import InputError
 
 MAX_LAYERS = 4096
 MAX_TENSOR_VALUES = 2**28  # in one sample

@@ -10,10 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.registry import Registry
 from gradchain.hwgen.graph.window import Shape, Window, sliding
-from gradchain.hwgen.wording import layer_title
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.wording import layer_title
 
 if TYPE_CHECKING:
     from random import Random
@@ -21,16 +21,16 @@ if TYPE_CHECKING:
     from numpy.random import RandomState
     from torch import Tensor
 
-    from gradchain.hwgen.batch import Reals
     from gradchain.hwgen.graph.node import Node
+    from gradchain.hwgen.graph.torch_model import Training
     from gradchain.hwgen.kernels.stream import Stream
     from gradchain.hwgen.manifest import LaneType
     from gradchain.hwgen.numbers import Precision
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
+    from gradchain.hwgen.protocol.batch import Reals
     from gradchain.hwgen.reference.arrays import Array
     from gradchain.hwgen.reference.context import Context
     from gradchain.hwgen.reference.requantising import Passed
-    from gradchain.hwgen.twin import Training
 
 # Among a layer's inputs, this name stands for the network's own. No layer can have it.
 SAMPLE = ""

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
 
-    from gradchain.hwgen.batch import Integers, Reals
     from gradchain.hwgen.kernels.stream import Stream
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
+    from gradchain.hwgen.protocol.batch import Integers, Reals
 
 
 class Losses(NamedTuple):

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, TypeAdapter
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import checks
 from gradchain.hwgen.graph.layer import LAYERS, SAMPLE, Layer, Parametric, Simple
 from gradchain.hwgen.graph.loss import LOSSES, Loss
 from gradchain.hwgen.graph.node import Node, Reader, Source
 from gradchain.hwgen.graph.registry import PLUGINS, import_plugins
 from gradchain.hwgen.graph.window import Shape
+from gradchain.hwgen.support.errors import InputError
 
 # Every other tensor's name holds a dot, so no layer's name can collide with these.
 INPUT = "input"

@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Generic, TypeVar
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 # It lists users' modules, with commas between them, for processes that would not import them otherwise.
 PLUGINS = "GRADCHAIN_PLUGINS"

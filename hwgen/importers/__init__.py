@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Union
 
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.extras import require_extra
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.builtin import BUILTINS
 from gradchain.hwgen.graph.registry import import_plugins
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, ImportNotice, parse_shape, sample_map
-from gradchain.hwgen.paths import user_path
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.extras import require_extra
+from gradchain.hwgen.support.paths import user_path
 
 if TYPE_CHECKING:
     import torch

@@ -7,14 +7,14 @@ from itertools import chain, count
 
 import numpy as np
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import SAMPLE, Layer, Network
 from gradchain.hwgen.graph.loss import LOSSES
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported, StateLayout
 from gradchain.hwgen.importers.values import Step, Value, Weight, shown
 from gradchain.hwgen.layers.flatten import Flatten
-from gradchain.hwgen.wording import layer_title
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.wording import layer_title
 
 # Where, and what is wrong there with its remedy.
 Problem = tuple[str, str]

@@ -13,8 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gradchain.hwgen import twin
-from gradchain.hwgen.graph import Network, Node
+from gradchain.hwgen.graph import Network, Node, torch_model
 from gradchain.hwgen.importers.values import Step
 
 Singles = NDArray[np.float32]
@@ -85,14 +84,14 @@ def check_layers(
             raise Mismatch(node.layer.title)
         expected = torch.from_numpy(result.values).reshape(actual.shape)
         if training and (node.layer.drops or node.tracks):
-            as_source = twin.Training({node.mask_tensor: expected != 0}, {}, batch_norm=True)
+            as_source = torch_model.Training({node.mask_tensor: expected != 0}, {}, batch_norm=True)
             actual = node.layer.training_in_torch(node, weights, as_source, *inputs)
         if not _is_close(actual, expected):
             raise Mismatch(node.layer.title)
         return torch.from_numpy(result.stand_in()).view(actual.shape)
 
     images = torch.from_numpy(samples).view(len(samples), *network.input_shape)
-    return twin.run(network, weights, images, hook=check)
+    return torch_model.run(network, weights, images, hook=check)
 
 
 def agrees(network: Network, logits: Tensor, outputs: Tensor) -> bool:

@@ -10,9 +10,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Shape
 from gradchain.hwgen.graph.checks import check_size
+from gradchain.hwgen.support.errors import InputError
 
 Weights = dict[str, NDArray[Any]]
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import layer_names
@@ -16,6 +15,7 @@ from gradchain.hwgen.importers.onnx_evaluator import FOR_ONE_SAMPLE, IN_TRAINING
 from gradchain.hwgen.importers.onnx_nodes import Constant, fillers
 from gradchain.hwgen.importers.onnx_reader import Reader
 from gradchain.hwgen.importers.values import Step, Value
+from gradchain.hwgen.support.errors import InputError
 
 # The evaluator copies a convolution's input once for each tap, at some 20 bytes a value.
 _MOST_UNFOLDED = 2**26

@@ -10,7 +10,6 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx.inliner import inline_local_functions
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers import channel_order
@@ -18,6 +17,7 @@ from gradchain.hwgen.importers.assembly import assemble
 from gradchain.hwgen.importers.model import Imported, notify, parse_shape
 from gradchain.hwgen.importers.onnx_reader import STANDARD, Reader, sizes
 from gradchain.hwgen.importers.values import Value, shown
+from gradchain.hwgen.support.errors import InputError
 
 # For a file that leaves the batch open. No other axis is likely to have this size.
 _ANY_BATCH = 7919

@@ -13,13 +13,13 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.checks import MAX_PARAMETERS
 from gradchain.hwgen.importers import onnx_nodes, operations
 from gradchain.hwgen.importers.onnx_evaluator import evaluate
 from gradchain.hwgen.importers.onnx_modes import stated_mode
 from gradchain.hwgen.importers.onnx_nodes import PARTS, Constant
 from gradchain.hwgen.importers.values import Unsupported, Value, shown
+from gradchain.hwgen.support.errors import InputError
 
 STANDARD = ("", "ai.onnx")
 # The operators that are worked out when they read only constants. The first only move their values.

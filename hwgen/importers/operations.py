@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from gradchain.hwgen import graph
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import checks
 from gradchain.hwgen.graph.network import output_shape
 from gradchain.hwgen.importers.model import sample_map
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Step, Unsupported, Value, Weight, shown
 from gradchain.hwgen.layers.weighted import Frozen
+from gradchain.hwgen.support.errors import InputError
 
 Pair = tuple[int, int]
 

@@ -10,10 +10,10 @@ from traceback import extract_tb
 import torch
 from torch import nn
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers.model import Imported
 from gradchain.hwgen.importers.torch_module import import_module
+from gradchain.hwgen.support.errors import InputError
 
 
 def import_python(path: Path, attribute: str, shape: tuple[int, ...], task: Task) -> Imported:

@@ -8,10 +8,10 @@ import numpy as np
 import safetensors.numpy
 from safetensors import safe_open
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.design.checksums import check_unchanged, with_files
 from gradchain.hwgen.importers.model import Imported, StateLayout
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.seal import check_unchanged, with_files
+from gradchain.hwgen.support.errors import InputError
 
 WEIGHTS_FILE = "starting_weights.safetensors"
 FORMAT = 1

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers import comparison
 from gradchain.hwgen.importers.assembly import layer_names
@@ -15,6 +14,7 @@ from gradchain.hwgen.importers.comparison import Result, Singles
 from gradchain.hwgen.importers.torch_running import Function, forward, set_mode, tensors_in
 from gradchain.hwgen.importers.torch_tracer import Tracer
 from gradchain.hwgen.importers.values import Step, Value
+from gradchain.hwgen.support.errors import InputError
 
 
 class _Probe(Tracer):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gradchain.hwgen.importers.assembly import Problem
 from gradchain.hwgen.importers.model import notify
 from gradchain.hwgen.importers.torch_running import Watcher, forward, set_mode
-from gradchain.hwgen.wording import layer_title
+from gradchain.hwgen.support.wording import layer_title
 
 
 def prepare(module: nn.Module, images: Tensor, *, forward_only: bool) -> list[Problem]:

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.task import Task
 from gradchain.hwgen.importers import channel_order, comparison, torch_comparison, torch_modes
 from gradchain.hwgen.importers.assembly import Problem, assemble, refuse
@@ -19,6 +18,7 @@ from gradchain.hwgen.importers.model import Imported, StateLayout, notify
 from gradchain.hwgen.importers.torch_running import forward, one_line, tensors_in
 from gradchain.hwgen.importers.torch_tracer import Tracer
 from gradchain.hwgen.importers.values import Value, shown
+from gradchain.hwgen.support.errors import InputError
 
 _BATCH = 2  # with one, squeezing away the batch would go unseen
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.importers.values import shown
+from gradchain.hwgen.support.errors import InputError
 
 Function = Callable[..., Any]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Layer, Shape
 from gradchain.hwgen.importers.model import sample_map
+from gradchain.hwgen.support.errors import InputError
 
 Sides = tuple[int, int, int, int]  # top, bottom, left, right
 NO_PADDING = (0, 0, 0, 0)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.numbers import DropoutNumbers, rectifier_cap, salt
+from gradchain.hwgen.protocol.batch import Header
 
 
 class CapCommand(Command):

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal, dataclass_transform
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream, value
 from gradchain.hwgen.manifest import Dram, Endpoint, Traits
+from gradchain.hwgen.support.errors import InputError
 
 Ports = tuple[Mapping[str, Stream | None], Mapping[str, Stream | None]]
 Cycles = tuple[int, int]  # for each sample, and on top of those for each batch

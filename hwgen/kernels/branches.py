@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint, Span
 from gradchain.hwgen.numbers import JOIN_SHIFT_BITS
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div
 
 _SHIFTS_IN_A_LANE = 16 // JOIN_SHIFT_BITS
 

@@ -10,12 +10,12 @@ from importlib import import_module
 from typing import NamedTuple, Self, dataclass_transform
 
 from gradchain.hwgen import kernels
-from gradchain.hwgen.batch import Header
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.protocol.batch import Header
 from gradchain.hwgen.shifts import Shifts
+from gradchain.hwgen.support.errors import InputError
 
 _BY_NAME: dict[str, type["Command"]] = {}
 

@@ -2,7 +2,7 @@
 
 import zlib
 
-from gradchain.hwgen.link_protocol import WORD
+from gradchain.hwgen.protocol.links import WORD
 
 
 def _taps() -> tuple[tuple[int, ...], ...]:

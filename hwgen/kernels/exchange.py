@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Traits
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 
 class Load(NamedTuple):

@@ -8,8 +8,8 @@ from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.crc import CRC_TAPS
 from gradchain.hwgen.kernels.memory import Integer, Ram
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.link_protocol import FRAME, PAUSE, TAG_BITS, WORD
 from gradchain.hwgen.manifest import Traits
+from gradchain.hwgen.protocol.links import FRAME, PAUSE, TAG_BITS, WORD
 
 _COUNT_BITS = 7  # of a flit's tag, as in templates/include/link.h
 _RING = 32  # A receiver holds so many words, which is a power of two above a frame.

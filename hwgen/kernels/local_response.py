@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.numbers import ResponseNumbers
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div
 
 
 class ResponseCommand(Command):

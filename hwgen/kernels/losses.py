@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Terms
 from gradchain.hwgen.kernels.command import Recipient, Reported, Tally
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Traits
 from gradchain.hwgen.numbers import EXP_BITS, loss_shift, softmax_factor
-from gradchain.hwgen.sizes import LONG_FACTOR_BITS
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import LONG_FACTOR_BITS
 
 
 class LossCommand(Reported):

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self
 
-from gradchain.hwgen.batch import Header
-from gradchain.hwgen.commands import Operation
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Recipient, Reported, Tally
@@ -15,8 +13,10 @@ from gradchain.hwgen.numbers import (
     AffineBits,
     moment_shift,
 )
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.protocol.commands import Operation
 from gradchain.hwgen.shifts import ByBank
-from gradchain.hwgen.sizes import LONG_FACTOR_BITS
+from gradchain.hwgen.support.sizes import LONG_FACTOR_BITS
 
 _PIPELINE_CYCLES = 80  # of the pipelines that the totals and coefficients pass
 # Each of these is for a normalisation that is fixed, one that only trains, and one that tracks its samples.

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.batch import Header
-from gradchain.hwgen.commands import LOADED_FIELDS, Operation
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient, Reported, Tally
 from gradchain.hwgen.kernels.memory import UPDATE_DISTANCE, Ram
@@ -12,6 +10,8 @@ from gradchain.hwgen.kernels.stream import Stream, lane_bits, signed_type
 from gradchain.hwgen.manifest import Holding, Traits
 from gradchain.hwgen.numbers import MASTER_BITS
 from gradchain.hwgen.optimisers.sgd import SGDUpdate
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.protocol.commands import LOADED_FIELDS, Operation
 
 UPDATE_DSPS = 6  # for each lane
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
@@ -12,7 +11,8 @@ from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.manifest import Endpoint, Tiling
 from gradchain.hwgen.numbers import salt
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div
 
 # A kernel rounds its layer's output, its layer's error, or the loss's error that follows its layer.
 Rounded = Literal["output", "error", "loss_error"]

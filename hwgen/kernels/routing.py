@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits, paced_by
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream, lane_bits
 from gradchain.hwgen.manifest import Span, Traits
-from gradchain.hwgen.sizes import ceil_div, signed_bits
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div, signed_bits
 
 
 class Regroup(KernelSpec):

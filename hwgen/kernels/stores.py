@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, paced_by
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.tiles import Tile
 from gradchain.hwgen.manifest import Dram, Endpoint, Traits
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div
 
 # A mover serves requests in order, so each read is charged the cycles from its request to its first word.
 # Writes are posted: nothing but a later read waits for them to land.

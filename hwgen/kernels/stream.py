@@ -6,9 +6,9 @@ from typing import TypeVar, dataclass_transform
 
 import numpy as np
 
-from gradchain.hwgen.layout import beat_count
 from gradchain.hwgen.manifest import Content, LaneType, Span
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.beats import beat_count
+from gradchain.hwgen.support.sizes import ceil_div
 
 _T = TypeVar("_T")
 

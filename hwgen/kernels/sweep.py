@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gradchain.hwgen.graph import Axis, Window
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.sizes import ceil_div, signed_bits
+from gradchain.hwgen.support.sizes import ceil_div, signed_bits
 
 
 class Reach(NamedTuple):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from gradchain.hwgen.batch import Header
 from gradchain.hwgen.boards import Packing
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient
@@ -12,7 +11,8 @@ from gradchain.hwgen.kernels.memory import Ram, accumulators
 from gradchain.hwgen.kernels.stream import Stream, lane_bits, length, signed_type
 from gradchain.hwgen.kernels.sweep import Sweep
 from gradchain.hwgen.manifest import Endpoint, Span, Traits
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Header
+from gradchain.hwgen.support.sizes import ceil_div
 
 
 class Tile(NamedTuple):

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Axis, Node, Shape, Window
 from gradchain.hwgen.graph.checks import check_ints
 from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
@@ -23,15 +22,16 @@ from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import Pool, StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, beside, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
-from gradchain.hwgen.sizes import signed_bits
+from gradchain.hwgen.support.sizes import signed_bits
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 _WEIGHT_BITS = 12  # The weights have so many significant bits.
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.kernels.branches import Branches
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import JOIN_BITS
-from gradchain.hwgen.plan.kernels.streams import amended
+from gradchain.hwgen.plan.builders.streams import amended
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
@@ -26,7 +26,7 @@ from gradchain.hwgen.reference.rounding import shift_down
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 _SPARE_PIXELS = 2  # Regrouping needs them.
 

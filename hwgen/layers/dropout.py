@@ -9,24 +9,24 @@ from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Literal, Self
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Shape, Simple
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
 from gradchain.hwgen.kernels.activations import Drop
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import NOISE_BITS, DropoutNumbers, largest
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, cast
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.noise import noise
 from gradchain.hwgen.reference.requantising import Passed, Sums, products
-from gradchain.hwgen.sizes import signed_bits
+from gradchain.hwgen.support.sizes import signed_bits
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
-    from gradchain.hwgen.twin import Training
+    from gradchain.hwgen.graph.torch_model import Training
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 _GAIN_BITS = 13  # The gain has so many significant bits.
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, Literal, Self
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed
@@ -17,7 +17,7 @@ from gradchain.hwgen.reference.requantising import Passed
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 @LAYERS.register

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Shape, Simple
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.activations import Leak
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import LEAK_BITS
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, cast
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums, products
@@ -24,7 +24,7 @@ from gradchain.hwgen.reference.requantising import Passed, Sums, products
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 @LAYERS.register

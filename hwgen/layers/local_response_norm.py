@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.checks import check_ints, check_ranges
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
@@ -29,17 +28,18 @@ from gradchain.hwgen.numbers import (
     TABLE_BITS,
     ResponseNumbers,
 )
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, beside, cast, full, integers, library
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.floats import EXPONENT_BIAS, FRACTION_BITS
 from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.rounding import nearest
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 _GAIN_BITS = 12  # The gain has so many significant bits.

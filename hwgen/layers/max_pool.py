@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.pooling import PoolMaxima, PoolMaximaBackward
@@ -18,16 +17,17 @@ from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array, cast, library, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.windows import blank, cells, interior, pad, taps
-from gradchain.hwgen.sizes import signed_bits
+from gradchain.hwgen.support.sizes import signed_bits
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 @LAYERS.register

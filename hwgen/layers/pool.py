@@ -12,12 +12,12 @@ from gradchain.hwgen.graph.checks import check_ints, check_window
 from gradchain.hwgen.graph.window import Padding, Pair, sliding
 from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.kernels.sweep import make_sweep
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class StridedPool(Pool):
 
 def pooled_in_torch(node: Node, function: Callable[..., Tensor], x: Tensor, fill: float = 0.0) -> Tensor:
     """PyTorch's pools pad both sides alike, so it pads first and drops any window that starts in padding."""
-    from gradchain.hwgen.twin import padded
+    from gradchain.hwgen.graph.torch_model import padded
 
     rows, columns = node.window
     kernel, stride = (rows.kernel, columns.kernel), (rows.stride, columns.stride)

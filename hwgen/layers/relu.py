@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, Literal, Self
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Shape, Simple
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.activations import CappedRectify, Rectify, RectifyBackward
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import rectifier_cap
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed
@@ -22,7 +22,7 @@ from gradchain.hwgen.reference.requantising import Passed
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 @LAYERS.register

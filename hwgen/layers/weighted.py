@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Parametric, Shape, Window
 from gradchain.hwgen.graph.checks import check_ints
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.graph.window import Padding, Pair, pair, sliding
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.convolution import Product, convolution
@@ -25,7 +25,7 @@ from gradchain.hwgen.reference.windows import channel_totals, pad, taps
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 # It lists the parameters that keep their starting values.
@@ -176,7 +176,7 @@ class Conv(Weighted):
     def in_torch(self, node: Node, weights: Mapping[str, Tensor], *inputs: Tensor) -> Tensor:
         from torch.nn import functional
 
-        from gradchain.hwgen.twin import padded
+        from gradchain.hwgen.graph.torch_model import padded
 
         x, bias = padded(node, inputs[0]), weights[node.bias] if node.bias else None
         return functional.conv2d(x, weights[node.weight], bias, self.stride, 0, self.dilation, self.groups)

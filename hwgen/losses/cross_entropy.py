@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.batch import Integers, Reals
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.graph.loss import LOSSES, Baselines, Loss, Losses, Traits
 from gradchain.hwgen.kernels.losses import Softmax
@@ -28,12 +26,14 @@ from gradchain.hwgen.numbers import (
     loss_shift,
     softmax_factor,
 )
+from gradchain.hwgen.protocol.batch import Integers, Reals
 from gradchain.hwgen.reference.rounding import scale
+from gradchain.hwgen.support.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 _EXP, _RECIPROCAL, _LOG = (np.array(table, np.int64) for table in (EXP_TABLE, RECIPROCAL_TABLE, LOG_TABLE))

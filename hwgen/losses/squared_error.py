@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.batch import Integers, Reals
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.graph.loss import LOSSES, Baselines, Loss, Losses, Traits
 from gradchain.hwgen.kernels.losses import Squares
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import SLOPE_BITS, SQUARES_BITS, TARGET_BITS, error_slope
+from gradchain.hwgen.protocol.batch import Integers, Reals
+from gradchain.hwgen.support.errors import InputError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 
 # This far below the loss of guessing, as shares of it, a network is learning and has learnt.

@@ -6,7 +6,7 @@ from gradchain.hwgen.lower.integers import limits
 from gradchain.hwgen.lower.node import Node, Op, reachable
 from gradchain.hwgen.lower.step import Step
 from gradchain.hwgen.lower.storage import Cell, Ram
-from gradchain.hwgen.sizes import LUT_RAM_WORDS
+from gradchain.hwgen.support.sizes import LUT_RAM_WORDS
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import operator
 from gradchain.hwgen.frontend.errors import NOWHERE
 from gradchain.hwgen.lower.integers import bits_for, limits
 from gradchain.hwgen.lower.node import Node, Op, Table
-from gradchain.hwgen.sizes import LONG_FACTOR_BITS
+from gradchain.hwgen.support.sizes import LONG_FACTOR_BITS
 
 Range = tuple[int, int]
 

@@ -1,4 +1,4 @@
-"""Orders a module's statements for the reader, and quotes the C++ that they come from."""
+"""CommandEncoder a module's statements for the reader, and quotes the C++ that they come from."""
 
 import re
 import textwrap

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gradchain.hwgen.batch import Integers, ParameterState, Update
+from gradchain.hwgen.protocol.batch import Integers, ParameterState, Update
 
 
 class Step(NamedTuple):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradchain.hwgen.batch import Integers, ParameterState, Update
 from gradchain.hwgen.numbers import DROPPED_BITS, FACTOR_BITS, MASTER_BITS, MAX_SHIFT, Factor, largest
 from gradchain.hwgen.optimisers import Optimiser, Step
+from gradchain.hwgen.protocol.batch import Integers, ParameterState, Update
 from gradchain.hwgen.reference.arrays import Array, empty, groups
 from gradchain.hwgen.reference.rounding import nearest, peak, round_to_bank, saturate, scale
 

@@ -4,8 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from gradchain.hwgen.collector import collector_paused
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.plan.refusal import check_dram, refusal
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.resources import Resources
@@ -20,6 +18,8 @@ from gradchain.hwgen.plan.search.choosing import WORTH_A_CHANGE, best_plan
 from gradchain.hwgen.plan.search.offload import offload_boards
 from gradchain.hwgen.plan.search.period import Plan, Search
 from gradchain.hwgen.plan.storage import StorageByLayer
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.gc_pause import gc_paused
 
 _LONG_CHAIN = 128  # boards
 _DRAM_SLOWDOWNS = tuple(2**power for power in range(1, 13))
@@ -45,7 +45,7 @@ def before_offload(request: Request) -> Request:
     return request
 
 
-@collector_paused()
+@gc_paused()
 def find_plan(request: Request, storage: StorageByLayer | None = None) -> Plan | None:
     if request.is_deep and not _logic_fits(request):
         return None

@@ -4,9 +4,9 @@ from functools import cache
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.support.errors import InputError
 
 
 @cache

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-from gradchain.hwgen.collector import collector_paused
-from gradchain.hwgen.errors import InputError, log
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.candidates import (
@@ -13,6 +11,8 @@ from gradchain.hwgen.plan.search.candidates import (
 from gradchain.hwgen.plan.search.choosing import best_plan
 from gradchain.hwgen.plan.search.period import RESOURCE_NAMES, Plan, Search, tightest
 from gradchain.hwgen.plan.search.placement import fill
+from gradchain.hwgen.support.errors import InputError, log
+from gradchain.hwgen.support.gc_pause import gc_paused
 
 _SLOW_TO_POOL = 8  # boards
 _FOR_SLICES = 0.8  # of a die's memory and LUTs: links and control take the rest
@@ -38,7 +38,7 @@ def check_dram(plan: Plan) -> None:
         )
 
 
-@collector_paused()
+@gc_paused()
 def refusal(request: Request) -> InputError:
     """Prices the leanest design that there is, on as many boards as it takes."""
     network, board, dies = request.network.name, request.board.name, request.board.dies

@@ -9,17 +9,17 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TypedDict, get_args
 
-from gradchain.hwgen import defaults
-from gradchain.hwgen.batch import resolve_lags
 from gradchain.hwgen.boards import MAX_CLOCK_MHZ, Board, load_board
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.kernels.stream import signed_type
 from gradchain.hwgen.manifest import LaneType, Link, Replication, Target
 from gradchain.hwgen.numbers import MAX_SUM_BITS, Precision, largest, operand_bits
 from gradchain.hwgen.plan.resources import Resources
-from gradchain.hwgen.precision import PrecisionChoice, PrecisionOption, choose_precision
-from gradchain.hwgen.sizes import ceil_div, signed_bits
+from gradchain.hwgen.precision.choice import PrecisionChoice, PrecisionOption, choose_precision
+from gradchain.hwgen.protocol.batch import resolve_lags
+from gradchain.hwgen.support import defaults
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.sizes import ceil_div, signed_bits
 
 MAX_BOARDS = 1024
 _DEEP_STAGES = 40

@@ -10,7 +10,7 @@ from gradchain.hwgen.plan.refusal import dram_gib
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.summary import describe_limit
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.progress import CountProgress
 
 _FACTORS = (0.25, 0.5, 1, 2, 4)
 

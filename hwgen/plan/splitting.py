@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Record
 from gradchain.hwgen.numbers import Precision
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import Request, replicated
 from gradchain.hwgen.plan.search.candidates import useful_boards
 from gradchain.hwgen.plan.summary import describe_limit
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.progress import CountProgress
 
 _COUNTS = sorted({factor << power for factor in (1, 3) for power in range(11)})
 _PATIENCE = 2  # splits in a row that are slower than the best

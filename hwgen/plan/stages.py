@@ -15,11 +15,11 @@ from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import like, signal
+from gradchain.hwgen.plan.latency import BranchLeads, branch_leads, round_trips, stash_samples
 from gradchain.hwgen.plan.naming import identifiers
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
-from gradchain.hwgen.plan.trips import BranchLeads, branch_leads, round_trips, stash_samples
-from gradchain.hwgen.sizes import MAX_LINK_BITS, ceil_div, power_of_two
+from gradchain.hwgen.support.sizes import MAX_LINK_BITS, ceil_div, power_of_two
 
 MAX_UPDATE_LANES = 16
 # A stream that many kernels regroup should be idle most of the time, since regrouping adds steps.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradchain.hwgen.batch import Header, Integers, ParameterState
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.numbers import Precision, largest, operand_bits
+from gradchain.hwgen.protocol.batch import Header, Integers, ParameterState
 from gradchain.hwgen.reference.arrays import Array, on_host
 from gradchain.hwgen.shifts import Shifts
 

@@ -6,7 +6,6 @@ They are IEEE 754's single precision, except that a result below 2^SMALLEST_FLOA
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.numbers import (
     ROOT_BITS,
     ROOT_TABLE,
@@ -15,6 +14,7 @@ from gradchain.hwgen.numbers import (
     TABLE_BITS,
     largest,
 )
+from gradchain.hwgen.protocol.batch import Integers
 
 Floats = NDArray[np.float32]
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from gradchain.hwgen.batch import Header, Integers, ParameterState
 from gradchain.hwgen.graph import SAMPLE, Network, Node
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.numbers import Precision
+from gradchain.hwgen.protocol.batch import Header, Integers, ParameterState
 from gradchain.hwgen.reference.arrays import Array, beside, cast, exact_type, integers, library, on_host
 from gradchain.hwgen.reference.context import Banks, Calibrator, Context, Trace
 from gradchain.hwgen.reference.requantising import Sums, round_errors, round_loss_errors, round_outputs

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradchain.hwgen.batch import ParameterState
 from gradchain.hwgen.graph import Network
+from gradchain.hwgen.protocol.batch import ParameterState
 from gradchain.hwgen.reference.floats import Floats, flushed, from_bits, to_bits
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.numbers import BIAS_BITS, Precision, operand_bits
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers, ParameterState
 from gradchain.hwgen.reference.arrays import Array, moved, on_host
 from gradchain.hwgen.reference.context import Banks, Trace
 from gradchain.hwgen.reference.propagation import Propagation

@@ -9,7 +9,7 @@ from gradchain.hwgen.graph import Network
 from gradchain.hwgen.manifest import BoardSummary, PlacedSlice, PlacedStore, Summary, WireLoad
 from gradchain.hwgen.report.page import fragment
 from gradchain.hwgen.report.titles import titled
-from gradchain.hwgen.wording import layer_title
+from gradchain.hwgen.support.wording import layer_title
 
 
 class Resource(NamedTuple):

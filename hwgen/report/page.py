@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from gradchain.hwgen.render import TEMPLATES
 from gradchain.hwgen.report import colours
-from gradchain.hwgen.report.files import OPENING
+from gradchain.hwgen.support.report_file import OPENING
 
 
 @dataclass(frozen=True)

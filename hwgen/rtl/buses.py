@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gradchain.hwgen.manifest import Manifest, Stream
-from gradchain.hwgen.sizes import power_of_two
+from gradchain.hwgen.support.sizes import power_of_two
 
 PAGE_BYTES = 4096  # no AXI4 burst may cross from one page to the next
 

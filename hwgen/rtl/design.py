@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.design.checksums import digest
 from gradchain.hwgen.lower import Module, library
 from gradchain.hwgen.manifest import Kernel, Manifest, TopLevel
 from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.buses import Bus, DramPort, dram_ports
 from gradchain.hwgen.rtl.kernels import DistinctKernel, distinct_kernels
-from gradchain.hwgen.seal import digest
+from gradchain.hwgen.support.errors import InputError
 
 CHAIN = "chain"  # This module holds every board.
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import move_files, staged
-from gradchain.hwgen.folder import check_current, write_design
+from gradchain.hwgen.design.checksums import digest, is_edited, manifest_text, sealed
+from gradchain.hwgen.design.folder import check_current, write_design
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
 from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.design import DesignRtl
-from gradchain.hwgen.seal import digest, is_edited, manifest_text, sealed
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import move_files, staged
 
 VERILOG_FOLDER = "rtl"
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.design.checksums import digest
 from gradchain.hwgen.frontend.parser import preprocessed
 from gradchain.hwgen.lower import Module, lower
 from gradchain.hwgen.manifest import Kernel, Manifest
 from gradchain.hwgen.rtl.mover import mover_module
-from gradchain.hwgen.seal import digest
+from gradchain.hwgen.support.errors import InputError
 
 INCLUDE_FOLDER = "include"
 

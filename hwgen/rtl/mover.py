@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.parser import read_source
 from gradchain.hwgen.frontend.tokens import Code
 from gradchain.hwgen.kernels.stream import lane_bits
@@ -12,6 +11,7 @@ from gradchain.hwgen.lower import Module, Port
 from gradchain.hwgen.manifest import Dram, Kernel, Manifest, Stream
 from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.buses import DramPort
+from gradchain.hwgen.support.errors import InputError
 
 
 @dataclass(frozen=True)

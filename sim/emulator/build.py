@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import Compiler, find_compiler
 from gradchain.sim.cores import usable_cores

@@ -9,10 +9,10 @@ from typing import Protocol
 
 import pyopencl as cl
 
-from gradchain.host.opencl import HostStreams
-from gradchain.hwgen.errors import RunError
+from gradchain.host.device.opencl import HostStreams
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.emulator.build import Built, build
 

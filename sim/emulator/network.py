@@ -7,13 +7,13 @@ from pathlib import Path
 
 from gradchain.host.cluster.file import LOOPBACK, Address, Side, far_end, sides
 from gradchain.host.cluster.shares import Division, Share
+from gradchain.host.device.opencl import HostStreams
+from gradchain.host.device.timeout import timeout_seconds
 from gradchain.host.links import MAX_LINK_SETTING, Outside
-from gradchain.host.opencl import HostStreams
-from gradchain.host.timeout import timeout_seconds
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.link_protocol import FRAMINGS, timeout_cycles, wire_number
 from gradchain.hwgen.manifest import Manifest, Wire
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.protocol.links import FRAMINGS, timeout_cycles, wire_number
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.emulator.build import build
 from gradchain.sim.emulator.loading import CableSettings, Emulation, thread_count
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.manifest import Manifest, Stream
+from gradchain.hwgen.support.errors import InputError
 
 
 @dataclass(frozen=True)

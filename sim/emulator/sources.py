@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import get_args
 
 from gradchain.hwgen.boards import Board
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.tokens import Code, Edit
 from gradchain.hwgen.manifest import DspType, Manifest
 from gradchain.hwgen.render import BUILT_IN, TEMPLATES
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.emulator.ports import port_table
 
 HERE = Path(__file__).parent

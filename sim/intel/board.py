@@ -14,9 +14,9 @@ from queue import SimpleQueue
 import pyopencl as cl
 
 from gradchain.host.cards.intel_kernels import launch_residents
-from gradchain.host.opencl import HostStreams, PendingRead
-from gradchain.hwgen.intel.layout import source_file
+from gradchain.host.device.opencl import HostStreams, PendingRead
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.targets.intel.layout import source_file
 
 
 class _Unsupervised:

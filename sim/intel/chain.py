@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gradchain.host.streams import Beats
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.intel.layout import board_numbers, ends_on, wire_ends
+from gradchain.host.device.streams import Beats
+from gradchain.hwgen.design.checksums import digest
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
-from gradchain.hwgen.seal import digest
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.support.progress import CountProgress
+from gradchain.hwgen.targets.intel.layout import board_numbers, ends_on, wire_ends
 from gradchain.sim.intel.runtime import environment
 
 _LOG = "output.txt"

@@ -4,7 +4,7 @@ import os
 from importlib import metadata
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 _PACKAGE, _LIBRARY = "intel-opencl-fpga-emu-rt", "libintelocl_emu.so"
 _SPARE_THREADS = 24  # They serve the gates and movers of the host's ports, and the emulator's own work.

@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from gradchain.hwgen.lower import library
 from gradchain.hwgen.manifest import Kernel, Record
-from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.rtl import DesignRtl
 from gradchain.hwgen.rtl.buses import Bus
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.synthesis.yosys import Job, Usage, Yosys
 
 

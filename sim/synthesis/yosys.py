@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import jinja2
 
-from gradchain.hwgen.errors import RunError
 from gradchain.hwgen.manifest import Record
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.support.sizes import ceil_div
 from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.tools import YOSYS, ensure_tool
 

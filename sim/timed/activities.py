@@ -12,12 +12,12 @@ from pathlib import Path
 from pycparser import c_ast  # type: ignore[import-untyped]
 from pycparser.c_parser import ParseError  # type: ignore[import-untyped]
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.frontend.errors import LoweringError
 from gradchain.hwgen.frontend.parser import parse, parse_text, preprocessed, walk
 from gradchain.hwgen.frontend.tokens import outline
 from gradchain.hwgen.lower import scheduled
 from gradchain.hwgen.lower.step import Step, Stream, build_step
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.timed.slicing import drop_data, steers
 
 # Parsing is the slowest part of tracing, and most parts of a file recur in other kernels.

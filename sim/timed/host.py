@@ -5,9 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradchain.host.orders import Orders
-from gradchain.hwgen.batch import Header, ParameterExponents
-from gradchain.hwgen.commands import (
+from gradchain.host.chain.command_encoder import CommandEncoder
+from gradchain.hwgen.manifest import Kernel, Manifest, Replication
+from gradchain.hwgen.numbers import Factor
+from gradchain.hwgen.optimisers.sgd import SGDUpdate
+from gradchain.hwgen.protocol.all_reduce import exchange_pieces, piece_delay, ring_share
+from gradchain.hwgen.protocol.batch import Header, ParameterExponents
+from gradchain.hwgen.protocol.beats import beat_count
+from gradchain.hwgen.protocol.commands import (
     BATCHES_IN_FLIGHT,
     COMMANDS,
     LABELS,
@@ -18,11 +23,6 @@ from gradchain.hwgen.commands import (
     TOTALS,
     Operation,
 )
-from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
-from gradchain.hwgen.layout import beat_count
-from gradchain.hwgen.manifest import Kernel, Manifest, Replication
-from gradchain.hwgen.numbers import Factor
-from gradchain.hwgen.optimisers.sgd import SGDUpdate
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.program import Commands
@@ -40,7 +40,7 @@ class Host:
     def __init__(self, model: Model, batches: int) -> None:
         manifest = model.manifest
         self._model, self._batches = model, batches + BATCHES_IN_FLIGHT  # the last timed has successors
-        orders = Orders(manifest)
+        orders = CommandEncoder(manifest)
         self._start = [
             orders.banks(Operation.LOAD),
             orders.banks(Operation.SEND_OLDER, swap=True),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.sizes import LUT_RAM_WORDS
+from gradchain.hwgen.support.sizes import LUT_RAM_WORDS
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import End, Model, Reason
 from gradchain.sim.timed.patterns import Pattern, Traffic, staged

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from gradchain.hwgen.link_protocol import FRAMINGS, NARROW_PER_WORD, PAUSE
 from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.protocol.links import FRAMINGS, NARROW_PER_WORD, PAUSE
 from gradchain.sim.timed.library import IDENTITY, Bound
 from gradchain.sim.timed.model import ROOM_CYCLES, End, Model, Reason
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.timed.activities import GatedStep
 from gradchain.sim.timed.library import Bound, Curve, Engine
 from gradchain.sim.timed.model import ROOM_CYCLES, End

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from itertools import accumulate
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower.node import Node, Op
 from gradchain.hwgen.lower.step import Stream
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.timed.activities import GatedStep
 
 # Each run of equal commands has the bits of the beat, and how often it comes.

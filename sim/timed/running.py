@@ -5,11 +5,11 @@ from contextlib import closing
 from numbers import Integral
 from pathlib import Path
 
-from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
-from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.progress import no_progress
+from gradchain.hwgen.protocol.commands import BATCHES_IN_FLIGHT
 from gradchain.hwgen.rtl.kernels import INCLUDE_FOLDER, distinct_kernels
+from gradchain.hwgen.support.errors import InputError, RunError
+from gradchain.hwgen.support.progress import no_progress
 from gradchain.sim.timed.activities import gated_step
 from gradchain.sim.timed.deadlock import describe_deadlock
 from gradchain.sim.timed.host import Host

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.host.streams import Beats
+from gradchain.host.device.streams import Beats
 from gradchain.hwgen.manifest import Kernel, Manifest
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 CHAIN = "chain"
 LINKS = "links"

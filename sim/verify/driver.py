@@ -15,7 +15,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge, Timer
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource  # type: ignore[import-untyped]
 
-from gradchain.hwgen.files import write_whole
+from gradchain.hwgen.support.files import write_whole
 from gradchain.sim.verify.benches import Bench, Run, Words
 from gradchain.sim.verify.dram import attach_ram
 from gradchain.sim.verify.job import JOB_FILE, RESULTS_FILE, Job

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradchain.hwgen.batch import Integers
-from gradchain.hwgen.commands import SUMS, TOTALS
-from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Kernel
 from gradchain.hwgen.plan.recorded import recorded_request
+from gradchain.hwgen.protocol.batch import Integers
+from gradchain.hwgen.protocol.beats import to_beats
+from gradchain.hwgen.protocol.commands import SUMS, TOTALS
 from gradchain.hwgen.reference import Trace
 from gradchain.sim.verify.benches import Words
 from gradchain.sim.verify.topology import Topology

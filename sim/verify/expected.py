@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradchain.host.orders import Orders
-from gradchain.host.streams import Beats
-from gradchain.hwgen.batch import Integers, ParameterState
-from gradchain.hwgen.commands import COMMANDS, REPORT_LANES, REPORTS, Operation
+from gradchain.host.chain.command_encoder import CommandEncoder
+from gradchain.host.device.streams import Beats
 from gradchain.hwgen.kernels.parameters import UpdateCommand
-from gradchain.hwgen.layout import to_beats
 from gradchain.hwgen.manifest import Content, Stream
+from gradchain.hwgen.protocol.batch import Integers, ParameterState
+from gradchain.hwgen.protocol.beats import to_beats
+from gradchain.hwgen.protocol.commands import COMMANDS, REPORT_LANES, REPORTS, Operation
 from gradchain.hwgen.reference.rounding import peak, round_to_bank
 from gradchain.hwgen.reference.step import bank_bits
 from gradchain.hwgen.shifts import Shifts
@@ -46,7 +46,7 @@ class _Oracle:
         manifest = topology.manifest
         self._commanded = manifest.commanded()
         self._addresses = {kernel.name: address for address, kernel in enumerate(self._commanded)}
-        self.owners = Orders(manifest).owners
+        self.owners = CommandEncoder(manifest).owners
         self._shifts = Shifts(manifest.network, manifest.precision)
         self._bank_bits = bank_bits(manifest.network, manifest.precision)
         self._trained = manifest.network.trained

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Set
 
 import numpy as np
 
-from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.protocol.batch import Integers
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.blame import Blame, Problem, where
 from gradchain.sim.verify.logs import Log, from_bytes

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.host.streams import Beats
-from gradchain.hwgen.batch import Integers
+from gradchain.host.device.streams import Beats
 from gradchain.hwgen.manifest import Stream
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.protocol.batch import Integers
+from gradchain.hwgen.support.sizes import ceil_div
 
 Bytes = NDArray[np.uint8]  # a row for each beat, low byte first
 

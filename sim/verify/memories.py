@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gradchain.hwgen.batch import Integers
 from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.protocol.batch import Integers
 from gradchain.hwgen.rtl.buses import PAGE_BYTES
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from junitparser import Failure, JUnitXml, TestCase, TestSuite
 
-from gradchain.hwgen.errors import RunError
-from gradchain.hwgen.files import write_whole
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.support.files import write_whole
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.files import remove_leftovers
-from gradchain.hwgen.folder import JUNIT_FILE, RESULTS_FOLDER, WAVEFORM_FOLDER, check_current
+from gradchain.hwgen.design.folder import JUNIT_FILE, RESULTS_FOLDER, WAVEFORM_FOLDER, check_current
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
 from gradchain.hwgen.rtl import open_rtl
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.files import remove_leftovers
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.cores import usable_cores
 from gradchain.sim.verify.benches import CHAIN, Run
 from gradchain.sim.verify.harness import build_harness

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gradchain.host.chain import ChainDevice
+from gradchain.host.chain.command_encoder import CommandEncoder
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.data import Samples
-from gradchain.host.orders import Orders
-from gradchain.host.scales import ScalePolicy
+from gradchain.host.device.streams import Beats
+from gradchain.host.scales.policy import ScalePolicy
 from gradchain.host.settings import Settings
-from gradchain.host.streams import Beats
-from gradchain.host.weights import he_normal
-from gradchain.hwgen.batch import BatchResult, Header, Integers, ParameterState
-from gradchain.hwgen.commands import COMMANDS, LABELS, REPORT_LANES, REPORTS, Operation
+from gradchain.host.start.weights import he_normal
 from gradchain.hwgen.manifest import Manifest
 from gradchain.hwgen.numbers import MASTER_BITS, largest
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers, ParameterState
+from gradchain.hwgen.protocol.commands import COMMANDS, LABELS, REPORT_LANES, REPORTS, Operation
 from gradchain.hwgen.reference import Reference, Trace
 from gradchain.hwgen.reference.step import bank_bits
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 from gradchain.sim.verify.benches import pass_samples
 
 # Batches are cut down to about this many cycles, so that any design stays tractable.
@@ -153,7 +153,7 @@ class _Script:
         self._recorder = _Recorder()
         # Without wires, the host leaves the links for the bench to open.
         self._host = ChainDevice(manifest.model_copy(update={"wires": ()}), self._recorder)
-        self._last_swap = Orders(manifest).banks(Operation.REST, swap=True)
+        self._last_swap = CommandEncoder(manifest).banks(Operation.REST, swap=True)
         self._rounds: list[Round] = []
 
     def samples(self, count: int, scale: float = 1) -> Samples:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradchain.host.links import MAX_LINK_SETTING
-from gradchain.hwgen.link_protocol import (
+from gradchain.hwgen.manifest import Kernel
+from gradchain.hwgen.protocol.links import (
     ALARM_DEAD,
     COMMAND_PORT,
     FAULT_LANES,
@@ -14,7 +15,6 @@ from gradchain.hwgen.link_protocol import (
     TAG_BITS,
     WORD,
 )
-from gradchain.hwgen.manifest import Kernel
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology
 

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from cocotb_tools import config
 from find_libpython import find_libpython
 
-from gradchain.hwgen.errors import RunError
-from gradchain.hwgen.files import whole_file
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.support.files import whole_file
 from gradchain.sim.verify.job import JOB_FILE, RESULTS_FILE, Job
 from gradchain.sim.verify.results import Result
 from gradchain.sim.verify.simulator import TOP

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cocotb_tools import config
 
-from gradchain.hwgen.seal import digest
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.design.checksums import digest
+from gradchain.hwgen.support.sizes import ceil_div
 from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.products import Product, make_products

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from gradchain.host.links import MAX_LINK_SETTING
-from gradchain.hwgen.errors import InputError
-from gradchain.hwgen.link_protocol import REPORT_PORT
 from gradchain.hwgen.manifest import Kernel, Manifest
+from gradchain.hwgen.protocol.links import REPORT_PORT
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.verify import scenarios
 from gradchain.sim.verify.benches import CHAIN, LINKS, Bench, Pauses, Run, WireFaults, Words
 from gradchain.sim.verify.expected import expected_words, preloaded_words

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from vcd.writer import Variable, VCDWriter
 
-from gradchain.hwgen.files import write_whole
+from gradchain.hwgen.support.files import write_whole
 from gradchain.sim.verify.blame import Problem
 from gradchain.sim.verify.logs import NEVER, Log
 from gradchain.sim.verify.topology import Topology

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from gradchain import hwgen
-from gradchain.hwgen.link_protocol import COMMAND_PORT, REPORT_PORT
-from gradchain.hwgen.progress import CountProgress, no_progress
+from gradchain.hwgen.protocol.links import COMMAND_PORT, REPORT_PORT
 from gradchain.hwgen.render import TEMPLATES, render
 from gradchain.hwgen.rtl import CHAIN, DesignRtl
+from gradchain.hwgen.support.progress import CountProgress, no_progress
 from gradchain.sim.build_cache import BuildCache, content_key
 from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator.build import COMMON_FLAGS, Built, driver_product

@@ -3,12 +3,12 @@
 from collections import deque
 from pathlib import Path
 
-from gradchain.host.chain import ChainDevice
-from gradchain.host.device import Arrival
-from gradchain.hwgen.batch import BatchResult, Header, Integers
+from gradchain.host.chain.device import ChainDevice
+from gradchain.host.device.interface import Arrival
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.progress import CountProgress
+from gradchain.hwgen.protocol.batch import BatchResult, Header, Integers
 from gradchain.hwgen.rtl import open_rtl
+from gradchain.hwgen.support.progress import CountProgress
 from gradchain.sim.emulator.loading import open_built
 from gradchain.sim.verilator.build import build
 from gradchain.sim.verilator.session import Session

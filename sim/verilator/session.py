@@ -3,9 +3,9 @@
 import ctypes
 from pathlib import Path
 
-from gradchain.hwgen.errors import InputError, RunError
-from gradchain.hwgen.link_protocol import WORD
 from gradchain.hwgen.manifest import Manifest
+from gradchain.hwgen.protocol.links import WORD
+from gradchain.hwgen.support.errors import InputError, RunError
 from gradchain.sim.verilator.stalls import describe_deadlock, describe_timeout, working_streams
 from gradchain.sim.verilator.wires import Wires
 

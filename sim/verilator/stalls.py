@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from gradchain.hwgen.manifest import Manifest
-from gradchain.hwgen.wording import first_few
+from gradchain.hwgen.support.wording import first_few
 
 _MOST_NAMED = 16
 

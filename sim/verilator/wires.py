@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Cycles = Annotated[int, Field(ge=0, lt=1 << 62)]

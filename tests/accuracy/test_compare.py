@@ -13,8 +13,8 @@ from torch import nn
 import gradchain
 from gradchain import cli
 from gradchain.host.settings import Settings
-from gradchain.host.weights import equalised
-from gradchain.hwgen import twin
+from gradchain.host.start.weights import equalised
+from gradchain.hwgen.graph import torch_model
 from gradchain.hwgen.reference.statistics import running_buffers
 from gradchain.sim.comparison import compare_batch
 
@@ -98,8 +98,8 @@ def test_frozen_channels_of_unlike_sizes_keep_their_precision(tmp_path):
     assert gradchain.compare(design, data=DATA)["1.output"].total_error < 0.03
 
     network, images = design.manifest.network, torch.tensor(IMAGES)
-    evened = twin.tensors(network, equalised(network, design.weights()), torch.float32)
-    torch.testing.assert_close(twin.run(network, evened, images), net.eval()(images))
+    evened = torch_model.tensors(network, equalised(network, design.weights()), torch.float32)
+    torch.testing.assert_close(torch_model.run(network, evened, images), net.eval()(images))
     run = gradchain.train(design, data=DATA, device="reference", steps=1)
     assert (np.abs(run.states["0.weight"].newer[:3]).max(axis=(1, 2, 3)) > 63).all()
     np.testing.assert_array_equal(run.weights()["0.weight"], net[0].weight)
@@ -147,13 +147,14 @@ def test_the_distance_from_batch_norm_is_that_from_the_module_itself(tmp_path):
 
     def outputs_and_gradients(forward, parameters):
         outputs = forward(torch.tensor(batch.real(), dtype=torch.float32).permute(0, 3, 1, 2).contiguous())
-        gradients = torch.autograd.grad(twin.summed_loss(network, outputs, batch.labels), parameters)
+        gradients = torch.autograd.grad(torch_model.summed_loss(network, outputs, batch.labels), parameters)
         return outputs.detach(), torch.cat([each.flatten() for each in gradients])
 
     # At int16 the twin stands for the integers.
-    own = twin.tensors(network, weights, torch.float32)
+    own = torch_model.tensors(network, weights, torch.float32)
     online = outputs_and_gradients(
-        lambda x: twin.run(network, own, x, training=True), [own[name] for name, _ in net.named_parameters()]
+        lambda x: torch_model.run(network, own, x, training=True),
+        [own[name] for name, _ in net.named_parameters()],
     )
     real = outputs_and_gradients(net.train(), list(net.parameters()))
     distances = [

@@ -6,11 +6,11 @@ import pytest
 from equality import growing_data, train_shadowed
 
 import gradchain
-from gradchain.hwgen.design import design_files
-from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.design.folder import write_design
 from gradchain.hwgen.graph import SAMPLE, Add, Conv, Dense, Flatten, Network
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
+from gradchain.hwgen.targets.sources import design_files
 
 NETWORK = Network(
     "skips",

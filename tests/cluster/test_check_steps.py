@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import gradchain
-from gradchain.host.chain import ChainDevice
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.host.chain.device import ChainDevice
+from gradchain.hwgen.support.errors import InputError, RunError
 
 
 @pytest.mark.parametrize("steps", [1, 5, 99])

@@ -7,7 +7,7 @@ import pytest
 from gradchain.devices import DeviceChoice
 from gradchain.host.cluster.file import Cluster, Place, load_cluster
 from gradchain.host.cluster.shares import Share, divide
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.emulator.network import EmulatedBoards
 
 TWO = """

@@ -13,7 +13,7 @@ from cluster.relay import Relay
 from command_line import command
 
 import gradchain
-from gradchain.hwgen.bitstreams import identity
+from gradchain.hwgen.design.bitstreams import identity
 
 # One rank sends itself a signal, once it has started its board.
 SIGNALLED = """

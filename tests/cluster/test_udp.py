@@ -10,7 +10,7 @@ from rtl.designs import edit
 
 import gradchain
 from gradchain.devices import DeviceChoice
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.support.errors import InputError, RunError
 
 WORD = 64
 

@@ -14,7 +14,7 @@ import torch
 
 import gradchain
 from gradchain import cli
-from gradchain.hwgen import migration
+from gradchain.hwgen.design import migration
 
 OPTIONS = {"boards": 2, "max_dsp": 64, "lag": 3, "dense_lag": 5, "clock_mhz": 211.5, "on_chip": True}
 OPTIONS |= {"board": "u55c", "replicas": 2, "network_gbps": 25, "batch_size": 12, "precision": "int8"}

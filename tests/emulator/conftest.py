@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from emulator.designs import write_design
 
-from gradchain.host.opencl import HostStreams
+from gradchain.host.device.opencl import HostStreams
 from gradchain.sim.emulator import open_emulator
 
 

@@ -6,7 +6,7 @@ from textwrap import dedent
 
 import numpy as np
 
-from gradchain.host.streams import Beats, Streams
+from gradchain.host.device.streams import Beats, Streams
 from gradchain.hwgen.manifest import Kernel, Manifest, Stream, TopLevel, Wire
 from gradchain.hwgen.render import TEMPLATES
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from emulator.designs import UNIT, exchange, write_design
 
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.hwgen.support.errors import InputError, RunError
 from gradchain.sim import build_cache
 from gradchain.sim.emulator import open_emulator
 from gradchain.sim.emulator.build import build

@@ -7,7 +7,7 @@ import pytest
 from compilers import second_compiler
 from emulator.designs import UNIT, exchange
 
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.support.errors import RunError
 
 
 @pytest.fixture(params=["first", pytest.param("second", marks=pytest.mark.slow)])

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from emulator.designs import counting, exchange, write_design
 
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.support.errors import RunError
 from gradchain.sim.emulator import open_emulator
 from gradchain.sim.emulator.build import build
 from gradchain.sim.emulator.loading import Emulation

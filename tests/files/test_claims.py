@@ -14,8 +14,8 @@ from files.disk import OTHER, SMALL, contents
 
 import gradchain
 from gradchain import InputError, designing
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.files import whole_file
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.files import whole_file
 
 
 @pytest.fixture(scope="module")
@@ -152,8 +152,8 @@ def test_a_claim_has_one_holder_however_many_come_and_go(tmp_path, wait):
 
 KILLED = """
 import os, pathlib, signal, sys
-from gradchain.hwgen.claim import claim
-from gradchain.hwgen.files import whole_file
+from gradchain.hwgen.support.claim import claim
+from gradchain.hwgen.support.files import whole_file
 out = pathlib.Path(sys.argv[1])
 with claim(out, "run"), whole_file(out / "checkpoint.safetensors") as file:
     file.write(b"cut short")

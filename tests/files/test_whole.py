@@ -13,8 +13,8 @@ from files.disk import OTHER, SMALL, contents, room_for
 
 import gradchain
 from gradchain import InputError, RunError
-from gradchain.hwgen.files import write_together, write_whole
-from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.design.folder import write_design
+from gradchain.hwgen.support.files import write_together, write_whole
 from gradchain.sim.verify.results import Result, Verification
 
 

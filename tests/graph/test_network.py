@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import AvgPool, Axis, Conv, Dense, Dropout, Flatten, MaxPool, Network, ReLU
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.support.errors import InputError
 
 HEAD = (Flatten("flatten"), Dense("fc", 2))
 

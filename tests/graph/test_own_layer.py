@@ -9,11 +9,14 @@ from pathlib import Path
 import pytest
 
 import gradchain
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 TESTS = Path(__file__).parents[1]
 EXAMPLE = TESTS.parent / "examples/own_layer"
-PLUGIN = {"GRADCHAIN_PLUGINS": "softshrink", "PYTHONPATH": os.pathsep.join(map(str, (EXAMPLE, TESTS)))}
+PLUGIN = {
+    "GRADCHAIN_PLUGINS": "softshrink",
+    "PYTHONPATH": os.pathsep.join(map(str, (EXAMPLE, TESTS / "helpers"))),
+}
 
 
 def python(folder, *arguments, env=PLUGIN):

@@ -14,12 +14,12 @@ from pydantic import TypeAdapter
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import LAYERS, Dense, LeakyReLU, Network, Simple
 from gradchain.hwgen.graph.layer import Rounding
 from gradchain.hwgen.graph.loss import LOSSES, Loss
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
+from gradchain.hwgen.support.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 PRODUCT = ("api", "host", "hwgen", "sim", "templates")

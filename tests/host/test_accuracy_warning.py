@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from data_checks import load, taking
 
-from gradchain.host.accuracy_warning import accuracy_warning
 from gradchain.host.settings import Settings
-from gradchain.host.training import train
+from gradchain.host.training.accuracy_warning import accuracy_warning
+from gradchain.host.training.loop import train
 from gradchain.sim.reference import ReferenceDevice
 
 CLASSIFIER = taking(2, 1, 1, classes=2)

@@ -9,10 +9,10 @@ from regression.regressors import fit
 
 import gradchain
 from gradchain.host.data import load_data
+from gradchain.host.prediction.trained import Trained
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.stopping import Stopped
-from gradchain.host.trained import Trained
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.hwgen.graph import Dense, Network, ReLU
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 import gradchain
-from gradchain.host import floating
-from gradchain.host.column_scales import column_scale, new_start
 from gradchain.host.data import Samples, load_data
+from gradchain.host.health import float_model
+from gradchain.host.start.column_scales import column_scale, new_start
 
 RANDOM = np.random.default_rng(0)
 CAUSES, KINDS = RANDOM.standard_normal((1500, 3)), RANDOM.choice(3, 1500, p=[0.8, 0.19, 0.01])
@@ -81,7 +81,7 @@ def test_trained_weights_keep_their_function_and_frozen_ones_their_bits(first, t
     start = new_start(run.network, load_data((X, Y), run.network), run.weights(), run.settings)
     scaled = (X - np.array(start.folded.mean)) / start.folded.deviation
     assert start.normalisation is None
-    found = floating.outputs(run.network, start.weights, scaled[:, None, None])
+    found = float_model.outputs(run.network, start.weights, scaled[:, None, None])
     np.testing.assert_allclose(found, wanted, atol=1e-3)
 
     net.train()[0].requires_grad_(False).eval()

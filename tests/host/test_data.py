@@ -6,8 +6,8 @@ import pytest
 from data_checks import load, taking, whole
 
 from gradchain.host.data import DataOptions, load_data
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.support.errors import InputError
 
 USUAL = (
     "train-images-idx3-ubyte",

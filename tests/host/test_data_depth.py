@@ -15,7 +15,7 @@ from torch.utils.data import TensorDataset
 
 import gradchain
 from gradchain.host.data import DataOptions, load_data
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 GREY, COLOUR = taking(1, 4, 6), taking(3, 4, 6)
 RGB = np.random.default_rng(0).integers(2**16, size=(4, 6, 3), dtype=np.uint16)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from gradchain.host.data import pictures
 from gradchain.host.data.prefetch import prefetched
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 COLOUR = taking(3, 4, 6)
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8)

@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, SubsetRandomS
 from gradchain.host.data import survey
 from gradchain.host.run import Run
 from gradchain.host.saving.folder import RunFolder
-from gradchain.host.training import Settings, train
-from gradchain.hwgen.errors import InputError
+from gradchain.host.training.loop import Settings, train
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.reference import ReferenceDevice
 
 NETWORK = taking(1, 2, 2)

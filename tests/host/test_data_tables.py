@@ -11,8 +11,8 @@ from torch.utils.data import TensorDataset
 
 from gradchain.host.data import DataOptions
 from gradchain.host.data.inputs import load_inputs
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Network
+from gradchain.hwgen.support.errors import InputError
 
 CLASSES = taking(2, 1, 1)
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-import torch_twin
+import torch_referee
 from assorted import EVERY_LAYER
 from graphs import random_graph
 from regression.regressors import NETWORK, X, Y, fit
@@ -15,14 +15,13 @@ from typer.testing import CliRunner
 
 import gradchain
 from gradchain.cli import app
-from gradchain.host import float_check, floating
-from gradchain.hwgen import twin
-from gradchain.hwgen.graph import AvgPool, Dense, Flatten, Network
+from gradchain.host.health import float_check, float_model
+from gradchain.hwgen.graph import AvgPool, Dense, Flatten, Network, torch_model
 
 
 @pytest.mark.parametrize("first_seed", [0, 100])
 def test_the_float_pass_is_pytorchs_on_random_graphs(first_seed, monkeypatch):
-    monkeypatch.setattr(floating, "_VALUES_AT_ONCE", 200)
+    monkeypatch.setattr(float_model, "_VALUES_AT_ONCE", 200)
     rng = np.random.default_rng(first_seed)
     pools = (AvgPool("a", 3, 2, 1, True), AvgPool("b", 2, 2, 1, True, False), Flatten("f"), Dense("d", 2))
     for network in (
@@ -31,15 +30,17 @@ def test_the_float_pass_is_pytorchs_on_random_graphs(first_seed, monkeypatch):
         *(random_graph(rng) for _ in range(100)),
     ):
         weights, images = random_weights(rng, network), random_samples(rng, network, 3).images
-        wanted = twin.run(network, twin.tensors(network, weights), torch_twin.channels_first(images))
-        np.testing.assert_allclose(floating.outputs(network, weights, images), wanted.detach(), atol=1e-9)
+        wanted = torch_model.run(
+            network, torch_model.tensors(network, weights), torch_referee.channels_first(images)
+        )
+        np.testing.assert_allclose(float_model.outputs(network, weights, images), wanted.detach(), atol=1e-9)
 
 
 def test_a_large_test_set_is_sampled_and_both_score_the_same_samples(monkeypatch):
     monkeypatch.setattr(float_check, "_MOST", 100)
     run = fit((X, Y, X, Y), epochs=3)
-    check, weights = run.float_check, twin.tensors(NETWORK, run.weights())
-    values = twin.run(NETWORK, weights, torch.tensor(X[::3, :, None, None])).detach().numpy()
+    check, weights = run.float_check, torch_model.tensors(NETWORK, run.weights())
+    values = torch_model.run(NETWORK, weights, torch.tensor(X[::3, :, None, None])).detach().numpy()
     assert (check.samples, check.passed) == (100, True)
     assert check.loss == pytest.approx(np.mean((values - Y[::3]) ** 2), rel=1e-5)
     assert check.device_loss == pytest.approx(check.loss, rel=0.005)

@@ -6,11 +6,11 @@ from equality import growing_data
 from host.recorder import TINY, Recorder
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gradchain.host import metrics
-from gradchain.host.metrics import Metrics, MetricsState, Score, SentBatch
+from gradchain.host.health import metrics
+from gradchain.host.health.metrics import Metrics, MetricsState, Score, SentBatch
 from gradchain.host.saving.folder import RunFolder
-from gradchain.host.training import Settings, train
-from gradchain.hwgen.batch import BatchResult, Header
+from gradchain.host.training.loop import Settings, train
+from gradchain.hwgen.protocol.batch import BatchResult, Header
 
 DATA = growing_data(TINY, 40)
 

@@ -16,14 +16,14 @@ from equality import growing_data
 
 import gradchain
 from gradchain.host.data import load_data
-from gradchain.host.metrics import read_metrics
+from gradchain.host.health.metrics import read_metrics
 from gradchain.host.saving import CHECKPOINT_FILE
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.stopping import Stopped
-from gradchain.host.training import Settings, Trainer
-from gradchain.hwgen.defaults import LAG_WARMUP
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.host.training.loop import Settings, Trainer
 from gradchain.hwgen.graph import Dense, Flatten, Network
+from gradchain.hwgen.support.defaults import LAG_WARMUP
+from gradchain.hwgen.support.errors import InputError, RunError
 from gradchain.sim.reference import ReferenceDevice
 
 # Six steps in an epoch, of which the last is shorter than the lag.

@@ -7,7 +7,7 @@ from networks import random_network
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.data import Samples
-from gradchain.host.peaks import OutOfRange, exponent_for
+from gradchain.host.scales.peaks import OutOfRange, exponent_for
 from gradchain.host.settings import Settings
 from gradchain.hwgen.graph import Dense, Network, ReLU
 from gradchain.hwgen.numbers import MAX_SHIFT

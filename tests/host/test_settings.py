@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.support.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import safetensors
 import torch
-import torch_twin
+import torch_referee
 from host.recorder import TINY, Recorder
 
-from gradchain.host import device as devices
 from gradchain.host.data import load_data
+from gradchain.host.device import interface as devices
 from gradchain.host.saving.folder import RunFolder
-from gradchain.host.training import Settings, train
-from gradchain.host.weights import he_normal
-from gradchain.hwgen.commands import BATCHES_IN_FLIGHT
-from gradchain.hwgen.errors import InputError, RunError
+from gradchain.host.start.weights import he_normal
+from gradchain.host.training.loop import Settings, train
+from gradchain.hwgen.protocol.commands import BATCHES_IN_FLIGHT
+from gradchain.hwgen.support.errors import InputError, RunError
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,9 @@ def test_tiny_learns_digits_and_its_saved_weights_do_as_well_in_pytorch(digits, 
     torch.testing.assert_close(run.state_dict(), saved, rtol=0, atol=0)
     test = next(digits.test_batches(360))
     images = (test.images - summary["normalisation"]["mean"]) / summary["normalisation"]["deviation"]
-    predicted = torch_twin.logits(TINY, saved, torch_twin.channels_first(images).float()).argmax(1).numpy()
+    predicted = (
+        torch_referee.logits(TINY, saved, torch_referee.channels_first(images).float()).argmax(1).numpy()
+    )
     assert (predicted == test.labels).mean() == pytest.approx(run.test_accuracy, abs=0.01)
 
 

@@ -8,7 +8,7 @@ from torch import nn
 
 import gradchain
 from gradchain import InputError
-from gradchain.hwgen import twin
+from gradchain.hwgen.graph import torch_model
 from gradchain.hwgen.importers import import_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradchain.ImportNotice")
@@ -44,7 +44,7 @@ def test_a_flattened_image_gets_its_channels_first(written, body, shape, produce
     network, x = imported.network, torch.randn(2, *shape)
     assert network.input_shape == expected
     images = x if expected == shape else x.permute(0, 3, 1, 2)
-    logits = twin.run(network, twin.tensors(network, imported.weights, torch.float32), images)
+    logits = torch_model.run(network, torch_model.tensors(network, imported.weights, torch.float32), images)
     (own,) = ReferenceEvaluator(str(path)).run(None, {"x": x.numpy()})
     np.testing.assert_allclose(logits.detach(), own, atol=1e-4)
 

@@ -14,9 +14,9 @@ from torch_models import Residual, stirred
 
 import gradchain
 from gradchain import InputError
-from gradchain.hwgen import extras
 from gradchain.hwgen.importers import import_model
 from gradchain.hwgen.importers.stored import WEIGHTS_FILE
+from gradchain.hwgen.support import extras
 
 SOURCE = """
 from torch import nn

@@ -13,7 +13,7 @@ from torch import nn
 from torch_models import Mixed, ResNet, headed, stirred
 
 from gradchain import ImportNotice, InputError
-from gradchain.hwgen import twin
+from gradchain.hwgen.graph import torch_model
 from gradchain.hwgen.importers import import_model, onnx_comparison, onnx_file, onnx_nodes, operations
 
 pytestmark = pytest.mark.filterwarnings(
@@ -25,7 +25,9 @@ TRAINING = {"dynamo": False, "training": torch.onnx.TrainingMode.TRAINING, "do_c
 
 def assert_computes(imported, module):
     x = torch.randn(3, *imported.network.input_shape)
-    logits = twin.run(imported.network, twin.tensors(imported.network, imported.weights, torch.float32), x)
+    logits = torch_model.run(
+        imported.network, torch_model.tensors(imported.network, imported.weights, torch.float32), x
+    )
     torch.testing.assert_close(logits.log_softmax(1), module.eval()(x).log_softmax(1))
 
 

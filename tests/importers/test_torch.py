@@ -12,7 +12,8 @@ from torch.nn.utils import parametrizations, prune
 from torch_models import Custom, Mixed, ResNet, headed, mobilenet_v2, stirred
 
 from gradchain import ImportNotice, InputError
-from gradchain.hwgen import graph, twin
+from gradchain.hwgen import graph
+from gradchain.hwgen.graph import torch_model
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.importers import import_model, operations
 
@@ -26,9 +27,9 @@ def faithful(module, shape):
     network, source = imported.network, copy.deepcopy(module).double().eval()
     assert imported.weights.keys() == (network.parameters | network.buffers).keys()
     x, labels = torch.randn(3, *shape, dtype=torch.float64), torch.tensor([0, 1, 1])
-    weights = twin.tensors(network, imported.weights)
+    weights = torch_model.tensors(network, imported.weights)
     losses = [
-        f.cross_entropy(twin.run(network, weights, x.view(3, *network.input_shape)), labels),
+        f.cross_entropy(torch_model.run(network, weights, x.view(3, *network.input_shape)), labels),
         f.cross_entropy(source(x.clone()), labels),
     ]
     torch.testing.assert_close(*losses)

@@ -12,18 +12,18 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from equality import Shadowed, growing_data
 
 from gradchain.host.cards.intel import IntelCards
 from gradchain.host.cards.opening import open_cards
-from gradchain.host.chain import ChainDevice
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.cluster.file import load_cluster
-from gradchain.host.training import Settings, train
-from gradchain.hwgen.bitstreams import identity
-from gradchain.hwgen.errors import RunError
+from gradchain.host.training.loop import Settings, train
+from gradchain.hwgen.design.bitstreams import identity
 from gradchain.hwgen.manifest import read_manifest
+from gradchain.hwgen.support.errors import RunError
 
 DESIGN = Path()
 KEPT = []  # releasing a program would wait for its autorun kernels

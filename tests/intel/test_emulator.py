@@ -11,17 +11,17 @@ import pytest
 from equality import Shadowed, growing_data, train_shadowed
 
 import gradchain
-from gradchain.host.chain import ChainDevice
-from gradchain.host.training import Settings, train
-from gradchain.hwgen.design import design_files
-from gradchain.hwgen.errors import RunError
-from gradchain.hwgen.folder import write_design
+from gradchain.host.chain.device import ChainDevice
+from gradchain.host.training.loop import Settings, train
+from gradchain.hwgen.design.folder import write_design
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Dropout, Flatten, Network, ReLU
-from gradchain.hwgen.intel import with_intel
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import Templates
+from gradchain.hwgen.support.errors import RunError
+from gradchain.hwgen.targets.intel import with_intel
+from gradchain.hwgen.targets.sources import design_files
 from gradchain.sim.intel import open_intel_emulator
 from gradchain.sim.intel.runtime import environment
 

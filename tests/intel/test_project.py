@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 import gradchain
-from gradchain.hwgen.bitstreams import bitstream_state, identity
-from gradchain.hwgen.errors import InputError
+from gradchain.hwgen.design.bitstreams import bitstream_state, identity
 from gradchain.hwgen.graph import Dense, Network
-from gradchain.hwgen.intel.translate import Source
 from gradchain.hwgen.plan.request import make_request
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.targets.intel.translate import Source
 from gradchain.sim.intel import open_intel_emulator
 
 AOC = """#!/bin/sh

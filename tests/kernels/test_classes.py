@@ -6,8 +6,6 @@ from collections import Counter
 import pytest
 from assorted import EVERY_LAYER
 
-from gradchain.hwgen.design import design_files
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network
 from gradchain.hwgen.kernels.base import KernelSpec, place
 from gradchain.hwgen.kernels.command import Command, command_named
@@ -20,7 +18,9 @@ from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES, Templates
-from gradchain.hwgen.sizes import LUT_RAM_WORDS
+from gradchain.hwgen.support.errors import InputError
+from gradchain.hwgen.support.sizes import LUT_RAM_WORDS
+from gradchain.hwgen.targets.sources import design_files
 
 STORED = Network("stored", (3, 6, 6), (Conv("conv", 6, 3), Flatten("flat"), Dense("fc", 4)))
 FAR = Store("neighbour")

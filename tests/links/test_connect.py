@@ -8,14 +8,14 @@ from random import Random
 import pytest
 from links.routes import route
 
-from gradchain.hwgen import link_protocol as protocol
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.kernels.crc import CRC_TAPS
 from gradchain.hwgen.plan.cost.totals import storage_cost
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.plan.resources import Resources
+from gradchain.hwgen.protocol import links as protocol
 from gradchain.hwgen.render import TEMPLATES
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim.compiler import find_compiler
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from links.routes import route
 
+from gradchain.host.device.streams import Beats, Streams
 from gradchain.host.links import LinkControl, WireCounters
-from gradchain.host.streams import Beats, Streams
 from gradchain.hwgen import manifest
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.links.builder import connect

@@ -6,8 +6,8 @@ import pytest
 from links.bench import Bench
 from links.routes import route
 
-from gradchain.hwgen.link_protocol import ALARM_STRANGER, cycles_per_hop, timeout_cycles
 from gradchain.hwgen.plan.links.builder import connect
+from gradchain.hwgen.protocol.links import ALARM_STRANGER, cycles_per_hop, timeout_cycles
 
 LATENCY = 100
 ROUTES = (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gradchain.host.links import LinkControl, WireCounters
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.support.errors import RunError
 
 
 class Recording:

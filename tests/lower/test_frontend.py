@@ -5,8 +5,8 @@ import pytest
 from gradchain.hwgen.frontend.declarations import declared, statements
 from gradchain.hwgen.frontend.parser import preprocessed
 from gradchain.hwgen.frontend.tokens import Code, outline
-from gradchain.hwgen.intel.translate import Source
-from gradchain.hwgen.vitis.directives import with_directives
+from gradchain.hwgen.targets.intel.translate import Source
+from gradchain.hwgen.targets.vitis.directives import with_directives
 
 AWKWARD = """#include "kernel.h" /* a comment with { and ;
 that runs on */

@@ -3,8 +3,8 @@
 import pytest
 from lower.programs import kernel
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.lower import LoweringError, lower
+from gradchain.hwgen.support.errors import InputError
 
 
 def bad(step="", state="", file_scope=""):

@@ -13,16 +13,16 @@ from gradchain.hwgen.graph import Conv, Dense, Flatten, MaxPool, Network, Norm, 
 from gradchain.hwgen.graph.builtin import builtin
 from gradchain.hwgen.manifest import Content
 from gradchain.hwgen.plan import planner
+from gradchain.hwgen.plan.builders.regrouping import regroup
 from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.cost.totals import kernel_cost
-from gradchain.hwgen.plan.kernels.regrouping import regroup
+from gradchain.hwgen.plan.latency import least_batch_cycles
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.scaling import sweep_around
 from gradchain.hwgen.plan.search import pricing
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Storage
-from gradchain.hwgen.plan.trips import least_batch_cycles
 
 WIDE = Network(
     "wide",

@@ -13,7 +13,7 @@ from gradchain import cli
 from gradchain.hwgen.graph import Dense, Flatten, Network
 from gradchain.hwgen.graph.builtin import BUILTINS
 from gradchain.hwgen.importers import import_model
-from gradchain.hwgen.precision import choose_precision
+from gradchain.hwgen.precision.choice import choose_precision
 
 IMAGE = (1, 6, 6)
 TABLE = Network("table", (4, 1, 1), (Dense("fc", 3),))

@@ -9,10 +9,10 @@ from sklearn.datasets import load_digits
 from torch import nn
 from torch.nn import init
 
-from gradchain.host.weights import he_normal
+from gradchain.host.start.weights import he_normal
 from gradchain.hwgen.graph.builtin import BUILTINS
 from gradchain.hwgen.importers import import_model
-from gradchain.hwgen.pretrained import looks_trained
+from gradchain.hwgen.precision.pretrained import looks_trained
 
 SHAPE = (1, 8, 8)
 INITIALISERS = {

@@ -3,8 +3,8 @@
 import pytest
 
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.plan.builders.assembly import add_slice
 from gradchain.hwgen.plan.circuit import Circuit
-from gradchain.hwgen.plan.kernels.assembly import add_slice
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.search.pricing import Pricer, paced_cost
 from gradchain.hwgen.plan.stages import Pace

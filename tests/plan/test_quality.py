@@ -2,7 +2,7 @@
 
 A change that moves a figure must improve it, or say in its commit why not. To rewrite the table:
 
-    PYTHONPATH=tests .venv/bin/python tests/plan/test_quality.py
+    PYTHONPATH=tests/helpers .venv/bin/python tests/plan/test_quality.py
 """
 
 import tomllib

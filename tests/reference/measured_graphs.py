@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from networks import Generator, between, chance, map_layer
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import (
     SAMPLE,
     AdaptiveAvgPool,
@@ -26,6 +25,7 @@ from gradchain.hwgen.graph import (
     Shape,
 )
 from gradchain.hwgen.graph.network import output_shape
+from gradchain.hwgen.support.errors import InputError
 
 
 def measured_graph(rng: Generator, steps: int = 4) -> Network:

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from gradchain.devices import DeviceChoice
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph.builtin import builtin
+from gradchain.hwgen.support.errors import InputError
 from gradchain.sim import reference
 
 

@@ -3,8 +3,8 @@ import pytest
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.graph import Dense, Dropout, Network
+from gradchain.hwgen.support.errors import InputError
 
 
 def real(rehearsal, header, tensor):

@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from gradchain.hwgen.batch import ParameterState
 from gradchain.hwgen.losses.cross_entropy import CrossEntropy
 from gradchain.hwgen.numbers import LOSS_BITS, MAX_LOGIT_EXPONENT, SALT_STEP, Factor, salt
 from gradchain.hwgen.optimisers.sgd import SGDUpdate
+from gradchain.hwgen.protocol.batch import ParameterState
 from gradchain.hwgen.reference import rounding
 from gradchain.hwgen.reference.noise import add_noise, noise
 

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-import torch_twin
+import torch_referee
 from graphs import graph_around
 from reference.measured_graphs import measured_graph
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen import twin
-from gradchain.hwgen.graph import LAYERS
+from gradchain.hwgen.graph import LAYERS, torch_model
 from gradchain.hwgen.reference.statistics import running_buffers
 
 
@@ -30,18 +29,18 @@ def misses(seed, steps, *, same_choices=True, seen=0, network=None):
     run = Rehearsal(network, "int16", settings, before, random_samples(rng, network, 32))
     run.policy.restore(replace(run.policy.save(), next_sample=seen))
     before |= running_buffers(network, run.policy.initial_state)
-    expected, drifts = twin.tensors(network, before), {}
+    expected, drifts = torch_model.tensors(network, before), {}
     sgd = torch.optim.SGD([expected[name] for name in network.trained], 0.002, 0.9, weight_decay=0.01)
     dropouts = [node.mask_tensor for node in network.nodes if node.layer.drops]
     for batch in batches:
         run.train(batch)
-        images, trace = torch_twin.channels_first(batch.images), run.device.traces[-1]
+        images, trace = torch_referee.channels_first(batch.images), run.device.traces[-1]
         choices = trace if same_choices else {name: trace[name] for name in dropouts}
-        logits = torch_twin.logits(
+        logits = torch_referee.logits(
             network, expected, images, choices, training=True, drifts=drifts, seen=seen
         )
         sgd.zero_grad()
-        twin.summed_loss(network, logits, batch.labels).backward()
+        torch_model.summed_loss(network, logits, batch.labels).backward()
         for name in network.trained:
             expected[name].grad /= len(batch)
         sgd.step()

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-import torch_twin
+import torch_referee
 from networks import random_network
 from rehearsal import Rehearsal, random_samples, random_weights
-from torch_twin import channels_first
+from torch_referee import channels_first
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, MaxPool, Network
@@ -44,10 +44,10 @@ def test_every_traced_sum_is_autograds(seed):
             state, lagging = banks[node.weight], header.lagging(node)
             older, newer = (torch.tensor(w * 1.0, requires_grad=True) for w in (state.older, state.newer))
             y = torch.cat(
-                [torch_twin.layer(node, x[:lagging], older), torch_twin.layer(node, x[lagging:], newer)]
+                [torch_referee.layer(node, x[:lagging], older), torch_referee.layer(node, x[lagging:], newer)]
             )
         else:
-            y = torch_twin.layer(node, x)
+            y = torch_referee.layer(node, x)
         expected = {node.output_tensor + ".sums" * node.rounds_output: y.detach()}
         if error_name in trace:
             error = channels_first(trace[error_name])

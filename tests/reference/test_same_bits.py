@@ -9,10 +9,10 @@ from graphs import random_graph
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen.errors import InputError, RunError
 from gradchain.hwgen.graph import AvgPool, Conv, Dense, Flatten, MaxPool, Network, Norm, ReLU
 from gradchain.hwgen.layers.norm import reference as normalisation
 from gradchain.hwgen.reference import Reference, arrays, convolution, floats
+from gradchain.hwgen.support.errors import InputError, RunError
 from gradchain.sim.accelerators import check_accelerator
 from gradchain.sim.reference import ReferenceDevice
 

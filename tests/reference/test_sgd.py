@@ -5,19 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import torch_twin
+import torch_referee
 from networks import random_network
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen import twin
-from gradchain.hwgen.graph import Dense, Network
+from gradchain.hwgen.graph import Dense, Network, torch_model
 from gradchain.hwgen.numbers import LOSS_BITS
 
 
 def summed_loss(network, parameters, batch, choices=()):
-    logits = torch_twin.logits(network, parameters, torch_twin.channels_first(batch.images), choices)
-    return twin.summed_loss(network, logits, batch.labels)
+    logits = torch_referee.logits(network, parameters, torch_referee.channels_first(batch.images), choices)
+    return torch_model.summed_loss(network, logits, batch.labels)
 
 
 def torch_sgd(network, weights, settings, batches, traces):

@@ -10,10 +10,10 @@ from equality import Shadowed
 from rehearsal import Rehearsal, random_samples
 from sklearn.datasets import load_digits
 from torch import nn
-from torch_twin import channels_first
+from torch_referee import channels_first
 
 import gradchain
-from gradchain.host.chain import ChainDevice
+from gradchain.host.chain.device import ChainDevice
 from gradchain.host.data import Samples
 from gradchain.host.settings import Settings
 from gradchain.hwgen.importers import import_model

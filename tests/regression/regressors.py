@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradchain.host.data import DataOptions, load_data
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.hwgen.graph import Dense, Network, ReLU
 from gradchain.sim.reference import ReferenceDevice
 

@@ -7,10 +7,10 @@ import pytest
 from regression.regressors import X, Y, fit
 
 import gradchain
-from gradchain.host import predicting
 from gradchain.host.data import DataOptions
 from gradchain.host.data.inputs import load_inputs
-from gradchain.host.trained import Trained
+from gradchain.host.prediction import loop as predicting
+from gradchain.host.prediction.trained import Trained
 from gradchain.hwgen.graph import Dense, Network
 from gradchain.sim.verilator.device import VerilatorDevice
 

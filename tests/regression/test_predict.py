@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 import gradchain
 from gradchain.cli import app
 from gradchain.cli.predict import _table, _write
-from gradchain.host.predicting import Prediction
+from gradchain.host.prediction.loop import Prediction
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
 
 SHADES = Network(

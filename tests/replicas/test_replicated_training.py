@@ -16,7 +16,7 @@ import gradchain
 from gradchain.devices import DeviceChoice
 from gradchain.host.replicas.device import ReplicatedDevice
 from gradchain.host.replicas.layout import RankLayout
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.hwgen.graph import Conv, Dense, Dropout, Flatten, Network, ReLU
 from gradchain.sim.reference import ReferenceDevice, ReferenceReplica
 

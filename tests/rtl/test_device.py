@@ -13,7 +13,7 @@ import gradchain
 from gradchain import InputError, RunError, Wires
 from gradchain.cli.commands import app
 from gradchain.host.links import WireCounters
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.sim.verilator.device import VerilatorDevice
 
 DATA = growing_data(SMALL, 242)  # the last batch is short

@@ -10,7 +10,7 @@ from rtl.designs import edit
 
 import gradchain
 from gradchain import InputError
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.hwgen.graph import Dense, Flatten, Network, ReLU
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.hwgen.render import TEMPLATES

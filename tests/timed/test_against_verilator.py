@@ -9,7 +9,7 @@ from placing import generate_with
 from rtl.designs import SMALL
 
 import gradchain
-from gradchain.host.training import Settings, train
+from gradchain.host.training.loop import Settings, train
 from gradchain.hwgen.graph import Dense, Flatten, Network, ReLU
 from gradchain.hwgen.plan.storage import Storage, Store
 from gradchain.sim.verilator.device import VerilatorDevice

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gradchain.hwgen.errors import RunError
+from gradchain.hwgen.support.errors import RunError
 from gradchain.sim import tools
 from gradchain.sim.tools import VERILATOR, ensure_tool, find_tool
 

@@ -5,12 +5,12 @@ import sys
 from dataclasses import replace
 
 from gradchain import Design
-from gradchain.hwgen.design import design_files
-from gradchain.hwgen.folder import write_design
+from gradchain.hwgen.design.folder import write_design
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.plan.storage import Storage, Store
+from gradchain.hwgen.targets.sources import design_files
 
 NETWORK = Network("small", (3, 3, 3), (Conv("conv", 2, 2), ReLU("relu"), Flatten("flatten"), Dense("fc", 3)))
 STORAGE = {"conv": Storage(), "fc": Storage(forward=Store("dram", 1), masters="dram")}

@@ -8,7 +8,7 @@ import pytest
 from vitis.projects import STORAGE, make, small_design
 
 from gradchain.host.cards.self_test import judge_link
-from gradchain.hwgen.vitis import memory
+from gradchain.hwgen.targets.vitis import memory
 from gradchain.sim.compiler import find_compiler
 
 

@@ -2,7 +2,7 @@ import pytest
 from equality import growing_data, train_shadowed
 
 import gradchain
-from gradchain.host import opencl
+from gradchain.host.device import opencl
 from gradchain.hwgen.graph import Conv, Dense, Flatten, Network, ReLU
 
 LAYERS = [layer for n in range(4) for layer in (Conv(f"conv{n}", 4, 3, padding=1), ReLU(f"relu{n}"))]

@@ -8,14 +8,14 @@ from placing import random_storage
 from vitis.projects import small_plan
 
 import gradchain
-from gradchain.hwgen.design import design_files
 from gradchain.hwgen.plan.planner import make_plan
 from gradchain.hwgen.plan.request import make_request
 from gradchain.hwgen.render import TEMPLATES
-from gradchain.hwgen.vitis import link_rules, memory
-from gradchain.hwgen.vitis.directives import with_directives
-from gradchain.hwgen.vitis.project import cut_boards
-from gradchain.hwgen.vitis.rules import broken_rules
+from gradchain.hwgen.targets.sources import design_files
+from gradchain.hwgen.targets.vitis import link_rules, memory
+from gradchain.hwgen.targets.vitis.directives import with_directives
+from gradchain.hwgen.targets.vitis.project import cut_boards
+from gradchain.hwgen.targets.vitis.rules import broken_rules
 
 
 @cache

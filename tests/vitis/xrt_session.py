@@ -9,7 +9,7 @@ import gradchain
 from gradchain.host.cards.opening import open_cards
 from gradchain.host.cards.xrt import Xrt
 from gradchain.host.cluster.file import load_cluster
-from gradchain.hwgen.bitstreams import identity
+from gradchain.hwgen.design.bitstreams import identity
 
 design = gradchain.Design.open(sys.argv[1])
 manifest, seen = design.manifest, {}

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from gradchain.hwgen.batch import Reals
 from gradchain.hwgen.graph import LAYERS, Node, Parametric, Shape
 from gradchain.hwgen.graph.checks import check_ranges
 from gradchain.hwgen.graph.layer import Built, Exponents, Notes, Rounding, Saved
@@ -18,6 +17,7 @@ from gradchain.hwgen.kernels.normalisation import norm_notes, norm_pause
 from gradchain.hwgen.layers.norm.kernels import NormSlice
 from gradchain.hwgen.layers.norm.reference import Normalisation
 from gradchain.hwgen.numbers import BIAS_BITS, SCALE_GRADIENT_FRACTION, Precision, affine_bits
+from gradchain.hwgen.protocol.batch import Reals
 from gradchain.hwgen.reference.arrays import Array
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.requantising import Passed
@@ -25,8 +25,8 @@ from gradchain.hwgen.reference.requantising import Passed
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from gradchain.hwgen.plan.kernels.builder import Builder
-    from gradchain.hwgen.twin import Training
+    from gradchain.hwgen.graph.torch_model import Training
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 # Its sums follow any exponent, but its gains saturate: one that starts at zero needs a floor.
 _BELOW_GAMMA = 4

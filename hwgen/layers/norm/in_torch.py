@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.twin import Training
+from gradchain.hwgen.graph.torch_model import Training
 
 # These are written out, so that they check the reference's windows too. Each holds from so many samples on.
 _MOMENT_SAMPLES = {0: 128, 4096: 256, 8192: 512, 16384: 1024}

@@ -9,12 +9,12 @@ from gradchain.hwgen.kernels.normalisation import Affine, Drift, Moments, norm_n
 from gradchain.hwgen.kernels.stream import Stream, length, signed_type
 from gradchain.hwgen.manifest import Holding, LaneType, Span, WeightForm
 from gradchain.hwgen.numbers import BIAS_BITS, AffineBits, affine_bits, largest, scale_gradient_bits
+from gradchain.hwgen.plan.builders.streams import channel_bank, private, sum_type
 from gradchain.hwgen.plan.circuit import like, signal
-from gradchain.hwgen.plan.kernels.streams import channel_bank, private, sum_type
-from gradchain.hwgen.sizes import ceil_div, signed_bits
+from gradchain.hwgen.support.sizes import ceil_div, signed_bits
 
 if TYPE_CHECKING:
-    from gradchain.hwgen.plan.kernels.builder import Builder
+    from gradchain.hwgen.plan.builders.builder import Builder
 
 _BANKS: tuple[tuple[str, WeightForm | None], ...] = (("gamma_bank", "bank"), ("beta_bank", None))
 

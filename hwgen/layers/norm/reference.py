@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradchain.hwgen.batch import ParameterState
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.numbers import (
     DRIFT_SHIFT,
@@ -19,6 +18,7 @@ from gradchain.hwgen.numbers import (
     scale_gradient_bits,
     short_float,
 )
+from gradchain.hwgen.protocol.batch import ParameterState
 from gradchain.hwgen.reference.arrays import Array, beside, empty, library, on_host, widened
 from gradchain.hwgen.reference.context import Context
 from gradchain.hwgen.reference.floats import (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.resources import Resources
-from gradchain.hwgen.sizes import LUT_RAM_WORDS, ceil_div
+from gradchain.hwgen.support.sizes import LUT_RAM_WORDS, ceil_div
 
 # A FIFO also holds what is in flight when its pipeline is told to stop.
 _IN_FLIGHT = 12

@@ -7,7 +7,7 @@ from gradchain.hwgen.kernels.stores import Mover
 from gradchain.hwgen.plan.cost.memory import fifo, ram, ultra_ram
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.resources import Resources
-from gradchain.hwgen.sizes import LUT_RAM_WORDS
+from gradchain.hwgen.support.sizes import LUT_RAM_WORDS
 
 
 def kernel_cost(kernel: Kernel) -> Resources:

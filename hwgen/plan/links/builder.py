@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.kernels.base import Kernel, KernelSpec, place
 from gradchain.hwgen.kernels.links import Demux, Mux, Pack, Receive, Rejoin, Send, Split, Unpack
 from gradchain.hwgen.kernels.routing import Copy
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.link_protocol import (
+from gradchain.hwgen.manifest import Link
+from gradchain.hwgen.plan.links import monitors
+from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
+from gradchain.hwgen.plan.links.fifos import link_fifo
+from gradchain.hwgen.plan.links.routes import Links, Route, Wire
+from gradchain.hwgen.protocol.links import (
     FRAMINGS,
     GRANTS_PER_LANE,
     MAX_CHANNELS,
@@ -29,11 +33,7 @@ from gradchain.hwgen.link_protocol import (
     timeout_cycles,
     wire_number,
 )
-from gradchain.hwgen.manifest import Link
-from gradchain.hwgen.plan.links import monitors
-from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
-from gradchain.hwgen.plan.links.fifos import link_fifo
-from gradchain.hwgen.plan.links.routes import Links, Route, Wire
+from gradchain.hwgen.support.errors import InputError
 
 _MAX_BEATS = 64  # in a flit, so that its tag can count them
 _SLOW_RATE = 1 / 8  # narrow flits a cycle, above which a stream gets a fast channel

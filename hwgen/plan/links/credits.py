@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from gradchain.hwgen.link_protocol import BLOCK_DEPTH
-from gradchain.hwgen.sizes import power_of_two
+from gradchain.hwgen.protocol.links import BLOCK_DEPTH
+from gradchain.hwgen.support.sizes import power_of_two
 
 GRANTS_PER_REGION = 4  # a region is granted back a quarter at a time
 

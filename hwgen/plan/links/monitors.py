@@ -2,7 +2,9 @@
 
 from gradchain.hwgen.kernels.links import Monitor
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.link_protocol import (
+from gradchain.hwgen.plan.links.fifos import link_fifo
+from gradchain.hwgen.plan.links.routes import Route
+from gradchain.hwgen.protocol.links import (
     COMMAND_LANES,
     COMMAND_PORT,
     FAULT_LANES,
@@ -13,8 +15,6 @@ from gradchain.hwgen.link_protocol import (
     hops_after,
     wire_number,
 )
-from gradchain.hwgen.plan.links.fifos import link_fifo
-from gradchain.hwgen.plan.links.routes import Route
 
 
 def _commands(name: str, board: int) -> Stream:

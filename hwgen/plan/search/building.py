@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.plan.builders.assembly import Piece, assemble
+from gradchain.hwgen.plan.builders.wiring import Netlist, wire
 from gradchain.hwgen.plan.cost.ultra import use_ultra
-from gradchain.hwgen.plan.kernels.assembly import Piece, assemble
-from gradchain.hwgen.plan.kernels.wiring import Netlist, wire
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.lending import lend
 from gradchain.hwgen.plan.search.pricing import paced_cost

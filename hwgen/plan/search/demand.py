@@ -7,7 +7,7 @@ from gradchain.hwgen.kernels.parameters import state_bytes
 from gradchain.hwgen.kernels.stream import lane_bits
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Place, Storage, Store, choices_of
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 _BLOCK_BYTES = 3600  # that a RAM block holds on average, given odd widths and depths
 _MOVER_BYTES = 16  # that one slice's store moves in a cycle, once the work is dealt out

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from gradchain.hwgen.graph import Network, Node
 from gradchain.hwgen.plan.stages import Pace
-from gradchain.hwgen.sizes import ceil_div
+from gradchain.hwgen.support.sizes import ceil_div
 
 _PRICED = 16  # of any set of equivalents
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gradchain.hwgen.commands import SUMS
-from gradchain.hwgen.exchange import exchange_pieces, piece_delay, ring_share
 from gradchain.hwgen.kernels.exchange import Load
-from gradchain.hwgen.plan.kernels.exchange import exports_among, stretches, word_bits
-from gradchain.hwgen.plan.kernels.wiring import Netlist
+from gradchain.hwgen.plan.builders.exchange import exports_among, stretches, word_bits
+from gradchain.hwgen.plan.builders.wiring import Netlist
 from gradchain.hwgen.plan.request import Request
+from gradchain.hwgen.protocol.all_reduce import exchange_pieces, piece_delay, ring_share
+from gradchain.hwgen.protocol.commands import SUMS
 
 
 class Wait(NamedTuple):

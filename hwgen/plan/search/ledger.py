@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from gradchain.hwgen.kernels.parameters import state_bytes
 from gradchain.hwgen.plan.cost.ultra import in_blocks
+from gradchain.hwgen.plan.latency import last_pass, round_trips, stash_samples
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.search.demand import Demand, Estimator
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
-from gradchain.hwgen.plan.trips import last_pass, round_trips, stash_samples
 
 # A resource's price climbs steeply as it nears its target.
 _STEEPNESS, _AT_TARGET = 8, 0.02

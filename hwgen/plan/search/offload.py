@@ -7,16 +7,16 @@ unless it gains or loses a slice, or its links carry something else.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gradchain.hwgen.errors import InputError
 from gradchain.hwgen.kernels.stream import length
+from gradchain.hwgen.plan.builders.assembly import Piece
 from gradchain.hwgen.plan.cost.ultra import in_blocks
-from gradchain.hwgen.plan.kernels.assembly import Piece
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.building import build
 from gradchain.hwgen.plan.search.period import Plan
 from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.search.timing import bounds
 from gradchain.hwgen.plan.stages import Pace
+from gradchain.hwgen.support.errors import InputError
 
 # Shares of a die that stay free of the work that it takes on, for the links and merges that come with it.
 _MARGINS = (0.1, 0.25, 0.5, 1)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from gradchain.hwgen.graph import Node
+from gradchain.hwgen.plan.builders.assembly import Piece
+from gradchain.hwgen.plan.builders.wiring import Netlist
 from gradchain.hwgen.plan.cost.ultra import in_blocks
-from gradchain.hwgen.plan.kernels.assembly import Piece
-from gradchain.hwgen.plan.kernels.wiring import Netlist
+from gradchain.hwgen.plan.latency import least_batch_cycles
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.building import Built, build
@@ -17,7 +18,6 @@ from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.search.timing import Bound, bounds
 from gradchain.hwgen.plan.stages import Kind, Pace
 from gradchain.hwgen.plan.storage import StorageByLayer
-from gradchain.hwgen.plan.trips import least_batch_cycles
 
 # Trial periods are powers of this, so that attempts share what they have priced.
 _STEP = 1.005

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from gradchain.hwgen.plan.kernels.assembly import Piece
+from gradchain.hwgen.plan.builders.assembly import Piece
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.pricing import Pricer
 from gradchain.hwgen.plan.stages import Kind

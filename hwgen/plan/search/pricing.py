@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from gradchain.hwgen.kernels.base import Kernel
+from gradchain.hwgen.plan.builders.assembly import add_hub, add_slice
 from gradchain.hwgen.plan.circuit import Circuit, TooSlowError, like
 from gradchain.hwgen.plan.cost.totals import dram_bytes, kernel_cost
-from gradchain.hwgen.plan.kernels.assembly import add_hub, add_slice
 from gradchain.hwgen.plan.resources import Resources
 from gradchain.hwgen.plan.search.equivalent_stages import stand_ins
 from gradchain.hwgen.plan.stages import Kind, Pace
-from gradchain.hwgen.sizes import MAX_STREAM_BITS
+from gradchain.hwgen.support.sizes import MAX_STREAM_BITS
 
 _PRECISION = 64  # a slice's width is sought to one part in this many
 

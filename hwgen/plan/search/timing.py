@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from gradchain.hwgen.commands import BATCHES_IN_FLIGHT, SUMS
+from gradchain.hwgen.plan.builders.wiring import Netlist
 from gradchain.hwgen.plan.cost.totals import dram_bytes
-from gradchain.hwgen.plan.kernels.wiring import Netlist
+from gradchain.hwgen.plan.latency import round_trips
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.search.exchange_time import network_cycles, waits
 from gradchain.hwgen.plan.search.pricing import paced_cost
 from gradchain.hwgen.plan.stages import Pace
-from gradchain.hwgen.plan.trips import round_trips
+from gradchain.hwgen.protocol.commands import BATCHES_IN_FLIGHT, SUMS
 
 _REPORT_CYCLES = 600  # for each board: a command's way down the chain, and a report's way back
 

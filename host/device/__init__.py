@@ -1,0 +1,1 @@
+"""Defines a device and its streams, and reaches those streams through OpenCL."""

@@ -1,0 +1,1 @@
+"""Follows how a run goes: its metrics, its divergence, and its score in floating point."""

@@ -1,0 +1,1 @@
+"""Runs a trained network forward on any device."""

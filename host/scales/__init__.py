@@ -1,0 +1,1 @@
+"""Chooses every tensor's exponent. docs/arithmetic.md gives the rules."""

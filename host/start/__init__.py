@@ -1,0 +1,1 @@
+"""Prepares a run's first weights, and the scales of its inputs and targets."""

@@ -1,0 +1,1 @@
+"""Trains a network on any device, and judges the result."""

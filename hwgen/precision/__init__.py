@@ -1,0 +1,1 @@
+"""Chooses between int8 and int16."""
