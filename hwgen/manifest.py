@@ -169,7 +169,7 @@ class Surroundings(Record):
 
 
 class Replication(Record):
-    """Copies of the chain, and the batch that they share."""
+    """Describes the copies of the chain, and the batch that they share."""
 
     replicas: int
     batch_size: int

@@ -1,4 +1,4 @@
-"""The number formats, and the constants that the reference and the kernels share."""
+"""Defines the number formats, and the constants that the reference and the kernels share."""
 
 import hashlib
 import math
@@ -84,7 +84,7 @@ def bias_lift(precision: Precision) -> int:
 
 @dataclass(frozen=True)
 class Factor:
-    """A real multiplier, as mantissa / 2^shift."""
+    """This is a real multiplier, as mantissa / 2^shift."""
 
     mantissa: int
     shift: int
@@ -120,13 +120,13 @@ def loss_shift(logit_exponent: int) -> int:
 
 
 def error_slope(outputs: int) -> Factor:
-    """2 / outputs: the derivative of a sample's mean squared error, over the miss."""
+    """Returns 2 / outputs, which is the derivative of a sample's mean squared error, over the miss."""
     shift = SLOPE_BITS - math.frexp(2 / outputs)[1]
     return Factor(round(math.ldexp(2 / outputs, shift)), shift)
 
 
 def salt(seed: int, tensor: str, sample: int) -> int:
-    """What one sample's rounding noise for one tensor is drawn from."""
+    """Returns what one sample's rounding noise for one tensor is drawn from."""
     key = hashlib.blake2s(f"{seed}:{tensor}".encode(), digest_size=4).digest()
     return (int.from_bytes(key, "little") + sample * SALT_STEP) % 2**32
 
@@ -138,7 +138,7 @@ class DropoutNumbers(NamedTuple):
 
 
 def rectifier_cap(cap: float, exponent: int, precision: Precision) -> int:
-    """In the input's units. One above the largest value caps nothing."""
+    """Returns it in the input's units. One above the largest value caps nothing."""
     return max(round(min(math.ldexp(cap, -exponent), largest(operand_bits(precision)) + 1)), 1)
 
 
@@ -147,13 +147,13 @@ def float_bits(value: float) -> int:
 
 
 def short_float(value: float) -> float:
-    """The nearest that a product's second factor can be."""
+    """Returns the nearest that a product's second factor can be."""
     fraction, exponent = math.frexp(value)
     return math.ldexp(round(fraction * 2**_SHORT_FLOAT_BITS), exponent - _SHORT_FLOAT_BITS)
 
 
 class AffineBits(NamedTuple):
-    """Of a normalisation's coefficients and sums. The fraction lies below the rounded result."""
+    """Holds the widths of a normalisation's coefficients and sums. The fraction lies below the result."""
 
     fraction: int
     gain: int
@@ -166,7 +166,7 @@ def affine_bits(precision: Precision) -> AffineBits:
 
 
 def scale_gradient_bits(node: Node, precision: Precision) -> int:
-    """Of one sample's gradient of gamma. It has room for inputs 2^12 deviations from the mean."""
+    """Sizes one sample's gradient of gamma. It has room for inputs 2^12 deviations from the mean."""
     return min(operand_bits(precision) + node.input.pixels.bit_length() + SCALE_GRADIENT_FRACTION + 12, 46)
 
 

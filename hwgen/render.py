@@ -51,7 +51,7 @@ def _tidy(text: str) -> str:
 
 
 class Templates:
-    """gradchain's templates. Those in the user's folder, if one is given, take their places."""
+    """Holds gradchain's templates. Those in the user's folder, if one is given, take their places."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._outside: dict[Path, Templates] = {}  # by the folder of a kernel class that is not gradchain's

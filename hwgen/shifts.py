@@ -1,4 +1,4 @@
-"""The shifts that a batch's header implies. The reference and the hardware both take them from here."""
+"""Gives the shifts that a batch's header implies, to the reference and to the hardware alike."""
 
 from typing import NamedTuple
 

@@ -46,7 +46,7 @@ class Team:
         return made
 
     def all_reducer(self, *, member: bool) -> Callable[[Integers], None]:
-        """Is asked for within a call. In later calls, the result adds up the members' arrays in place."""
+        """It is asked for within a call. In later calls, the result adds up the members' arrays in place."""
         from mpi4py import MPI
 
         members = self._communicator.Split(member, self.rank)

@@ -40,7 +40,7 @@ class Split(Protocol):
 
     @property
     def count(self) -> int | None:
-        """Is None for a stream that does not say."""
+        """This is None for a stream that does not say."""
 
     @property
     def foreign(self) -> bool:

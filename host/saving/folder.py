@@ -67,7 +67,7 @@ class RunFolder:
 
     @property
     def recipe(self) -> Recipe | None:
-        """Is that of the run to resume, until its checkpoint is taken."""
+        """This is that of the run to resume, until its checkpoint is taken."""
         return self._saved.record.recipe if self._saved else None
 
     def take_checkpoint(self) -> Checkpoint | None:

@@ -47,7 +47,7 @@ class Board(Record, allow_inf_nan=False):
 
     @property
     def packing(self) -> Packing | None:
-        """Is None for Intel's DSP block, whose two multipliers each take a product of their own."""
+        """This is None for Intel's DSP block, whose two multipliers each take a product of their own."""
         if self.dsp_type == "Intel18x19":
             return None
         return Packing(17, 4) if self.dsp_type == "DSP48E1" else Packing(19, 16)

@@ -22,7 +22,7 @@ _ASIDE = f"{SCRATCH}manifest"
 
 
 class DesignFolder:
-    """Is where a design is to go. Making one refuses what can be refused, and notes what is there."""
+    """This is where a design is to go. Making one refuses what can be refused, and notes what is there."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._found = path, _earlier_design(path)

@@ -1,4 +1,4 @@
-"""The network to train, independent of any hardware.
+"""Describes the network to train, apart from any hardware.
 
 Users also take each layer type from here, by its name. The types live in `gradchain.hwgen.layers`, and are
 imported on demand because they are built on this package.

@@ -1,4 +1,4 @@
-"""The networks that can be asked for by name."""
+"""Defines the networks that can be asked for by name."""
 
 from itertools import pairwise, product
 

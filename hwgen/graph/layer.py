@@ -1,4 +1,4 @@
-"""What every layer type must say of itself. docs/extending.md shows how to write one.
+"""Says what every layer type must say of itself. docs/extending.md shows how to write one.
 
 Nothing that changes a bit has a default here, so an unfinished layer cannot be registered.
 """

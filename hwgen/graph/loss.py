@@ -1,4 +1,4 @@
-"""What every loss must say of itself. Nothing here has a default."""
+"""Says what every loss must say of itself. Nothing here has a default."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A checked graph of layers that ends in a loss."""
+"""Holds a checked graph of layers that ends in a loss."""
 
 import math
 from collections import Counter, defaultdict
@@ -146,7 +146,7 @@ class Network:
 
     @cached_property
     def criterion(self) -> Loss:
-        """Is the loss itself, which `loss` names."""
+        """This is the loss itself, which `loss` names."""
         return LOSSES.kinds[self.loss](self.classes)
 
     @property

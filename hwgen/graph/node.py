@@ -1,4 +1,4 @@
-"""A layer in its place in a network, and the names of its tensors."""
+"""Holds a layer in its place in a network, and the names of its tensors."""
 
 from dataclasses import dataclass
 from functools import cached_property

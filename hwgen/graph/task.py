@@ -1,4 +1,4 @@
-"""What a network's outputs are for."""
+"""Says what a network's outputs are for."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A network in floating-point PyTorch: what the integer arithmetic approximates.
+"""Runs a network in floating-point PyTorch, which is what the integer arithmetic approximates.
 
 Every tensor is samples x channels x height x width, flat ones too, as in `Network.shapes`.
 """

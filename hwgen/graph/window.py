@@ -1,4 +1,4 @@
-"""The geometry that convolutions, dense layers and pools share."""
+"""Defines the geometry that convolutions, dense layers and pools share."""
 
 import math
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
-    """A window sliding along rows or columns. Tap t of output i reads input `start(i) + t * dilation`."""
+    """Slides a window along rows or columns. Tap t of output i reads input `start(i) + t * dilation`."""
 
     size: int
     kernel: int = 1
@@ -41,7 +41,7 @@ class Axis:
 
     @property
     def extent(self) -> int:
-        """From the first tap to the last."""
+        """Counts the cells from the first tap to the last."""
         return (self.kernel - 1) * self.dilation + 1
 
     @cached_property
@@ -55,7 +55,7 @@ class Axis:
 
     @property
     def steps_back(self) -> tuple[int, int]:
-        """Between one window that reads a cell and the next: how many outputs on, and how many taps back."""
+        """Returns the outputs on, and the taps back, from one window that reads a cell to the next."""
         common = math.gcd(self.stride, self.dilation)
         return self.dilation // common, self.stride // common
 
@@ -66,19 +66,19 @@ class Axis:
         return self.start(output) + self.extent
 
     def spanning(self, cell: int) -> tuple[int, int]:
-        """The first output whose window spans a cell, and one past the last. They may lie off the map."""
+        """Returns the first output whose window spans a cell, and one past the last, on the map or off it."""
         padded = cell + self.before
         return -((self.extent - 1 - padded) // self.stride), padded // self.stride + 1
 
     def covered(self, output: int, *, with_padding: bool) -> int:
-        """How many cells lie under one window: an average's divisor along this axis."""
+        """Counts how many cells lie under one window: an average's divisor along this axis."""
         low, high = (-self.before, self.size + self.after) if with_padding else (0, self.size)
         return min(self.end(output), high) - max(self.start(output), low)
 
 
 @dataclass(frozen=True)
 class AdaptiveAxis(Axis):
-    """`count` windows that share the cells as evenly as they can. The kernel is the longest."""
+    """Has `count` windows that share the cells as evenly as they can. The kernel is the longest."""
 
     count: int = 1
 
@@ -112,7 +112,7 @@ class Window(NamedTuple):
 
     @property
     def overlap(self) -> int:
-        """The most windows that cover one pixel."""
+        """Returns the most windows that cover one pixel."""
         return math.prod(-(-axis.kernel // axis.steps_back[1]) for axis in self)
 
 

@@ -65,7 +65,7 @@ def _grouped(remarks: Iterable[Problem], kinds: Mapping[str, str]) -> list[str]:
 
 
 def _live(last: Step) -> list[Step]:
-    """It and the steps that it depends on, in the order in which they were made."""
+    """Returns it and the steps that it depends on, in the order in which they were made."""
     found, waiting = {last}, [last]
     while waiting:
         new = set(waiting.pop().sources) - found

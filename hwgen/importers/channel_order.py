@@ -13,19 +13,19 @@ _MOST_CHANNELS = 4  # of a picture
 
 
 def is_open(network: Network) -> bool:
-    """Whether it takes an image, and no layer says which axis holds the channels."""
+    """Says whether it takes an image, and no layer says which axis holds the channels."""
     on_images = [node.layer for node in network.nodes if node.input.pixels > 1]
     return bool(on_images) and not any(layer.slides or layer.normalises for layer in on_images)
 
 
 def looks_last(shape: tuple[int, int, int]) -> bool | None:
-    """Whether the channels come last, if only one end of the shape can be a picture's channels."""
+    """Says whether the channels come last, if only one end of the shape can be a picture's channels."""
     first, last = shape[0] <= _MOST_CHANNELS, shape[-1] <= _MOST_CHANNELS
     return None if first == last else last
 
 
 def with_channels_first(imported: Imported) -> Imported:
-    """The same function of the same pictures, from an open network whose input is H, W, C."""
+    """Makes the same function of the same pictures, from an open network whose input is H, W, C."""
     height, width, channels = imported.network.input_shape
     weights = dict(imported.weights or {})
     for node in imported.network.nodes:

@@ -31,7 +31,7 @@ class Mismatch(Exception):
 
 
 class Result(NamedTuple):
-    """What the source computed for one layer."""
+    """Holds what the source computed for one layer."""
 
     step: Step
     values: NDArray[Any]

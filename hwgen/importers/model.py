@@ -1,4 +1,4 @@
-"""What an import gives."""
+"""Says what an import gives."""
 
 import math
 import re
@@ -27,7 +27,7 @@ def notify(text: str) -> None:
 
 @dataclass(frozen=True)
 class StateLayout:
-    """Where a module's `state_dict` is more than the network's weights."""
+    """Says where a module's `state_dict` is more than the network's weights."""
 
     # By a weight's name in the network, its keys, unless that name is its one key.
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -75,7 +75,7 @@ def _with_made_up_weights(reader: Reader) -> Reader:
 def _layer_results(
     reader: Reader, output: str, names: dict[Step, str], sample: Array
 ) -> dict[bool, dict[str, Result]]:
-    """What the file computes, by whether it is training, and the name of the layer that it became."""
+    """Returns what the file computes, by whether it is training, and the name of the layer that it became."""
     results: dict[bool, dict[str, Result]] = {True: {}, False: {}}
     activations = {training: {reader.input_name: sample} for training in results}
     for seed, (node, value) in enumerate(_needed(reader, output), 1):
@@ -117,7 +117,7 @@ def _evaluate(node: onnx.NodeProto, inputs: list[Array], opset: int, *, trains: 
 
 
 def _needed(reader: Reader, output: str) -> list[tuple[onnx.NodeProto, Value]]:
-    """The nodes on the way from the input to the output, but for a last softmax, which is no layer."""
+    """Lists the nodes from the input to the output, but for a last softmax, which is no layer."""
     wanted, nodes = {output}, []
     for node in reversed(reader.model.graph.node):
         if node.output[0] in wanted and isinstance(value := reader.known[node.output[0]], Value):

@@ -20,7 +20,7 @@ Array = NDArray[Any]
 def evaluate(
     node: onnx.NodeProto, feeds: Mapping[str, Array], opset: int, replaced: Sequence[type[OpRun]] = ()
 ) -> Array:
-    """Its first output."""
+    """Returns its first output."""
     graph = helper.make_graph([node], "", [], [helper.make_empty_tensor_value_info(node.output[0])])
     evaluator = ReferenceEvaluator(graph, opsets={node.domain: opset}, new_ops=list(replaced))
     (result,) = evaluator.run(None, dict(feeds))
@@ -40,7 +40,7 @@ class BatchNormalization(OpRun):
 
 
 class _Training:
-    """The same two in training mode. The evaluator finds an operator by the name of its class."""
+    """Has the same two in training mode. The evaluator finds an operator by the name of its class."""
 
     class Dropout(OpRun):
         def _run(self, x: Array, *inputs: Array | None, **attributes: Any) -> tuple[Array, ...]:
@@ -81,7 +81,7 @@ class AveragePool(OpRun):
 
 
 def _windows(x: Array, attributes: Mapping[str, Any], padding: float, beyond: float) -> Array:
-    """A pool's, along two new axes. With `ceil_mode`, the last may reach `beyond` the padding."""
+    """Lays a pool's along two new axes. With `ceil_mode`, the last may reach `beyond` the padding."""
     size, kernel = np.array(x.shape[2:]), np.array(attributes["kernel_shape"])
     stride, mode = np.array(attributes["strides"] or (1, 1)), attributes["auto_pad"]
     before, after = np.reshape(attributes["pads"] or (0, 0, 0, 0), (2, 2))

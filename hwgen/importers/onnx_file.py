@@ -89,7 +89,7 @@ def _has_channels_last(
 
 
 def _check_dropouts(path: Path, reader: Reader, network: Network) -> None:
-    """For a forward-only design. Only its normalisations can show that a file is for inference."""
+    """Checks a forward-only design. Only its normalisations can show that a file is for inference."""
     modes: dict[str, set[bool]] = {"Dropout": set(), "BatchNormalization": set()}
     for node in reader.model.graph.node:
         if node.output[0] in reader.modes:
@@ -151,7 +151,7 @@ def _check_order(path: Path, graph: onnx.GraphProto) -> None:
 def _input_shape(
     path: Path, declared: tuple[int, ...], given: tuple[int, ...] | None
 ) -> tuple[int, tuple[int, ...]]:
-    """The batch, or 0 if that is open, and one sample's shape, in the file's order."""
+    """Returns the batch, or 0 if that is open, and one sample's shape, in the file's order."""
     batch, *own = declared or (0,)
     text = "x".join(str(size or "?") for size in own) or "unknown"
     if own and len(own) not in (1, 3):

@@ -1,4 +1,4 @@
-"""What an ONNX file says of the mode of each normalisation and dropout."""
+"""Says what an ONNX file says of the mode of each normalisation and dropout."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _TRAINING_OPERATOR = "batch_norm_legit_functional"
 
 
 def stated_mode(node: onnx.NodeProto, operands: Sequence[object], opset: int) -> bool | None:
-    """Whether it is in training mode, or None if it has no way to say."""
+    """Says whether it is in training mode, or None if it has no way to say."""
     if node.op_type == "BatchNormalization":
         notes = [node.name, *(entry.value for entry in node.metadata_props if entry.key == "namespace")]
         return (

@@ -1,4 +1,4 @@
-"""ONNX's operators as layers. Each handler takes the operator's inputs, then its accepted attributes."""
+"""Turns ONNX's operators into layers. A handler takes the inputs, then the attributes that it accepts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ def _ints(operand: object) -> list[int]:
 
 
 def _number(operand: object) -> float:
-    """The shortest decimal that gives the file's float32, so that 0.3 stays 0.3."""
+    """Returns the shortest decimal that gives the file's float32, so that 0.3 stays 0.3."""
     return float(str(np.float32(_values(operand).item())))
 
 
@@ -77,7 +77,7 @@ def _is_filler(constant: object, neutral: float, beside: object) -> bool:
 
 
 def fillers(operator: str, operands: Sequence[Any]) -> tuple[int, ...]:
-    """The places of a node's inputs that stand for no parameter."""
+    """Returns the places of a node's inputs that stand for no parameter."""
     if operator == "BatchNormalization":
         _, scale, bias, mean, _ = operands
         return (1, 2) if _is_filler(scale, 1, mean) and _is_filler(bias, 0, mean) else ()

@@ -54,11 +54,11 @@ class Reader:
             self._read_graph(None)
 
     def trains(self, node: onnx.NodeProto) -> bool:
-        """Whether a normalisation or dropout is in training mode when the network trains."""
+        """Says whether a normalisation or dropout is in training mode when the network trains."""
         return self._for_inference or self.modes.get(node.output[0], True)
 
     def again(self, substitute: Substitute) -> "Reader":
-        """The same graph with other operands."""
+        """Reads the same graph with other operands."""
         other = copy.copy(self)
         other._read_graph(substitute)
         return other
@@ -155,7 +155,7 @@ class Reader:
         return Constant(values, output, output, from_weights and values.dtype.kind == "f")
 
     def _name(self, node: onnx.NodeProto, operands: list[Any]) -> str:
-        """The path of the PyTorch module that it came from, where the file shows it."""
+        """Returns the path of the PyTorch module that it came from, where the file shows it."""
         for tensor, operand in zip(node.input, operands, strict=True):
             if isinstance(operand, Constant) and self._reads[tensor] == 1 and node.op_type != "Add":
                 module, _, part = operand.name.rpartition(".")

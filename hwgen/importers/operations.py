@@ -1,4 +1,4 @@
-"""What PyTorch and ONNX both mean, as layers. Axes count the batch, and shapes leave it out."""
+"""Turns what PyTorch and ONNX both mean into layers. Axes count the batch, and shapes leave it out."""
 
 import inspect
 import math
@@ -30,7 +30,7 @@ _REMEDIES = {
 
 
 class Handlers(dict[str, Callable[..., Value]]):
-    """What translates each of a source's operations, by name."""
+    """Holds what translates each of a source's operations, by name."""
 
     def add(self, *names: str) -> Callable[[Callable[..., Value]], None]:
         return lambda handler: self.update(dict.fromkeys(names, handler))

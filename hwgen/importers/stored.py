@@ -1,4 +1,4 @@
-"""The starting weights in a design's folder."""
+"""Holds the starting weights in a design's folder."""
 
 import json
 from collections.abc import Mapping

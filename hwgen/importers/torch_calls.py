@@ -1,4 +1,4 @@
-"""PyTorch's functions as layers. Each handler's arguments are those of the function that it stands for."""
+"""Turns PyTorch's functions into layers. A handler has the arguments of the function that it stands for."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Call:
         return None if tensor is None else self.weight(tensor)
 
     def owner(self, weight: Weight) -> str:
-        """The name under which the layer's weights have the module's keys."""
+        """Returns the name under which the layer's weights have the module's keys."""
         module, _, part = weight.keys[0].rpartition(".")
         return (module or self.name) if part in ("weight", "running_mean") else weight.keys[0]
 

@@ -31,7 +31,7 @@ class _Probe(Tracer):
         self.names = layer_names(values[0].step) if values else {}
 
     def results(self) -> list[Result]:
-        """In the order of the layers."""
+        """Returns them in the order of the layers."""
         return [result for step, result in self._results.items() if step in self.names]
 
     def call(self, func: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -27,7 +27,7 @@ def import_module(module: nn.Module, shape: tuple[int, ...], task: Task, name: s
     name, samples = name or type(module).__name__, comparison.made_up_inputs((_BATCH, *shape))
     kinds = {path: type(inner).__name__ for path, inner in module.named_modules()}
     refuse(name, _opaque_parts(module), kinds)
-    with _own_chance(), torch.inference_mode(False), torch.enable_grad():
+    with _own_generators(), torch.inference_mode(False), torch.enable_grad():
         working, images = _copy(module), torch.tensor(samples)
         # Before it runs, because BatchNorm counts each batch.
         counts = {key: copy.deepcopy(value) for key, value in working.state_dict().items() if _is_count(key)}
@@ -37,7 +37,7 @@ def import_module(module: nn.Module, shape: tuple[int, ...], task: Task, name: s
         problems += [*_backward_hooks(module), *_shared_memory(module), *tracer.problems]
         imported = assemble(name, tracer.sample, output, task, problems, kinds)
         if _random_states() != before:
-            raise InputError(f"{name} draws random numbers as it runs. Leave all chance to Dropout.")
+            raise InputError(f"{name} draws random numbers as it runs. Leave all randomness to Dropout.")
         del tracer  # and the tensors that it holds
         if not task.forward_only:
             torch_modes.notify_of_idle_dropouts(working)
@@ -47,7 +47,7 @@ def import_module(module: nn.Module, shape: tuple[int, ...], task: Task, name: s
 
 
 @contextmanager
-def _own_chance() -> Iterator[None]:
+def _own_generators() -> Iterator[None]:
     """Whatever the module draws, its user's generators go on from where they were."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
@@ -96,7 +96,7 @@ def _backward_hooks(module: nn.Module) -> Iterator[Problem]:
 
 
 def _shared_memory(module: nn.Module) -> Iterator[Problem]:
-    """Weights tied through `.data`, which a copy unties."""
+    """Finds weights tied through `.data`, which a copy unties."""
     owners: dict[int, str] = {}
     for name, parameter in module.named_parameters():
         if isinstance(parameter, nn.UninitializedParameter) or not parameter.numel():

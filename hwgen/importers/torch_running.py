@@ -89,7 +89,7 @@ def forward(module: nn.Module, images: Tensor, watcher: Watcher) -> list[Tensor]
 
 
 def set_mode(module: nn.Module, *, training: bool) -> None:
-    """Through the module's own methods, which may keep some parts in the other mode."""
+    """Goes through the module's own methods, which may keep some parts in the other mode."""
     try:
         module.train() if training else module.eval()
     except Exception as error:  # the user's own code

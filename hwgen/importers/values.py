@@ -1,4 +1,4 @@
-"""The tensors that an importer follows through a model, and the steps that make them."""
+"""Holds the tensors that an importer follows through a model, and the steps that make them."""
 
 from dataclasses import dataclass, field
 from itertools import count
@@ -26,7 +26,7 @@ class Weight(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A layer or a refusal, which counts only if the output depends on it. The sample's has neither."""
+    """It is a layer or a refusal, which counts only if the output depends on it. The sample's has neither."""
 
     name: str  # the one that it would like
     sources: tuple["Step", ...] = ()
@@ -38,7 +38,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Value:
-    """One sample's tensor. Reshapes, padding and softmax make no step: they wait here for their reader."""
+    """Is one sample's tensor. Reshapes, padding and softmax make no step, and wait here for their reader."""
 
     step: Step
     shape: tuple[int, ...]  # as the source sees it

@@ -1,1 +1,1 @@
-"""One class for each kind of kernel, and one for each kind of command. See docs/kernels.md."""
+"""Defines one class for each kind of kernel, and one for each kind of command. See docs/kernels.md."""

@@ -1,4 +1,4 @@
-"""The kernels that treat each value by itself: the ReLUs and dropout."""
+"""Defines the kernels that treat each value by itself: the ReLUs and dropout."""
 
 from collections.abc import Iterable
 from typing import Self

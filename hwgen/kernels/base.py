@@ -1,4 +1,4 @@
-"""What every kind of kernel answers for, and a kernel in its place in a design."""
+"""Says what every kind of kernel answers for, and puts a kernel in its place in a design."""
 
 import tomllib
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ _NO_TRAITS = Traits()
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class KernelSpec(ABC):
-    """A kind of kernel. Each subclass is a dataclass of the streams and sizes that make one such kernel.
+    """This is a kind of kernel. Each subclass is a dataclass of the streams and sizes that make one.
 
     A kernel that has no RAM, DSP or command says so: `rams, dsps, endpoint = (), 0, None`.
     """
@@ -85,7 +85,7 @@ class KernelSpec(ABC):
 
 @value
 class Kernel:
-    """One kernel of a design. Wiring gives it the final streams, whose lanes are those in its `spec`."""
+    """Is one kernel of a design. Wiring gives it the final streams, whose lanes are those in its `spec`."""
 
     name: str
     spec: KernelSpec

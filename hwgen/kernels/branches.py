@@ -1,4 +1,4 @@
-"""The kernel for where branches meet: additions, concatenations, and a fork's errors."""
+"""Defines the kernel for where branches meet: additions, concatenations, and a fork's errors."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self

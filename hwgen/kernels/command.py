@@ -1,4 +1,4 @@
-"""How the host drives a kernel: the commands that it sends for a batch, and what it learns from a report."""
+"""Says how the host drives a kernel: the commands that it sends, and what it learns from a report."""
 
 import inspect
 import pkgutil
@@ -31,7 +31,7 @@ class Recipient(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Some samples of a batch that all meet the same bank."""
+    """Holds some samples of a batch that all meet the same bank."""
 
     samples: int
     bank: int  # It is 0 for the older and 1 for the newer, which is also the batch's last run.
@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 @dataclass
 class Tally:
-    """What the reports of one batch add up to."""
+    """Holds what the reports of one batch add up to."""
 
     loss: int = 0
     correct: int = 0
@@ -113,7 +113,7 @@ class Command(ABC):
 
 
 class Reported(Command):
-    """A command whose kernel answers once for each batch."""
+    """This is a command whose kernel answers once for each batch."""
 
     @classmethod
     @abstractmethod

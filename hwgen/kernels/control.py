@@ -1,4 +1,4 @@
-"""The kernels that hand out a board's commands and gather its reports."""
+"""Defines the kernels that hand out a board's commands and gather its reports."""
 
 from collections.abc import Mapping
 

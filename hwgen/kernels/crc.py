@@ -1,4 +1,4 @@
-"""A link's CRC-32 as a table of XORs."""
+"""Writes a link's CRC-32 as a table of XORs."""
 
 import zlib
 

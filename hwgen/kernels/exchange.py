@@ -1,4 +1,4 @@
-"""The kernels that take a replica's gradient sums to the host, and the totals back. See docs/replicas.md."""
+"""Defines the kernels that take a replica's sums to the host, and the totals back. See docs/replicas.md."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from gradchain.hwgen.support.sizes import ceil_div
 
 
 class Load(NamedTuple):
-    """What one slice exchanges."""
+    """Holds what one slice exchanges."""
 
     patient: bool  # Its layer's lag is longer than the convolutions'.
     words: int

@@ -1,4 +1,4 @@
-"""The kernels at the ends of a link. See docs/links.md."""
+"""Defines the kernels at the ends of a link. See docs/links.md."""
 
 from collections.abc import Sequence
 from itertools import accumulate, count, islice

@@ -1,4 +1,4 @@
-"""The kernel of local response normalisation."""
+"""Defines the kernel of local response normalisation."""
 
 from collections.abc import Iterable
 from typing import Self

@@ -1,4 +1,4 @@
-"""The kernels that turn the network's outputs into their errors, one in each beat."""
+"""Defines the kernels that turn the network's outputs into their errors, one in each beat."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self

@@ -1,4 +1,4 @@
-"""The RAMs that kernels declare. Templates see this module as `memory`."""
+"""Defines the RAMs that kernels declare. Templates see this module as `memory`."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ REGISTER_DISTANCE = 32
 
 
 class Integer(NamedTuple):
-    """An integer of any width, which prints as its type in the kernels' C."""
+    """This is an integer of any width, which prints as its type in the kernels' C."""
 
     bits: int
     signed: bool = True

@@ -1,4 +1,4 @@
-"""The kernels of Online Normalization. `Affine` touches the pixels, and the two others each channel."""
+"""Defines Online Normalization's kernels. `Affine` touches the pixels, and the others each channel."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self

@@ -1,4 +1,4 @@
-"""The kernels that own a parameter and send its banks: an update, or for a frozen one a preload."""
+"""Defines the kernels that own a parameter and send its banks: an update, or for a frozen one a preload."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self

@@ -1,4 +1,4 @@
-"""The kernels of the pools, which visit one tap of one word in each cycle."""
+"""Defines the kernels of the pools, which visit one tap of one word in each cycle."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The kernel that turns sums into operands."""
+"""Defines the kernel that turns sums into operands."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self

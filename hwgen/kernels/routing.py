@@ -1,4 +1,4 @@
-"""The kernels that move values without changing them."""
+"""Defines the kernels that move values without changing them."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

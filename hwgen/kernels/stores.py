@@ -1,4 +1,4 @@
-"""The kernels of stores: memories, their controllers, and what reorders the words around them."""
+"""Defines the kernels of stores: memories, their controllers, and what reorders the words around them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Self

@@ -1,4 +1,4 @@
-"""The streams between kernels."""
+"""Defines the streams between kernels."""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -34,7 +34,7 @@ def length(span: Span) -> int:
 
 @value
 class Stream:
-    """A FIFO with one writer and one reader on one board, or a port of that board's top level."""
+    """This is a FIFO with one writer and one reader on one board, or a port of that board's top level."""
 
     name: str
     board: int

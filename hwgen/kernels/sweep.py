@@ -1,4 +1,4 @@
-"""How a kernel walks a window over its line buffer: the tables behind templates/kernels/window.j2.
+"""Makes the tables by which a kernel walks a window over its line buffer, for window.j2.
 
 A row of outputs is cut into strips that advance together, one for each pixel lane of the tile.
 """
@@ -46,13 +46,13 @@ class Sweep:
 
     @cached_property
     def releases(self) -> tuple[int, ...]:
-        """Source rows that the window leaves behind after each output row."""
+        """Returns source rows that the window leaves behind after each output row."""
         tops = [row.first for row in self.rows] + [self.height + self.rows[0].first]
         return tuple(after - before for before, after in pairwise(tops))
 
     @cached_property
     def ring(self) -> int:
-        """Enough rows for the next pass's windows to arrive while this one's are in use.
+        """Has enough rows for the next pass's windows to arrive while this one's are in use.
 
         Going back through a stride, a source row takes as long to arrive as several rows take to compute.
         """
@@ -72,7 +72,7 @@ class Sweep:
 
     @cached_property
     def taps(self) -> dict[int, int]:
-        """How many of a strip's outputs have each number of taps."""
+        """Counts how many of a strip's outputs have each number of taps."""
         outputs: Counter[int] = Counter()
         for height, rows in Counter(max(row.taps, 1) for row in self.rows).items():
             for width, columns in Counter(max(column.taps, 1) for column in self.columns).items():
@@ -87,7 +87,7 @@ class Sweep:
         return Ram(name, source.type, (depth, *lanes), banked=banked)
 
     def cycles(self, words: int = 1, least: int = 1) -> int:
-        """For one sample, if each tap takes `words` cycles and each output at least `least`."""
+        """Counts one sample's, if each tap takes `words` cycles and each output at least `least`."""
         return sum(outputs * max(taps * words, least) for taps, outputs in self.taps.items())
 
 
@@ -107,7 +107,7 @@ def _reach(axis: Axis, position: int, *, backward: bool, clipped: bool) -> Reach
 
 
 def strip_columns(axis: Axis, strips: int, *, backward: bool) -> int:
-    """Outputs in a strip. Going backward, all strips must be in the same phase of the stride."""
+    """Counts the outputs in a strip. Going backward, all strips must be in one phase of the stride."""
     if not backward:
         return ceil_div(axis.outputs, strips)
     return axis.size if strips == 1 else ceil_div(axis.size, strips * axis.stride) * axis.stride
@@ -158,5 +158,5 @@ def make_sweep(
 
 @lru_cache(maxsize=1024)
 def plain_sweep(height: int, width: int, strips: int, pass_rows: int) -> Sweep:
-    """Each pixel once."""
+    """Visits each pixel once."""
     return make_sweep(Window(Axis(height), Axis(width)), strips, padded=True, pass_rows=pass_rows)

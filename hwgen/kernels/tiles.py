@@ -1,4 +1,4 @@
-"""The tiles that make the three products of a weighted layer."""
+"""Defines the tiles that make the three products of a weighted layer."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from gradchain.hwgen.support.sizes import ceil_div
 
 
 class Tile(NamedTuple):
-    """sums[n][m] = the sum over k of a[k][m] * b[k][n]."""
+    """Computes sums[n][m] = the sum over k of a[k][m] * b[k][n]."""
 
     m: int
     n: int
@@ -86,7 +86,7 @@ class _Tiled(KernelSpec):
 
 
 class Convolve(_Tiled):
-    """A forward or backward tile that holds both banks of its weights."""
+    """This is a forward or backward tile that holds both banks of its weights."""
 
     template = "kernels/convolve"
     weights: Stream
@@ -141,7 +141,7 @@ class Convolve(_Tiled):
 
 
 class ConvolveBlocks(Convolve):
-    """The same tile with its weights in a store. It holds two blocks, each of one group's weights."""
+    """This is the same tile with its weights in a store. It holds two blocks, each of one group's weights."""
 
     template = "kernels/convolve_blocks"
 
@@ -155,7 +155,7 @@ class ConvolveBlocks(Convolve):
 
 
 class Gradient(_Tiled):
-    """A tile for the weights' gradient, which holds the batch's sums."""
+    """This is a tile for the weights' gradient, which holds the batch's sums."""
 
     template = "kernels/gradient"
     endpoint, traits = GradientCommand.endpoint(backward=True), Traits(work="gradient")
@@ -206,7 +206,7 @@ class Gradient(_Tiled):
 
 
 class GradientPasses(Gradient):
-    """The same tile with its sums in a store. It sends each pass's totals."""
+    """This is the same tile with its sums in a store. It sends each pass's totals."""
 
     template = "kernels/gradient_passes"
 

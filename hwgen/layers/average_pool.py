@@ -1,4 +1,4 @@
-"""Average pooling, by a window or to a given size."""
+"""Defines average pooling, by a window or to a given size."""
 
 from __future__ import annotations
 

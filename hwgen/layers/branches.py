@@ -1,4 +1,4 @@
-"""The layers where branches meet and part."""
+"""Defines the layers where branches meet and part."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Dropout, whose masks are a hash of the seed and the sample's number."""
+"""Defines dropout, whose masks are a hash of the seed and the sample's number."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The layer that makes a vector of a map."""
+"""Defines the layer that makes a vector of a map."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The leaky rectifier."""
+"""Defines the leaky rectifier."""
 
 from __future__ import annotations
 

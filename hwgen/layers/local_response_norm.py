@@ -1,4 +1,4 @@
-"""Local response normalisation, by logarithms in fixed point."""
+"""Computes local response normalisation, by logarithms in fixed point."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Max pooling."""
+"""Defines max pooling."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the pools share."""
+"""Holds what the pools share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The rectifier, with or without a cap."""
+"""Defines the rectifier, with or without a cap."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The losses. Each module here is found without being listed."""
+"""Defines the losses. Each module here is found without being listed."""

@@ -1,4 +1,4 @@
-"""Softmax cross-entropy, by tables."""
+"""Computes softmax cross-entropy, by tables."""
 
 from __future__ import annotations
 

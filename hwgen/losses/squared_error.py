@@ -1,4 +1,4 @@
-"""The mean squared error."""
+"""Defines the mean squared error."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""CommandEncoder a module's statements for the reader, and quotes the C++ that they come from."""
+"""Orders a module's statements for the reader, and quotes the C++ that they come from."""
 
 import re
 import textwrap

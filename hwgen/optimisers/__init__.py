@@ -1,4 +1,4 @@
-"""The optimisers, and what each must say of itself. Nothing here has a default."""
+"""Defines the optimisers, and what each must say of itself. Nothing here has a default."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""SGD with momentum and weight decay. docs/arithmetic.md gives the formulas."""
+"""Defines SGD with momentum and weight decay. docs/arithmetic.md gives the formulas."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Kernels joined by named signals, before fan-out and links turn those into streams."""
+"""Joins kernels by named signals, before fan-out and links turn those into streams."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ class TooSlowError(Exception):
 
 
 def signal(name: str, lane_type: LaneType, lanes: int, content: Content | None, depth: int = DEPTH) -> Stream:
-    """A stream that may have any number of readers. It lies wherever its writer is put."""
+    """Returns a stream that may have any number of readers. It lies wherever its writer is put."""
     return Stream(name, _UNPLACED, lane_type, lanes, depth, content)
 
 

@@ -1,4 +1,4 @@
-"""What each board of a plan holds, and what each wire carries."""
+"""Says what each board of a plan holds, and what each wire carries."""
 
 from collections import Counter
 

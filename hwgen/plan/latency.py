@@ -1,4 +1,4 @@
-"""How long a sample takes to reach the loss and come back, which sizes stashes and prices the lag."""
+"""Estimates a sample's time to the loss and back, which sizes stashes and prices the lag."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ _LOCAL = Storage()
 
 
 class _Leg(NamedTuple):
-    """A node on a sample's way, out or back."""
+    """This is a node on a sample's way, out or back."""
 
     node: Node
     backward: bool
@@ -29,7 +29,7 @@ class _Leg(NamedTuple):
 
 
 class BranchLeads(NamedTuple):
-    """By node and port: how many samples a branch may be ahead of the others where they meet."""
+    """Holds, by node and port, how many samples a branch may be ahead of the others where they meet."""
 
     forward: Mapping[str, Sequence[float]]
     backward: Mapping[str, Sequence[float]]
@@ -46,7 +46,7 @@ def _both_ways(network: Network, storage: StorageByLayer) -> tuple[list[_Leg], l
 
 
 def _legs(network: Network, storage: StorageByLayer, burst: int, *, backward: bool) -> tuple[list[_Leg], int]:
-    """And the burst that leaves the last."""
+    """Returns them, and the burst that leaves the last."""
     legs, bursts = [], {SAMPLE: burst}
     for node in reversed(network.nodes) if backward else network.nodes:
         stores = storage.get(node.name, _LOCAL)
@@ -60,7 +60,7 @@ def _legs(network: Network, storage: StorageByLayer, burst: int, *, backward: bo
 
 
 def _arrivals(legs: list[_Leg], delay: Callable[[_Leg], float]) -> tuple[dict[str, float], dict[str, float]]:
-    """By the slowest way: when a sample reaches each node, and when it leaves."""
+    """Returns when a sample reaches each node by the slowest way, and when it leaves."""
     reached, left = {}, {SAMPLE: 0.0}
     for leg in legs:
         reached[leg.node.name] = max(map(left.__getitem__, leg.after))
@@ -71,14 +71,14 @@ def _arrivals(legs: list[_Leg], delay: Callable[[_Leg], float]) -> tuple[dict[st
 def _to_the_loss_and_back(
     out: list[_Leg], back: list[_Leg], delay: Callable[[_Leg], float]
 ) -> dict[str, float]:
-    """From each node's input to its output's errors. A short branch waits for the long one."""
+    """Times each node's input to its output's errors. A short branch waits for the long one."""
     (reached, left), returned = _arrivals(out, delay), _arrivals(back, delay)[0]
     whole = left[out[-1].node.name]
     return {name: whole - reached[name] + returned[name] for name in reached}
 
 
 def _delay(leg: _Leg, period: int) -> float:
-    """From a row's arrival to the last row that it changes. The last of a burst waits for the others."""
+    """Times a row's arrival to the last row that it changes. The last of a burst waits for the others."""
     node = leg.node
     if not (node.weighted or node.layer.slides):
         own = 0 if isinstance(node.layer, Simple) else _LAYER_CYCLES
@@ -103,7 +103,7 @@ def _hop_cycles(request: Request) -> int:
 
 
 def round_trips(request: Request, period: int, storage: StorageByLayer) -> dict[str, float]:
-    """For each layer, the cycles from a sample's first pixel to the end of its errors."""
+    """Returns each layer's cycles from a sample's first pixel to the end of its errors."""
     network, hop = request.network, _hop_cycles(request)
     out, back = _both_ways(network, storage)
     trips = _to_the_loss_and_back(out, back, lambda leg: _delay(leg, period))
@@ -122,12 +122,12 @@ def round_trips(request: Request, period: int, storage: StorageByLayer) -> dict[
 
 
 def last_pass(node: Node, period: int, storage: Storage) -> float:
-    """From the end of a batch's errors to the end of its gradient."""
+    """Returns the cycles from the end of a batch's errors to the end of its gradient."""
     return period * max(storage.sums.rows / node.output.height, 1)
 
 
 def least_batch_cycles(request: Request, period: int, storage: StorageByLayer) -> float:
-    """That the period and the lag allow, even if updates took no time."""
+    """Returns the fewest that the period and the lag allow, even if updates took no time."""
     trips, batch = round_trips(request, period, storage), request.batch_size
     waits = (trips[node.name] - request.lag_of(node) * period for node in request.network.trained.values())
     return batch * period + max([0, *waits])

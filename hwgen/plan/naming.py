@@ -1,4 +1,4 @@
-"""Layers' names as they stand in kernels' names."""
+"""Spells layers' names as they stand in kernels' names."""
 
 import re
 from functools import lru_cache
@@ -8,7 +8,7 @@ from gradchain.hwgen.graph import Network
 
 @lru_cache(maxsize=4)
 def identifiers(network: Network) -> dict[str, str]:
-    """Each layer's name as it stands in file names and generated code: harmless, and unlike any other's."""
+    """Spells each layer's name for files and generated code, harmlessly and unlike any other's."""
     names: dict[str, str] = {}
     taken: set[str] = set()
     for position, node in enumerate(network.nodes):

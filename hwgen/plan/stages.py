@@ -1,4 +1,4 @@
-"""The network as stages, and the streams between them, for one trial period."""
+"""Cuts the network into stages, and sizes the streams between them, for one trial period."""
 
 import math
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ Kind = Literal["forward", "backward", "hub"]
 
 @dataclass(frozen=True)
 class Stage:
-    """A layer, and the simple ones that follow it. A simple layer that starts a stage is in its tail too."""
+    """A stage is a layer and the simple ones after it. A simple layer that starts one is in its tail too."""
 
     node: Node
     tail: tuple[Node, ...]
@@ -62,12 +62,12 @@ class Stage:
 
     @property
     def by_input(self) -> bool:
-        """How backward slices are cut. A first layer has few inputs and no errors to send."""
+        """Says how backward slices are cut. A first layer has few inputs and no errors to send."""
         return self.node.needs_backward and not self.node.depthwise
 
     @cached_property
     def channels(self) -> dict[Kind, int]:
-        """What each kind of work is cut by. Without a tile, forward slices do the way back too."""
+        """Returns what each kind of work is cut by. Without a tile, forward slices do the way back too."""
         node = self.node
         if not node.weighted:
             return {"forward": node.output.channels if node.layer.sliced else 1}
@@ -88,7 +88,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Pace:
-    """What every kernel must keep up with."""
+    """Says what every kernel must keep up with."""
 
     request: Request
     period: int  # cycles for each sample
@@ -97,7 +97,7 @@ class Pace:
 
     @cached_property
     def _update_share(self) -> float:
-        """Of a batch's time: what best trades the updates' DSPs against the tiles', which wait for them."""
+        """Returns the share of a batch's time that best trades the updates' DSPs against the tiles'."""
         request = self.request
         nodes = (node for node in request.network.nodes if node.weighted and node.trains_weight)
         weights = sum(
@@ -136,18 +136,18 @@ class Pace:
         return min(lanes, power_of_two(channels + 1) // 2)
 
     def lanes(self, channels: int, lane_type: LaneType, beats: float) -> int:
-        """For a stream that may take `beats` for each position."""
+        """Returns the lanes of a stream that may take `beats` for each position."""
         wanted = max(power_of_two(channels / beats), _LEAST_LANES)
         return min(wanted, channels, MAX_LINK_BITS // lane_bits(lane_type))
 
     def image(self, name: str, tensor: str, shape: Shape, lane_type: LaneType, visits: int = 0) -> Stream:
-        """A whole tensor. `visits` is how many pixels its busiest reader takes up in a sample."""
+        """Carries a whole tensor. `visits` is how many pixels its busiest reader takes up in a sample."""
         beats = min(_STREAM_LOAD * self.period / shape.pixels, max(self.period // max(visits, 1), 1))
         content = Content(tensor=tensor, channels=(0, shape.channels), origin=0, positions=shape.pixels)
         return signal(name, lane_type, self.lanes(shape.channels, lane_type, beats), content)
 
     def working_lanes(self, channels: int, pixels: int, words: int, pause: int = 0) -> int:
-        """The fewest that keep the pace, in at most `words` beats a pixel. Each sample also takes `pause`."""
+        """Returns the fewest that keep the pace, in at most `words` beats a pixel and with `pause`."""
         words = max(min(int(_WORKING_LOAD * self.period - pause) // pixels, words), 1)
         return min(ceil_div(channels, words), MAX_LINK_BITS // self.request.bits)
 
@@ -181,12 +181,12 @@ class Pace:
 
     @cached_property
     def cut_nodes(self) -> dict[str, Node]:
-        """Each stage's first, in the shape that it is cut by."""
+        """Returns each stage's first, in the shape that it is cut by."""
         return {stage.node.name: stage.node for stage in self.stages}
 
     @cached_property
     def blamed(self) -> dict[tuple[str, int], Stream]:
-        """Where each node sends the errors of each of its inputs."""
+        """Says where each node sends the errors of each of its inputs."""
         return {r: s for stage in self.stages for r, s in zip(stage.readers, stage.returns, strict=False)}
 
     def _stage(
@@ -233,7 +233,7 @@ class Pace:
 
     @cached_property
     def last_crowded(self) -> int:
-        """The last stage whose streams leave its links no room for a large bank of new weights, or -1."""
+        """Finds the last stage whose streams leave its links no room for a large new bank, or returns -1."""
         crowded = (
             stage.winners and self._link_share(stage.error) > _CROWDING_ERRORS for stage in self.stages
         )
@@ -270,17 +270,17 @@ class Pace:
         return weights, signal(f"{index}.biases", signed_type(BIAS_BITS), 1, content)
 
     def most_words(self, source: Stream) -> int:
-        """The most beats for each position that a reader may regroup this stream into."""
+        """Returns the most beats for each position that a reader may regroup this stream into."""
         return self.period // source.carries.positions - source.words + 1
 
     def most_parts(self, channels: int, whole: Stream, positions: int) -> int:
-        """The most beats for each position in which a slice may offer `channels` to a merge."""
+        """Returns the most beats for each position in which a slice may offer `channels` to a merge."""
         touched = min(ceil_div(channels - 1, whole.lanes) + 1, whole.words)
         return self.period // positions - touched + 1
 
 
 def _as_pixels(node: Node, source: Stream, grain: int) -> tuple[Node, Stream]:
-    """A dense layer's flat input, taken as a row of pixels.
+    """Takes a dense layer's flat input as a row of pixels.
 
     Slices send their new weights in turns, tap by tap. With one tap, each would wait for all of the last.
     """

@@ -1,4 +1,4 @@
-"""Where a layer keeps what it must remember."""
+"""Says where a layer keeps what it must remember."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ Place = Literal["local", "neighbour", "dram"]
 
 
 class Store(NamedTuple):
-    """What a tile works on. Unless that is local, it is fetched once for each pass of `rows` rows."""
+    """Holds what a tile works on. Unless that is local, it is fetched once for each pass of `rows` rows."""
 
     place: Place = "local"
     rows: int = 1  # a dense layer has one in a sample, so this is its group of samples
@@ -40,11 +40,11 @@ class Storage(NamedTuple):
         )
 
     def behind(self, rows: int) -> int:
-        """How many samples, of `rows` rows each, the gradient falls behind during an update."""
+        """Says how many samples, of `rows` rows each, the gradient falls behind during an update."""
         return max(self.window - self.sums.rows // rows * (self.sums.place != "local"), 0)
 
     def within(self, choices: Collection[str]) -> "Storage":
-        """With every other field as it is by default."""
+        """Returns it with every other field as it is by default."""
         return Storage()._replace(cover=self.cover, **{field: getattr(self, field) for field in choices})
 
     def changed(self, field: str, choice: Store | Place | int) -> "Storage":
@@ -55,7 +55,7 @@ StorageByLayer = Mapping[str, Storage]
 
 
 def choices_of(stage: Sequence[Node]) -> tuple[str, ...]:
-    """The fields of a stage's Storage that mean anything."""
+    """Returns the fields of a stage's Storage that mean anything."""
     node = stage[0]
     tiled = node.weighted and not node.depthwise  # a depthwise layer has too few weights to send away
     applies = {

@@ -1,4 +1,4 @@
-"""What a device is told about a batch, what it answers, and the state that it keeps."""
+"""Says what a device is told about a batch, what it answers, and the state that it keeps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _LONGEST_DEFAULT_LAG = 64  # of a convolution: longer ones cost accuracy
 
 
 def resolve_lags(batch_size: int, lag: int | None, dense_lag: int | None) -> tuple[int, int]:
-    """For convolutions and for dense layers. The defaults depend on the batch size alone."""
+    """Returns the lags of convolutions and of dense layers. The defaults depend on the batch size alone."""
     defaults = (min(batch_size // 2, _LONGEST_DEFAULT_LAG), batch_size // 2) if lag is None else (lag, lag)
     return defaults[0], defaults[1] if dense_lag is None else dense_lag
 
@@ -34,7 +34,7 @@ class Update(ABC):
 
 @dataclass(frozen=True)
 class ParameterExponents:
-    """As they stand when the batch starts. Evaluation rounds the masters to `newer`."""
+    """Holds them as they stand when the batch starts. Evaluation rounds the masters to `newer`."""
 
     master: int
     older: int
@@ -56,11 +56,11 @@ class Header:
 
     @property
     def numbers(self) -> range:
-        """Of its samples, in the run."""
+        """Numbers its samples within the run."""
         return range(self.first_sample, self.first_sample + self.count * self.stride, self.stride)
 
     def share(self, replica: int, replicas: int) -> "Header":
-        """For the samples `replica`, `replica + replicas` and so on. Each lags as in the whole batch."""
+        """Keeps the samples `replica`, `replica + replicas` and so on. Each lags as in the whole batch."""
         count, lag, dense_lag = (
             len(range(replica, n, replicas)) for n in (self.count, self.lag, self.dense_lag)
         )
@@ -68,7 +68,7 @@ class Header:
         return replace(self, count=count, first_sample=first, lag=lag, dense_lag=dense_lag, stride=replicas)
 
     def lagging(self, node: Node) -> int:
-        """How many of this batch's samples use the layer's older bank."""
+        """Returns how many of this batch's samples use the layer's older bank."""
         lag = self.dense_lag if node.dense else self.lag
         return min(lag, self.count) if self.training else 0
 

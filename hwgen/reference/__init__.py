@@ -1,4 +1,4 @@
-"""docs/arithmetic.md over whole tensors, shaped (count, height, width, channels)."""
+"""Computes docs/arithmetic.md over whole tensors, shaped (count, height, width, channels)."""
 
 from gradchain.hwgen.reference.context import Trace
 from gradchain.hwgen.reference.propagation import Propagation

@@ -1,4 +1,4 @@
-"""The few places where NumPy and PyTorch differ. The rest of the reference uses only what they share.
+"""Holds the few places where NumPy and PyTorch differ. The rest of the reference uses what they share.
 
 Between layers, tensors are whole numbers held in floats, which matrix products take as they are. Each step
 works in a type whose mantissa holds its largest possible result, so nothing is ever rounded, in any order
@@ -27,7 +27,7 @@ def library(values: Array) -> Any:
 
 
 def moved(values: NDArray[Any], accelerator: str | None) -> Array:
-    """To the PyTorch device of that name, if there is one."""
+    """Moves them to the PyTorch device of that name, if there is one."""
     if accelerator is None:
         return values
     import torch
@@ -36,7 +36,7 @@ def moved(values: NDArray[Any], accelerator: str | None) -> Array:
 
 
 def beside(like: Array, values: ArrayLike, kind: Type = None) -> Array:
-    """The host's values where `like` is, and by default in its type."""
+    """Puts the host's values where `like` is, and by default in its type."""
     return library(like).asarray(values, dtype=like.dtype if kind is None else kind, device=like.device)
 
 
@@ -45,7 +45,7 @@ def on_host(values: Array) -> NDArray[Any]:
 
 
 def exact_type(like: Array, bound: int) -> Type:
-    """The fastest float that holds every whole number up to `bound`.
+    """Returns the fastest float that holds every whole number up to `bound`.
 
     PyTorch always gets doubles: its settings and a GPU's drivers can turn single precision into TF32.
     """
@@ -69,7 +69,7 @@ def cast(values: Array, kind: Type) -> Array:
 
 
 def widened(values: Array, bound: int) -> Array:
-    """In a type that holds results up to `bound`."""
+    """Returns them in a type that holds results up to `bound`."""
     return values if bound <= exact_limit(values) else cast(values, library(values).float64)
 
 
@@ -93,7 +93,7 @@ def full(like: Array, shape: Sequence[int], fill: float) -> Array:
 
 
 def strided(values: Array, shape: Sequence[int], steps: Sequence[int]) -> Array:
-    """A view of contiguous values, with each axis's step counted in values."""
+    """Returns a view of contiguous values, with each axis's step counted in values."""
     if isinstance(values, np.ndarray):
         return np.ndarray(shape, values.dtype, values, strides=[step * values.itemsize for step in steps])
     return values.as_strided(shape, steps)

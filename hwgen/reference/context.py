@@ -1,4 +1,4 @@
-"""What all the layers share during one batch."""
+"""Holds what all the layers share during one batch."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Context:
 
     @property
     def top(self) -> int:
-        """The largest operand."""
+        """Returns the largest operand."""
         return largest(operand_bits(self.precision))
 
     @property
@@ -45,7 +45,7 @@ class Context:
         return self.shifts.input_exponent(self.header, node)
 
     def spans(self, node: Node) -> Iterator[tuple[int, range]]:
-        """The samples that use bank 0, the older, and bank 1, leaving out a bank that none uses."""
+        """Returns the samples that use bank 0, the older, and bank 1, leaving out a bank that none uses."""
         cuts = (0, self.header.lagging(node) if node.weighted else 0, self.header.count)
         return ((bank, range(*cuts[bank : bank + 2])) for bank in (0, 1) if cuts[bank] < cuts[bank + 1])
 
@@ -55,7 +55,7 @@ class Context:
         return values
 
     def record_more(self, name: str, values: Array, samples: slice) -> None:
-        """For a tensor that comes a few samples at a time."""
+        """Records a tensor that comes a few samples at a time."""
         if self.trace is not None:
             if name not in self.trace:
                 self.trace[name] = np.empty((self.header.count, *values.shape[1:]), np.int64)

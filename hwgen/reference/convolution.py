@@ -1,4 +1,4 @@
-"""The three exact sums of a convolution or dense layer, as floating-point matrix products.
+"""Computes the three exact sums of a convolution or dense layer, as floating-point matrix products.
 
 Weights and their gradients are integers in PyTorch's shape. `forward` and `backward` arrange the weights
 once, and return the function that takes any number of samples to their sums.
@@ -39,7 +39,7 @@ _PRODUCT_VALUES = 2**18
 
 
 def convolution(node: Node, top: int) -> "Convolution | FullyConnected | Depthwise | Grouped":
-    """For operands up to `top`."""
+    """Returns one for operands up to `top`."""
     if node.dense:
         return FullyConnected(node, top)
     if node.groups == 1:
@@ -105,7 +105,7 @@ class FullyConnected(_Products):
 
 
 class Convolution(_Products):
-    """With one group."""
+    """Convolves with one group."""
 
     def forward(self, weight: Array) -> Product:
         return self._correlation(self._window, weight)
@@ -220,7 +220,7 @@ def _pixels(maps: Array) -> Array:
 
 
 def _unfold(window: Window, maps: Array) -> Array:
-    """(samples x output pixels, taps x channels)"""
+    """Returns them shaped (samples x output pixels, taps x channels)."""
     fan_in = window.taps * maps.shape[-1]
     # The copy is fastest along its longest contiguous run: a row of outputs, or a row of taps.
     if window.taps > 1 and window.columns.outputs > window.columns.kernel * maps.shape[-1] ** 2:

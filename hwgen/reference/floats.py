@@ -1,4 +1,4 @@
-"""The few floating-point operations of the normalising layers. templates/include/floats.h.j2 has the same.
+"""Has the few floating-point operations of the normalising layers, as templates/include/floats.h.j2 does.
 
 They are IEEE 754's single precision, except that a result below 2^SMALLEST_FLOAT_EXPONENT is +0.
 """
@@ -28,7 +28,7 @@ def flushed(values: ArrayLike) -> Floats:
 
 
 def any_flushed(values: Floats) -> bool:
-    """Whether any of these results, other than 0, would have been."""
+    """Says whether any of these results, other than 0, would have been."""
     return bool(np.count_nonzero(np.abs(values) < _SMALLEST) > np.count_nonzero(values == 0))
 
 
@@ -51,7 +51,7 @@ def to_float(values: Integers, exponent: int) -> Floats:
 
 
 def to_fixed(values: Floats, exponent: int, bits: int) -> NDArray[np.float64]:
-    """Whole numbers. Halves round up."""
+    """Returns whole numbers. Halves round up."""
     exact = _scaled(values, -exponent)
     exact += 0.5
     return np.floor(exact, out=exact).clip(-largest(bits), largest(bits), out=exact)
@@ -64,7 +64,7 @@ def shifted(values: Floats, exponent: int) -> Floats:
 
 
 def _scaled(values: Floats, exponent: int) -> NDArray[np.float64]:
-    """Exact. NumPy's `ldexp` is much slower."""
+    """It is exact. NumPy's `ldexp` is much slower."""
     doubles = values.astype(np.float64)
     doubles *= 2.0**exponent
     return doubles
@@ -84,7 +84,7 @@ def shortened(values: Floats) -> Floats:
 
 
 def inverse_root(values: Floats) -> Floats:
-    """By table, for positive values."""
+    """Looks it up in a table, for positive values."""
     bits = values.view(np.uint32)
     exponents = 3 * EXPONENT_BIAS // 2 - (((bits >> FRACTION_BITS) + 1) >> 1)
     fractions = _ROOTS.take(bits >> FRACTION_BITS - TABLE_BITS & len(_ROOTS) - 1)

@@ -1,4 +1,4 @@
-"""The hash that rounds errors and draws dropout's masks."""
+"""Computes the hash that rounds errors and draws dropout's masks."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -15,7 +15,7 @@ _SHORT_SAMPLE = 128  # values: below this, a loop over samples costs more than l
 
 
 def noise(seed: int, tensor: str, samples: range, like: Array) -> Array:
-    """For each value of `like`, in its type. `samples` are numbers in the run."""
+    """Draws some for each value of `like`, in its type. `samples` are numbers in the run."""
     values = full(like, like.shape, 0)
     add_noise(seed, tensor, samples, values, NOISE_BITS)
     return values
@@ -38,7 +38,7 @@ def add_noise(seed: int, tensor: str, samples: range, values: Array, bits: int) 
 
 
 def _runs(first: int, step: int, size: int, group: slice) -> Iterator[tuple[int, int, int]]:
-    """Consecutive words that share a high half: how many there are, and the halves of the first."""
+    """Finds consecutive words that share a high half: how many there are, and the halves of the first."""
     at = group.start
     while at < group.stop:
         sample, position = divmod(at, size)
@@ -48,7 +48,7 @@ def _runs(first: int, step: int, size: int, group: slice) -> Iterator[tuple[int,
 
 
 class _Mixer:
-    """The reference's hottest loop."""
+    """Runs the reference's hottest loop."""
 
     def __init__(self, xp: Any, device: Any) -> None:
         # PyTorch has no unsigned arithmetic of this width, so it gets a wider type and masks.
@@ -97,7 +97,7 @@ _mixer = cache(_Mixer)
 
 
 def _rotated(halves: Array, bits: int) -> Array:
-    """To the right."""
+    """Rotates to the right."""
     return (halves >> bits | halves << NOISE_BITS - bits) & _HALF - 1
 
 

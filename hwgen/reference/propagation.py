@@ -1,4 +1,4 @@
-"""One batch on its way through the graph, forward to the loss and back."""
+"""Takes one batch through the graph, forward to the loss and back."""
 
 from collections.abc import Callable, Mapping
 
@@ -63,7 +63,7 @@ class Propagation:
         self._last = on_host(integers(self._logits)).reshape(len(samples), -1)
 
     def backward(self) -> dict[str, Array]:
-        """Each parameter's gradient, summed over the batch."""
+        """Returns each parameter's gradient, summed over the batch."""
         batch, logits = self._batch, self._logits
         sums = beside(logits, self._loss_errors, library(logits).float64).reshape(logits.shape)
         last = batch.record(LOSS_ERROR, round_loss_errors(batch, sums, logits))

@@ -1,4 +1,4 @@
-"""From a layer's sums to its rounded tensor, a few samples at a time so that the sums stay in the cache."""
+"""Rounds a layer's sums to its tensor, a few samples at a time so that the sums stay in the cache."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ from gradchain.hwgen.reference.windows import along_row, by_rows
 
 
 class Sums(NamedTuple):
-    """A tensor before its rounding, not yet computed."""
+    """This is a tensor before its rounding, not yet computed."""
 
     of: Callable[[slice, int], Array]  # some samples' sums with one bank, as a new contiguous array
     bound: int  # no sum is larger
@@ -39,7 +39,7 @@ class _Piece(NamedTuple):
 
 
 def round_outputs(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
-    """To nearest, with the bias. The result has the type of `like`."""
+    """Rounds to nearest, with the bias. The result has the type of `like`."""
     tensor, header = node.output_tensor, batch.header
     pieces, biases = _pieces(batch, node, sums, like, node.output), _biases(batch, node)
     if batch.calibrate and node.layer.fixed_shift(batch.precision) is None:
@@ -67,7 +67,7 @@ def round_outputs(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
 
 
 def round_errors(batch: Context, node: Node, sums: Sums, like: Array) -> Array:
-    """Stochastically."""
+    """Rounds them stochastically."""
     tensor, pieces = node.error_tensor, _pieces(batch, node, sums, like, node.input)
     if batch.calibrate and node.layer.fixed_shift(batch.precision) is None:
         pieces = list(pieces)
@@ -135,7 +135,7 @@ def _pieces(batch: Context, node: Node, sums: Sums, like: Array, shape: Shape) -
 
 
 def _biases(batch: Context, node: Node) -> dict[int, Array]:
-    """By bank, as integers in the sums' units."""
+    """Returns them by bank, as integers in the sums' units."""
     if not (node.bias and node.weighted):
         return {}
     banks, shifts = batch.banks[node.bias], batch.shifts.bias(batch.header, node)
@@ -145,5 +145,5 @@ def _biases(batch: Context, node: Node) -> dict[int, Array]:
 
 
 def _peak(values: Array, rectified: bool) -> int:
-    """Of their floors."""
+    """Returns the peak of their floors."""
     return max(math.floor(values.max()), 0 if rectified else -math.floor(values.min()))

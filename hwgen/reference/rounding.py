@@ -1,4 +1,4 @@
-"""Rounding and saturation: of integers, and in place of whole numbers held in floats."""
+"""Rounds and saturates integers, and in place whole numbers that are held in floats."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,7 @@ def peak(values: Array) -> int:
 
 
 def shift_down(floats: Array, shift: int) -> Array:
-    """`>>=`"""
+    """Acts as `>>=` does."""
     floats *= 2.0**-shift
     return library(floats).floor(floats, out=floats)
 

@@ -1,4 +1,4 @@
-"""Running statistics as a device holds them: two floats for each channel, in a parameter's form."""
+"""Packs running statistics as a device holds them: two floats for each channel, in a parameter's form."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""A whole batch: propagation, then the update."""
+"""Runs a whole batch: propagation, then the update."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ from gradchain.hwgen.shifts import Shifts
 
 
 def bank_bits(network: Network, precision: Precision) -> dict[str, int]:
-    """The width of each parameter's banks."""
+    """Returns the width of each parameter's banks."""
     return {
         name: BIAS_BITS if name == node.bias or not node.weighted else operand_bits(precision)
         for node in network.nodes
@@ -24,7 +24,7 @@ def bank_bits(network: Network, precision: Precision) -> dict[str, int]:
 
 
 class Reference:
-    """A network's parameters, and the arithmetic that trains them.
+    """Holds a network's parameters, and the arithmetic that trains them.
 
     `accelerator` names the PyTorch device that holds them and does the work. Without one, NumPy does.
     """
@@ -46,7 +46,7 @@ class Reference:
 
     @property
     def state(self) -> dict[str, ParameterState]:
-        """On the host."""
+        """Returns it on the host."""
         return {name: _mapped(on_host, state) for name, state in self._parameters.items()} | self._statistics
 
     def run(
@@ -59,7 +59,7 @@ class Reference:
     def propagate(
         self, header: Header, samples: Integers, labels: Integers, trace: Trace | None = None
     ) -> tuple[BatchResult, dict[str, Array]]:
-        """All but the update, and the gradient sums for that. Evaluation has none."""
+        """Does all but the update, and returns the gradient sums for that. Evaluation has none."""
         batch = Propagation(
             self._network, self._precision, header, self._banks(header), self._statistics, trace=trace
         )

@@ -1,4 +1,4 @@
-"""Padded maps, the cells that each tap of a sliding window reads, and work on whole rows of a map."""
+"""Pads maps, finds the cells that each tap of a sliding window reads, and works on whole rows of a map."""
 
 from collections.abc import Iterator
 
@@ -36,19 +36,19 @@ def pad(window: Window, maps: Array, fill: float = 0) -> Array:
 
 
 def cells(axis: Axis) -> list[slice]:
-    """For each tap, the padded cell that it reads for every output."""
+    """Returns, for each tap, the padded cell that it reads for every output."""
     reach = (axis.outputs - 1) * axis.stride + 1
     return [slice(tap, tap + reach, axis.stride) for tap in range(0, axis.extent, axis.dilation)]
 
 
 def taps(window: Window, padded: Array) -> Iterator[Array]:
-    """For each tap in row order, a view of the cell that it reads for every output."""
+    """Gives, for each tap in row order, a view of the cell that it reads for every output."""
     rows, columns = map(cells, window)
     return (padded[:, row, column] for row in rows for column in columns)
 
 
 def unfolded(window: Window, maps: Array, order: str) -> Array:
-    """Every window, as a view. `order` names the axes: sample n, output y and x, tap i and j, channel c."""
+    """Views every window. `order` names the axes: sample n, output y and x, tap i and j, channel c."""
     padded, (rows, columns) = pad(window, maps), window
     count, height, width, channels = padded.shape
     axes = {
@@ -63,7 +63,7 @@ def unfolded(window: Window, maps: Array, order: str) -> Array:
 
 
 def mirrored(window: Window) -> Window | None:
-    """The window over the errors that gathers each input's share, with flipped weights, if there is one."""
+    """Returns any window over the errors that gathers each input's share, with flipped weights."""
     if any(axis.stride > 1 or max(axis.before, axis.after) >= axis.extent for axis in window):
         return None
     return Window(
@@ -75,12 +75,12 @@ def mirrored(window: Window) -> Window | None:
 
 
 def by_rows(maps: Array) -> Array:
-    """(count, height, width x channels). NumPy is slow over a short last axis."""
+    """Reshapes to (count, height, width x channels). NumPy is slow over a short last axis."""
     return maps.reshape(*maps.shape[:-2], -1)
 
 
 def along_row(by_channel: Array, width: int) -> Array:
-    """To meet `by_rows`."""
+    """Repeats them to meet `by_rows`."""
     *outer, channels = by_channel.shape
     row = empty(by_channel, (*outer, width, channels))
     row[...] = by_channel[..., None, :]
@@ -97,7 +97,7 @@ def channel_totals(maps: Array, top: int) -> Array:
 
 
 def channel_products(first: Array, second: Array, top: int) -> Array:
-    """The same for the products of two tensors."""
+    """Does the same for the products of two tensors."""
     xp, (count, height, width, channels) = library(first), first.shape
     rows = (by_rows(widened(maps, top * top * height)) for maps in (first, second))
     return channel_totals(

@@ -1,4 +1,4 @@
-"""A plan as files. Nothing here touches the disk, and the same plan always gives the same bytes."""
+"""Turns a plan into files. Nothing here touches the disk, and the same plan always gives the same bytes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ from gradchain.hwgen.targets.vitis.project import vitis_files
 
 @gc_paused()
 def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
-    """Text by path in the design, the manifest included."""
+    """Returns each file's text by its path in the design, the manifest included."""
     request, netlist = plan.request, plan.netlist
     files = _headers(plan, templates)
     by_board: dict[int, list[Kernel]] = defaultdict(list)

@@ -88,7 +88,7 @@ class Yosys:
         )
 
     def key(self, job: Job) -> str:
-        """Is the same for jobs that differ only in the name of their module."""
+        """This is the same for jobs that differ only in the name of their module."""
         return self._key(self._files(job))
 
     def count(self, job: Job) -> Usage:

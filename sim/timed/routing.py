@@ -34,7 +34,7 @@ def add_dispatchers(model: Model, addresses: NDArray[np.uint16], loaded: Mapping
 
 
 def add_collectors(model: Model, rounds: int) -> None:
-    """In each round, a collector takes a report from each of its kernels, and all the further boards' too."""
+    """In a round, a collect kernel takes a report from each of its kernels, and the further boards' too."""
     further = 0
     for kernel in (kernel for kernel in reversed(model.manifest.kernels) if kernel.transport == "collect"):
         process = model.process(kernel.name)

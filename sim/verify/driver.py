@@ -1,4 +1,4 @@
-"""Is the cocotb test. It runs inside the simulator, in a folder that holds its job."""
+"""This is the cocotb test. It runs inside the simulator, in a folder that holds its job."""
 
 import ctypes
 import logging

@@ -1,4 +1,4 @@
-"""BatchNorm's parameters and statistics, trained by Online Normalization (Chiley et al., 2019)."""
+"""Trains BatchNorm's parameters and statistics by Online Normalization (Chiley et al., 2019)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Online Normalization in floating-point PyTorch."""
+"""Computes Online Normalization in floating-point PyTorch."""
 
 from collections.abc import Mapping
 from typing import Any

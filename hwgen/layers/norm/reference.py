@@ -1,4 +1,4 @@
-"""Online Normalization in the integer reference. Each sample gets an affine map for each channel."""
+"""Computes Online Normalization in the reference. Each sample gets an affine map for each channel."""
 
 import math
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ def add_slice(circuit: Circuit, pace: Pace, stage: Stage, kind: Kind, index: int
 
 
 def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stream]) -> None:
-    """All of a hub but its merges, which depend on how the slices fall."""
+    """Builds all of a hub but its merges, which depend on how the slices fall."""
     errors = stage.returning
     if not stage.readers and not pace.request.network.forward_only:
         circuit.layer = pace.request.network.nodes[-1].name

@@ -1,4 +1,4 @@
-"""What the planner hands to a layer or a loss, to build its kernels with. docs/extending.md shows its use."""
+"""Lets a layer or a loss build its kernels for the planner. docs/extending.md shows its use."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,7 @@ class Builder:
 
     @property
     def bits(self) -> int:
-        """Is the width of an operand."""
+        """This is the width of an operand."""
         return self.pace.request.bits
 
     @property

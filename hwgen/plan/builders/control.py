@@ -1,4 +1,4 @@
-"""The control plane: commands go down the chain to each kernel, and reports come back in order."""
+"""Builds the control plane: commands go down the chain to each kernel, and reports return in order."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -14,7 +14,7 @@ REPORT_STREAM = signal(REPORTS, "uint32_t", REPORT_LANES, None)
 
 
 def _with_ports(kernel: Kernel) -> Kernel:
-    """The kernel with its command port, and its report port if it answers."""
+    """Returns the kernel with its command port, and its report port if it answers."""
     if not (endpoint := kernel.endpoint):
         return kernel
     command = signal(f"{kernel.name}_command", "uint16_t", len(endpoint.fields), None)
@@ -25,7 +25,7 @@ def _with_ports(kernel: Kernel) -> Kernel:
 
 
 def add_control(kernels: list[Kernel]) -> list[Kernel]:
-    """The kernels in the order of their boards and addresses, then the dispatchers and collectors."""
+    """Returns the kernels in the order of boards and addresses, then the dispatch and collect kernels."""
     kernels = [_with_ports(kernel) for kernel in sorted(kernels, key=lambda kernel: kernel.board)]
     commanded = [kernel for kernel in kernels if kernel.endpoint]
     if len(commanded) > MAX_ENDPOINTS:

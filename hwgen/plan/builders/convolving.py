@@ -1,4 +1,4 @@
-"""A forward or backward tile, and the path by which its weights reach it."""
+"""Builds a forward or backward tile, and the path by which its weights reach it."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +24,7 @@ _DRAIN_SLOWDOWN = 1.01  # that a tile may take on, for the sake of fewer roundin
 
 @dataclass(frozen=True)
 class Convolution:
-    """The sums for some of a layer's output channels or, going backward, of its input channels."""
+    """This is the sums for some of a layer's output channels or, going backward, of its input channels."""
 
     name: str
     node: Node
@@ -38,7 +38,7 @@ class Convolution:
 
     @property
     def shape(self) -> Shape:
-        """Of the tensor that the sums are part of."""
+        """Returns of the tensor that the sums are part of."""
         return self.node.input if self.backward else self.node.output
 
     @property
@@ -51,7 +51,7 @@ class Convolution:
 
 
 def meeting(node: Node, channels: Span, *, inputs: bool) -> Span:
-    """The output channels that some `inputs` of one group meet, or else the inputs that some outputs do."""
+    """Returns the outputs that some `inputs` of one group meet, or else the inputs that some outputs do."""
     if node.depthwise:
         return channels
     own, other = (
@@ -62,14 +62,14 @@ def meeting(node: Node, channels: Span, *, inputs: bool) -> Span:
 
 
 def fold_of(node: Node, source: Stream) -> int:
-    """The pixels in each of the source's positions."""
+    """Returns the pixels in each of the source's positions."""
     return source.carries.channels[1] // node.input.channels
 
 
 def convolve(
     circuit: Circuit, pace: Pace, job: Convolution, source: Stream, bank: Stream, merged: Stream
 ) -> tuple[Stream, int]:
-    """The sums, and their width. Once rounded they will be part of the stream `merged`."""
+    """Returns the sums, and their width. Once rounded they will be part of the stream `merged`."""
     request, node, count = pace.request, job.node, length(job.channels)
     fold = 1 if job.backward else fold_of(node, source)
     most_parts = pace.most_parts(count, merged, job.shape.pixels)
@@ -145,7 +145,7 @@ def _drained_lanes(
 def _from_store(
     circuit: Circuit, pace: Pace, job: Convolution, tile: Tile, bank: Stream, grain: int
 ) -> Stream:
-    """Blocks of weights for every pass, in beats of one result channel's TK lanes."""
+    """Returns blocks of weights for every pass, in beats of one result channel's TK lanes."""
     request, name, count = pace.request, f"{job.name}_weights", length(job.channels)
     taps, groups, words = job.node.window.taps, ceil_div(count, tile.m), ceil_div(job.summed, tile.k)
     lag = request.lag_of(job.node)

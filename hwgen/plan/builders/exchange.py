@@ -1,4 +1,4 @@
-"""The way that a replica's gradient sums take to the host, and the totals back. See docs/replicas.md."""
+"""Builds the way of a replica's gradient sums to the host, and the totals back. See docs/replicas.md."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ _NARROW_LANES, _WIDE_LANES, _LANE_BITS = 8, 16, 32
 
 
 def word_bits(request: Request) -> int:
-    """Wide enough for the host's port, if a link can carry that."""
+    """Makes a word wide enough for the host's port, if a link can carry that."""
     narrow = request.board.host_gbps * 1e9 <= _NARROW_LANES * _LANE_BITS * request.hertz
     return (_NARROW_LANES if narrow else _WIDE_LANES) * _LANE_BITS
 
@@ -31,7 +31,7 @@ def _words(name: str, count: int, lanes: int) -> Stream:
 def exchanged(
     circuit: Circuit, request: Request, name: str, node: Node, sums: Stream, bits: int
 ) -> tuple[Stream, int]:
-    """The sums of all replicas together, and their width."""
+    """Returns the sums of all replicas together, and their width."""
     bits += (request.replicas - 1).bit_length()
     wide, lanes = bits > _LANE_BITS, word_bits(request) // _LANE_BITS
     slots = lanes // 2 if wide else lanes  # sums in a word
@@ -59,7 +59,7 @@ def stretches(own: Sequence[Load], further: Sequence[Load] = ()) -> Iterator[Str
 
 
 def exchange_kernels(kernels: Sequence[Kernel]) -> list[Kernel]:
-    """For the first board, and each with sums: one kernel that gathers them, and one that deals them out."""
+    """Gives the first board, and each with sums, one kernel that gathers them and one that deals them out."""
     exports = sorted(exports_among(kernels), key=lambda pair: (pair[1].load.patient, -pair[1].load.words))
     if not exports:
         return []

@@ -1,4 +1,4 @@
-"""From errors to a new bank of weights: the stash, the gradient's tile, its sums and the update."""
+"""Builds the way from errors to a new bank: the stash, the gradient's tile, its sums and the update."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _DRAIN_MARGIN = 1.4  # leaves time for regrouping
 
 
 def weight_part(stage: Stage, inputs: Span, outputs: Span) -> Content:
-    """What joins some input channels of one group to some of its outputs."""
+    """Returns what joins some input channels of one group to some of its outputs."""
     assert stage.weights
     first = inputs[0] % stage.node.group_inputs
     within = (first, first + min(length(inputs), stage.node.group_inputs))
@@ -35,7 +35,7 @@ def weight_part(stage: Stage, inputs: Span, outputs: Span) -> Content:
 
 @dataclass(frozen=True)
 class _Gradient:
-    """For the weights that join some input channels to some output channels."""
+    """Builds the gradient of the weights that join some input channels to some output channels."""
 
     name: str
     stage: Stage
@@ -49,7 +49,7 @@ class _Gradient:
 def train_weights(
     circuit: Circuit, pace: Pace, stage: Stage, index: int, inputs: Span, outputs: Span
 ) -> Stream:
-    """This slice's part of each new bank, tap by tap and input by input."""
+    """Returns this slice's part of each new bank, tap by tap and input by input."""
     node, storage, prefix = stage.node, stage.storage, pace.identifiers[stage.node.name]
     part = weight_part(stage, inputs, outputs)
     assert part.inputs
@@ -97,7 +97,7 @@ def train_weights(
 def _batch_sums(
     circuit: Circuit, pace: Pace, job: _Gradient, part: Content, pixels: Stream, errors: Stream
 ) -> tuple[Stream, int]:
-    """The gradient of `part` over a batch, and its width. From a store, it comes in the tile's order."""
+    """Returns `part`'s gradient over a batch, and its width. From a store, it comes in the tile's order."""
     request, node, store, tile = pace.request, job.stage.node, job.stage.storage.sums, job.tile
     streamed, fold = store.place != "local", fold_of(node, job.stage.input)
     sweep = make_sweep(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
@@ -134,7 +134,7 @@ def _batch_sums(
 
 
 def _drained_lanes(job: _Gradient, sweep_steps: int) -> int:
-    """The fewest that empty the shadow before the next sweep ends."""
+    """Returns the fewest that empty the shadow before the next sweep ends."""
     m, n, _ = job.tile
     widths = (lanes for lanes in range(job.lanes, m + 1, job.lanes) if m % lanes == 0)
     return next((lanes for lanes in widths if _DRAIN_MARGIN * n * m / lanes < sweep_steps), m)
@@ -171,7 +171,7 @@ def _untile(circuit: Circuit, job: _Gradient, bank: Stream, words: int, groups: 
 
 
 def train_bias(circuit: Circuit, pace: Pace, stage: Stage) -> Stream:
-    """The bias's banks. Its gradient is one adder for each lane of the errors, so it is never cut."""
+    """Returns the bias's banks. Its gradient is one adder for each lane of the errors, so it is never cut."""
     node, prefix = stage.node, pace.identifiers[stage.node.name]
     assert stage.biases and node.bias
     bits = signed_bits(largest(pace.request.bits) * node.output.pixels * pace.request.batch_size)

@@ -1,4 +1,4 @@
-"""The loss's place in the circuit, and the labels that it reads."""
+"""Builds the loss's place in the circuit, and the labels that it reads."""
 
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.kernels.stream import Stream, signed_type

@@ -1,4 +1,4 @@
-"""The kernels that own a parameter and send its banks: an update, or for a frozen one a preload."""
+"""Builds the kernels that own a parameter and send its banks: an update, or for a frozen one a preload."""
 
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.kernels.parameters import Preload, Update, state_bytes
@@ -16,7 +16,7 @@ from gradchain.hwgen.plan.storage import Place
 def preload(
     circuit: Circuit, name: str, parameter: str, content: Content, lane_type: LaneType, lanes: int
 ) -> Stream:
-    """A frozen parameter's one bank, straight from the host."""
+    """Returns a frozen parameter's one bank, straight from the host."""
     bank = signal(name, lane_type, lanes, content)
     circuit.add(name, Preload(bank, parameter))
     return bank

@@ -1,4 +1,4 @@
-"""Kernels that move values without changing them."""
+"""Builds kernels that move values without changing them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def regroup(
     origin: int | None = None,
     content: Content | None = None,
 ) -> Stream:
-    """`channels` of the source, in beats of `lanes` that start at channel `origin`.
+    """Returns `channels` of the source, in beats of `lanes` that start at channel `origin`.
 
     `content` is what the result holds, if the source is only a flat view of it.
     """
@@ -37,7 +37,7 @@ def regroup(
 
 
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
-    """One stream from slices that each hold a run of the channels."""
+    """Returns one stream from slices that each hold a run of the channels."""
     aligned = [
         regroup(
             circuit, f"{name}_part_{index}", part, lanes, origin=part.carries.channels[0] // lanes * lanes
@@ -50,7 +50,7 @@ def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: 
 
 
 def merge_inputs(circuit: Circuit, name: str, parts: Sequence[Stream]) -> Stream:
-    """One stream of weights from slices that each hold a run of the input channels."""
+    """Returns one stream of weights from slices that each hold a run of the input channels."""
     runs = [part.carries.inputs for part in parts if part.carries.inputs]
     spans = [(first * parts[0].words, end * parts[0].words) for first, end in runs]
     positions = sum(part.carries.positions for part in parts)

@@ -1,4 +1,4 @@
-"""The kernel that turns sums into operands."""
+"""Builds the kernel that turns sums into operands."""
 
 from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.graph.network import LOSS_ERROR

@@ -1,4 +1,4 @@
-"""The kernels of one slice of a stage. A slice owns its outputs: no partial sum leaves it."""
+"""Builds the kernels of one slice of a stage. A slice owns its outputs: no partial sum leaves it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -21,7 +21,7 @@ from gradchain.hwgen.support.sizes import MAX_LINK_BITS
 
 @dataclass(frozen=True)
 class Slice:
-    """What it gives to hubs. Each stream has only the slice's channels."""
+    """Holds what it gives to hubs. Each stream has only the slice's channels."""
 
     output: Stream | None = None
     # By layer of the tail: what it has stashed for the way back.
@@ -102,7 +102,7 @@ def backward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, chann
 
 
 def _offered(circuit: Circuit, stage: Stage, name: str, bank: Stream, inputs: int) -> Stream:
-    """A slice's new weights for some `inputs`, as the merge takes them."""
+    """Returns a slice's new weights for some `inputs`, as the merge takes them."""
     assert stage.weights
     bank = regroup(circuit, name, bank, stage.weights.lanes)
     if inputs >= stage.node.group_inputs:

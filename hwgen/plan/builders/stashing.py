@@ -1,4 +1,4 @@
-"""Stashes: what a training sample leaves behind until its errors come back."""
+"""Builds the stashes, which hold what a training sample leaves behind until its errors come back."""
 
 from gradchain.hwgen.graph import Node
 from gradchain.hwgen.kernels.base import Stored

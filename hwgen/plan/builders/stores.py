@@ -1,4 +1,4 @@
-"""Kernels that keep what a tile's own RAM cannot: on another board, or in DRAM."""
+"""Builds kernels that keep what a tile's own RAM cannot: on another board, or in DRAM."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ _MOVER_LOAD = 0.5  # words are as narrow and bursts as short as keeps a mover th
 
 
 def memory_word(bits_per_cycle: float, place: Place) -> tuple[int, int]:
-    """(bits in a word, words in a burst) for a store with this much traffic."""
+    """Returns the bits in a word and the words in a burst, for a store with this much traffic."""
     for burst in _BURSTS:
         bits = power_of_two(
             max(bits_per_cycle * (1 + DRAM_LATENCY / burst) / _MOVER_LOAD, _NARROWEST_WORD[place])
@@ -33,7 +33,7 @@ def memory_word(bits_per_cycle: float, place: Place) -> tuple[int, int]:
 
 
 def place_for(bits: int, overflow: Place) -> Place:
-    """Where a FIFO of so many bits goes."""
+    """Says where a FIFO of so many bits goes."""
     return overflow if bits > _LOCAL_BITS else "local"
 
 
@@ -48,7 +48,7 @@ def hold(
     records: int,
     cycles: float,
 ) -> Stream:
-    """A FIFO for `records` runs of `record` beats. The source's beats come in as little as `cycles`.
+    """Adds a FIFO for `records` runs of `record` beats. The source's beats come in as little as `cycles`.
 
     No beat waits for a later record than its own.
     """

@@ -1,4 +1,4 @@
-"""What the streams between kernels carry."""
+"""Says what the streams between kernels carry."""
 
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ def sum_type(bits: int) -> LaneType:
 
 
 def amended(stream: Stream, **changes: object) -> Content:
-    """What the stream carries, but for these fields."""
+    """Returns what the stream carries, but for these fields."""
     return stream.carries.model_copy(update=changes)
 
 

@@ -1,4 +1,4 @@
-"""The cheapest tile that does a slice's work within the period."""
+"""Finds the cheapest tile that does a slice's work within the period."""
 
 from functools import cache, lru_cache
 from itertools import product
@@ -28,13 +28,13 @@ _REFILL_LOAD = 0.9  # the most of a period that blocks of weights may take to ar
 
 
 def _covering(count: int, sizes: Grid) -> Grid:
-    """`ceil_div` by each size."""
+    """Applies `ceil_div` with each size."""
     return -(-count // sizes)
 
 
 @cache
 def _sides(extent: int, most: int) -> Grid:
-    """The smallest side for each number of steps that covers `extent`."""
+    """Returns the smallest side for each number of steps that covers `extent`."""
     sides = np.unique(_covering(extent, np.arange(1, extent + 1)))
     return sides[sides <= most]
 
@@ -83,7 +83,7 @@ def convolution_tile(
     pass_rows: int | None,
     grain: int,
 ) -> Tile:
-    """For `channels` results. A pixel may come in at most `words` beats and leave in at most `groups`.
+    """Finds one for `channels` results. A pixel comes in `words` beats at most, and leaves in `groups`.
 
     With `pass_rows`, weights come from a store for each pass. TK is a multiple of `grain`.
     """

@@ -1,4 +1,4 @@
-"""The way forward through a weighted layer: its tile, bias and rounding."""
+"""Builds the way forward through a weighted layer: its tile, bias and rounding."""
 
 from gradchain.hwgen.kernels.stream import Stream, length, signed_type
 from gradchain.hwgen.manifest import Span

@@ -91,7 +91,7 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
 
 
 def _readers(kernels: list[Kernel], aliases: Mapping[str, str]) -> dict[str, dict[int, list[_Reader]]]:
-    """By signal and board."""
+    """Lists them by signal and board."""
     readers: dict[str, dict[int, list[_Reader]]] = defaultdict(lambda: defaultdict(list))
     for kernel in kernels:
         for port, wanted in kernel.inputs.items():
@@ -103,12 +103,12 @@ def _readers(kernels: list[Kernel], aliases: Mapping[str, str]) -> dict[str, dic
 
 
 def _output_port(outputs: Stream) -> Kernel:
-    """A reader on the first board, so that links bring the outputs there."""
+    """Adds a reader on the first board, so that links bring the outputs there."""
     return place("board0_outputs", Copy(outputs, {"out_0": like(outputs, OUTPUTS)}), 0)
 
 
 def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
-    """A stream for each of so many readers. Any fork that this takes is added to `forks`."""
+    """Returns a stream for each of so many readers. Any fork that this takes is added to `forks`."""
     if count == 1:
         return [source]
     copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]

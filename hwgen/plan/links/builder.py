@@ -102,7 +102,7 @@ def _packing(beat_bits: int, width: int) -> _Packing:
 
 @dataclass(frozen=True)
 class _Channel:
-    """Flits that cross one link."""
+    """A channel carries flits across one link."""
 
     carried: str  # the name of the stream whose beats they hold
     entry: Stream

@@ -122,7 +122,7 @@ class Balancer(Supply):
         return self.request.budget.dram > 0 and (node.dense or not self.request.on_chip)
 
     def _pass_rows(self, height: int, lag: int) -> list[int]:
-        """Passes that end with a sample, and groups that end where the weights change."""
+        """Lists passes that end with a sample, and groups that end where the weights change."""
         groups = [g for g in _divisors(math.gcd(self.request.batch_size, lag))[1:] if g <= 4 or height == 1]
         return _divisors(height) + [height * g for g in groups]
 
