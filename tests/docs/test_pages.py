@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -66,3 +67,38 @@ def test_every_page_command_and_function_is_listed():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
     names = {*typer.main.get_command(app).commands, *gradchain.__all__}
     assert [name for name in names if not re.search(rf"`{name}\b", listed)] == []
+
+
+def test_the_drawing_is_true_of_its_plan(tmp_path):
+    drawing = dict(BLOCK.findall((ROOT / "docs/architecture.md").read_text()))["mermaid"]
+    boxes = dict(re.findall(r"(\w+)\[(\w+)\]", drawing))
+    drawn = [tuple(map(boxes.get, ends)) for ends in re.findall(r"(\w+) -[-.]+>\|\w+\| (\w+)", drawing)]
+
+    kernels = gradchain.generate("tiny", max_dsp=64, out=tmp_path).manifest.kernels
+    writers = {stream: kernel for kernel in kernels for stream in kernel.outputs.values()}
+    kinds = {kernel.name: Path(kernel.template).name for kernel in kernels}
+    moving, control = {"regroup", "merge", "fork"}, {"dispatch", "collect"}
+    shown = {kernel.name: kinds[kernel.name] for kernel in kernels if kernel.layer in ("conv2", "relu2")}
+
+    def sources(kernel):
+        for writer in filter(None, map(writers.get, kernel.inputs.values())):
+            yield from sources(writer) if kinds[writer.name] in moving else [writer.name]
+
+    # Each neighbouring layer is one box, however many of its kernels read a stream.
+    streams = {
+        (source, kernel.name if kernel.name in shown else kernel.layer)
+        for kernel in kernels
+        if kinds[kernel.name] not in moving | control
+        for source in sources(kernel)
+        if kinds[source] not in control and shown.keys() & {source, kernel.name}
+    }
+    assert Counter(drawn) == Counter(tuple(map(shown.get, ends)) for ends in streams)
+
+
+def test_the_tables_of_the_code_name_every_package():
+    page = (ROOT / "docs/architecture.md").read_text()
+    for top in ("hwgen", "host"):
+        table = page.partition(f"| In `{top}/` |")[2].partition("\n\n")[0]
+        named = {name for row in table.splitlines()[2:] for name in re.findall("`(.*?)`", row.split("|")[1])}
+        packages = {f"{path.parent.name}/" for path in (ROOT / top).glob("*/__init__.py")}
+        assert named == packages | {path.name for path in (ROOT / top).glob("[a-z]*.py")}
