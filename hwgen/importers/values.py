@@ -38,7 +38,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Value:
-    """Is one sample's tensor. Reshapes, padding and softmax make no step, and wait here for their reader."""
+    """Holds one sample's tensor. Reshapes, padding and softmax make no step: they wait for their reader."""
 
     step: Step
     shape: tuple[int, ...]  # as the source sees it

@@ -85,7 +85,7 @@ class KernelSpec(ABC):
 
 @value
 class Kernel:
-    """Is one kernel of a design. Wiring gives it the final streams, whose lanes are those in its `spec`."""
+    """Places one kernel in a design. Wiring gives it the final streams, whose lanes are its `spec`'s."""
 
     name: str
     spec: KernelSpec

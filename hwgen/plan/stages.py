@@ -111,7 +111,7 @@ class Pace:
     def update_cycles(self, node: Node) -> float:
         """An update that keeps up with the gradient's last pass delays nothing."""
         stores = self.storage[node.name]
-        samples = max(stores.sums.rows / node.output.height, stores.window)
+        samples = max(stores.sums.rows / node.output.height, stores.update_samples)
         return self.period * max(self.request.batch_size * self._update_share, samples)
 
     @cached_property
@@ -128,8 +128,8 @@ class Pace:
         return identifiers(self.request.network)
 
     @cached_property
-    def longest_window(self) -> int:
-        return max(stores.window for stores in self.storage.values())
+    def longest_update(self) -> int:
+        return max(stores.update_samples for stores in self.storage.values())
 
     def update_lanes(self, node: Node, weights: int, channels: int) -> int:
         lanes = min(power_of_two(weights / self.update_cycles(node)), MAX_UPDATE_LANES)
@@ -195,7 +195,7 @@ class Pace:
         network, operand, (node, last) = self.request.network, self.request.operand, (group[0], group[-1])
         tail = tuple(each for each in group if isinstance(each.layer, Simple) and not each.absorbed)
         storage = self.storage[node.name]
-        if before and storage.window and node.dense:
+        if before and storage.update_samples and node.dense:
             grain = math.lcm(inputs[0].lanes, *(stream.lanes for stream in before.returns))
             node, inputs[0] = _as_pixels(node, inputs[0], grain)
         returned = [network.by_name[name].error_for(port) for name, port in last.readers] or [LOSS_ERROR]

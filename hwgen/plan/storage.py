@@ -24,7 +24,7 @@ class Storage(NamedTuple):
     stash: Place = "local"
     notes: Place = "local"  # each layer's notes, and the inputs that the tail saves
     # Samples over which an update is spread while the gradient falls behind. At 0 the chain waits for it.
-    window: int = 0
+    update_samples: int = 0
     # Of the round trip, how much the stashes cover. Below 1, samples wait for room and the rate falls.
     cover: float = 1
 
@@ -41,7 +41,7 @@ class Storage(NamedTuple):
 
     def behind(self, rows: int) -> int:
         """Says how many samples, of `rows` rows each, the gradient falls behind during an update."""
-        return max(self.window - self.sums.rows // rows * (self.sums.place != "local"), 0)
+        return max(self.update_samples - self.sums.rows // rows * (self.sums.place != "local"), 0)
 
     def within(self, choices: Collection[str]) -> "Storage":
         """Returns it with every other field as it is by default."""
@@ -65,6 +65,6 @@ def choices_of(stage: Sequence[Node]) -> tuple[str, ...]:
         "masters": tiled and node.trains_weight,
         "stash": node.saved.inputs and not node.saves_in_tail,
         "notes": any(n.needs_backward and (n.saved.notes or n.saves_in_tail) for n in stage),
-        "window": tiled and node.trains_weight,
+        "update_samples": tiled and node.trains_weight,
     }
     return tuple(field for field, useful in applies.items() if useful)

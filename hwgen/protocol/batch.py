@@ -29,7 +29,7 @@ class Update(ABC):
     def apply(
         self, state: "ParameterState", sums: Any, bank_bits: int
     ) -> tuple["ParameterState", dict[str, int]]:
-        """Is the reference's step. It returns the new state, and the peaks of the master and of each slot."""
+        """Takes the reference's step. Returns the new state, and the peaks of the master and each slot."""
 
 
 @dataclass(frozen=True)

@@ -40,20 +40,20 @@ class Host:
     def __init__(self, model: Model, batches: int) -> None:
         manifest = model.manifest
         self._model, self._batches = model, batches + BATCHES_IN_FLIGHT  # the last timed has successors
-        orders = CommandEncoder(manifest)
+        encoder = CommandEncoder(manifest)
         self._start = [
-            orders.banks(Operation.LOAD),
-            orders.banks(Operation.SEND_OLDER, swap=True),
-            orders.banks(Operation.SEND_NEWER),
+            encoder.banks(Operation.LOAD),
+            encoder.banks(Operation.SEND_OLDER, swap=True),
+            encoder.banks(Operation.SEND_NEWER),
         ]
         header = _header(manifest)
-        self._count, self._batch = header.count, orders.batch(header)
+        self._count, self._batch = header.count, encoder.batch(header)
         self._sent = np.concatenate(self._start + [self._batch] * self._batches)
-        self._reporters = len(orders.reporting)
+        self._reporters = len(encoder.reporting)
         self._addresses = {kernel.name: address for address, kernel in enumerate(manifest.commanded())}
         self._loaded = {
             address: beat_count(content, lanes) * lanes
-            for address, (_, content, lanes) in orders.owners.items()
+            for address, (_, content, lanes) in encoder.owners.items()
         }
         self.listener = model.process(HOST)
         self._add_ports()

@@ -64,7 +64,7 @@ def test_an_update_spread_over_samples_and_pooled_errors_on_a_slow_link(tmp_path
     )
     network, group = Network("spread", (1, 4, 4), layers), Store("dram", 2)
     storage = {"conv1": Storage(), "conv2": Storage(), "fc1": Storage()}
-    storage["fc2"] = Storage(group, group, group, masters="dram", window=4)
+    storage["fc2"] = Storage(group, group, group, masters="dram", update_samples=4)
     design = generate_with(network, storage, tmp_path, boards=4, max_dsp=30, batch_size=8, link_gbps=0.1)
     names = {kernel.name for kernel in design.manifest.kernels}
     assert {"pool_backward_0", "fc2_gradient_0"} <= names

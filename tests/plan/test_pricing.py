@@ -1,4 +1,4 @@
-"""What stores in DRAM cost while an update is spread over a window of samples."""
+"""What stores in DRAM cost while an update is spread over several samples."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from gradchain.hwgen.plan.search.pricing import Pricer, paced_cost
 from gradchain.hwgen.plan.stages import Pace
 from gradchain.hwgen.plan.storage import Storage, Store
 
-BATCH, GROUP, WINDOW = 256, 8, 128
+BATCH, GROUP, UPDATE_SAMPLES = 256, 8, 128
 CONV, DENSE = 3, 6  # stages
 
 
@@ -19,8 +19,10 @@ def pace():
     request = make_request(builtin("alexnet"), boards=32, batch_size=BATCH, link_gbps=250)
     storage = {stage[0].name: Storage() for stage in request.network.stages}
     groups = Store("dram", GROUP)
-    storage["classifier.4"] = Storage(groups, groups, Store("dram", 64), "dram", "dram", window=WINDOW)
-    storage["features.8"] = Storage(sums=Store("dram", 13), masters="dram", window=4)
+    storage["classifier.4"] = Storage(
+        groups, groups, Store("dram", 64), "dram", "dram", update_samples=UPDATE_SAMPLES
+    )
+    storage["features.8"] = Storage(sums=Store("dram", 13), masters="dram", update_samples=4)
     return Pace(request, 14_000, storage, 1)
 
 
@@ -30,10 +32,10 @@ def mover_cost(pace, stage, kind, channels, store):
     return paced_cost(pace, mover)
 
 
-def test_new_weights_are_written_within_the_window(pace):
+def test_new_weights_are_written_within_the_updates_samples(pace):
     cost, weights = mover_cost(pace, DENSE, "forward", 320, "weights"), 320 * 4096
     assert cost.dram * pace.period == pytest.approx(weights / GROUP)
-    assert cost.update_dram * pace.period == pytest.approx(weights / GROUP + weights / WINDOW)
+    assert cost.update_dram * pace.period == pytest.approx(weights / GROUP + weights / UPDATE_SAMPLES)
 
 
 def test_a_convolution_goes_on_summing_during_a_dense_layers_update(pace):

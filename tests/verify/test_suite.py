@@ -58,7 +58,7 @@ def test_a_stream_that_the_reference_cannot_name_joins_its_kernels_in_one_bench(
 def test_a_peak_covers_all_of_a_flat_tensor_that_is_taken_as_pixels(tmp_path):
     network = Network("wide", (1, 1, 2), (Flatten("flatten"), Dense("fc1", 512), Dense("fc2", 3)))
     group = Store("dram", 2)
-    storage = {"fc1": Storage(), "fc2": Storage(group, group, group, masters="dram", window=4)}
+    storage = {"fc1": Storage(), "fc2": Storage(group, group, group, masters="dram", update_samples=4)}
     manifest = generate_with(network, storage, tmp_path, batch_size=8, max_dsp=50).manifest
     topology = Topology(manifest)
     ports = next(kernel for kernel in manifest.kernels if kernel.name == "fc2_backward_0_round").outputs

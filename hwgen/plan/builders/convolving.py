@@ -76,8 +76,8 @@ def convolve(
     grain = 1  # the lanes in which stored weights are transposed
     if job.streamed and not job.backward and fold == 1:
         weights = node.window.taps * job.summed * count
-        if pace.storage[node.name].window:
-            # Within the update's window, its regrouping also has to let the other slices' weights go by.
+        if pace.storage[node.name].update_samples:
+            # Within the update's samples, its regrouping also has to let the other slices' weights go by.
             weights = round(weights / max(1 - bank.beats / pace.update_cycles(node), 0.1))
         grain = min(pace.update_lanes(node, weights, job.summed), _MAX_TRANSPOSE_LANES)
     tile = _choose_tile(pace, job, 1 if fold > 1 else pace.most_words(source), most_parts, grain)

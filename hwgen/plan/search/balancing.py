@@ -73,7 +73,7 @@ class Balancer(Supply):
             perturbed = dict(storage)
             for _ in range(3):
                 node = generator.choice(dense).node
-                field = generator.choice(("forward", "backward", "sums", "window"))
+                field = generator.choice(("forward", "backward", "sums", "update_samples"))
                 perturbed[node.name] = generator.choice(
                     [*self._changes(node, perturbed[node.name], field), perturbed[node.name]]
                 )
@@ -101,7 +101,8 @@ class Balancer(Supply):
             changed = storage.changed(field, choice)
             # An update cannot be quicker than the gradient's last pass.
             last_pass = math.ceil(changed.sums.rows / node.output.height)
-            yield changed._replace(window=max(changed.window, last_pass)) if changed.window else changed
+            samples = changed.update_samples
+            yield changed._replace(update_samples=last_pass) if 0 < samples < last_pass else changed
 
     def lending(self, storage: StorageByLayer, *, tiles_too: bool = False) -> StorageByLayer:
         """A layer with more in RAM than its own boards hold borrows from others', its queues first."""
@@ -145,10 +146,10 @@ class Balancer(Supply):
                 ("sums", _USUAL_PASS),
             )
         ]
-        window = self.request.batch_size // 4 if place == "dram" and node.dense else 0
+        samples = self.request.batch_size // 4 if place == "dram" and node.dense else 0
         backward = stores[1] if node.needs_backward else Store()
         return Storage(
-            stores[0], backward, stores[2], place, place, place, window * (window >= stores[2].rows)
+            stores[0], backward, stores[2], place, place, place, samples * (samples >= stores[2].rows)
         )
 
     def _neighbouring(
@@ -158,8 +159,8 @@ class Balancer(Supply):
             return
         if isinstance(current, int):
             step, batch = max(self.request.batch_size // 32, 1), self.request.batch_size
-            windows = {0, current - step, current + step, 2 * step, batch // 4}
-            yield from (w for w in sorted(windows) if 0 <= w <= batch // 2 and w != current)
+            lengths = {0, current - step, current + step, 2 * step, batch // 4}
+            yield from (w for w in sorted(lengths) if 0 <= w <= batch // 2 and w != current)
             return
         if isinstance(current, str):
             yield "dram" if current == "local" else "local"

@@ -75,10 +75,13 @@ class Estimator:
         rows = storage.sums.rows
         traffic = 2 * sums * (ceil_div(batch * node.output.height, rows) - 1) / batch
         updating, summing = (2 * masters / batch,) * 2, (traffic, traffic)
-        if storage.window:
+        if storage.update_samples:
             # New weights are written too: for the merge, for the forward tiles and for the backward ones.
-            updating = (0, (2 * masters + 4 * node.weight_count * self._bytes) / storage.window)
-            summing = (max(traffic * batch - sums, 0) / max(batch - storage.window, 1), sums / storage.window)
+            updating = (0, (2 * masters + 4 * node.weight_count * self._bytes) / storage.update_samples)
+            summing = (
+                max(traffic * batch - sums, 0) / max(batch - storage.update_samples, 1),
+                sums / storage.update_samples,
+            )
         slices = 2 * self._slices - 1
         if storage.sums.place != "local":
             slices = max(slices, max(*updating, *summing) / self._period / _MOVER_BYTES)

@@ -142,13 +142,13 @@ class Supply:
         request, period, sites, node, stall = self.request, self.period, self.sites, layer.node, 0.0
         demand = layer.forward(own, stashed).plus(layer.backward(own, stashed))
         update = max(last_pass(node, period, own), node.weight_count * request.bits / 8 / _BANK_BYTES)
-        if own.window:
-            update, stall = max(update, own.window * period), 0 if own.masters == "dram" else math.inf
+        if own.update_samples:
+            update, stall = max(update, own.update_samples * period), 0 if own.masters == "dram" else math.inf
         elif own.masters == "dram":
             # The chain waits while the boards that hold these masters move them.
             boards = max(2 * layer.share, 1 / sites) * request.boards
             stall = _UPDATE_BYTES * node.weight_count / (boards * request.budget.dram / 2) / period
-        stores = (sum(place != "local" for place in own.places) + bool(own.window)) * (
+        stores = (sum(place != "local" for place in own.places) + bool(own.update_samples)) * (
             _STORE * layer.share + self.store_price
         )
         slower = layer.share * own.behind(node.output.height) / request.batch_size

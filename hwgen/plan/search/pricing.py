@@ -14,10 +14,10 @@ from gradchain.hwgen.support.sizes import MAX_STREAM_BITS
 _PRECISION = 64  # a slice's width is sought to one part in this many
 
 
-def _bank_window(pace: Pace, mover: Kernel) -> int:
+def _bank_samples(pace: Pace, mover: Kernel) -> int:
     """Returns the samples within which a tile's store takes its new weights, if the update is spread."""
     holds_banks = mover.inputs["written"].carries.form == "blocks"
-    return pace.storage[mover.layer].window if mover.layer and holds_banks else 0
+    return pace.storage[mover.layer].update_samples if mover.layer and holds_banks else 0
 
 
 def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
@@ -27,21 +27,21 @@ def paced_cost(pace: Pace, kernel: Kernel) -> Resources:
         return cost
     batch, moved = pace.request.batch_size, dram_bytes(pace.request, kernel) / pace.period
     layer, phase = kernel.layer, kernel.phase
-    if layer and phase and (stores := pace.storage[layer]).window:
+    if layer and phase and (stores := pace.storage[layer]).update_samples:
         if phase == "update":
-            return replace(cost, update_dram=moved / stores.window)
+            return replace(cost, update_dram=moved / stores.update_samples)
         rows = pace.request.network.by_name[layer].output.height
         passes = batch * rows // stores.sums.rows
         # The last pass, which is the update's, only reads.
         last = moved / max(2 * passes - 2, 1)
-        steady = (moved - last) / max(batch - stores.window, 1)
+        steady = (moved - last) / max(batch - stores.update_samples, 1)
         # Beside a much longer update, it is summing again for most of the time.
-        brief = 2 * stores.window < pace.longest_window
-        return replace(cost, dram=steady, update_dram=max(last / stores.window, steady * brief))
-    if window := _bank_window(pace, kernel):
+        brief = 2 * stores.update_samples < pace.longest_update
+        return replace(cost, dram=steady, update_dram=max(last / stores.update_samples, steady * brief))
+    if samples := _bank_samples(pace, kernel):
         written = kernel.inputs["written"]
         new = written.beats * written.bits / 8 / pace.period
-        return replace(cost, dram=(moved - new) / batch, update_dram=(moved - new) / batch + new / window)
+        return replace(cost, dram=(moved - new) / batch, update_dram=(moved - new) / batch + new / samples)
     return replace(cost, dram=moved / batch, update_dram=moved / batch)
 
 
@@ -110,11 +110,11 @@ class Pricer:
         return Resources.total(costs)
 
     def _overruns(self, kernel: Kernel) -> bool:
-        """Says whether its work for each batch takes longer than the batch, or than its update's window."""
+        """Says whether its work for each batch takes longer than the batch, or than its update's samples."""
         pace, layer, phase = self.pace, kernel.layer, kernel.phase
-        if kernel.dram and (window := _bank_window(pace, kernel)):
+        if kernel.dram and (samples := _bank_samples(pace, kernel)):
             # The tile's reads go on while the new weights are written.
             writing = kernel.inputs["written"].beats
-            return (kernel.batch_cycles - writing) / pace.request.batch_size + writing / window > pace.period
-        samples = (layer and phase == "update" and pace.storage[layer].window) or pace.request.batch_size
-        return kernel.batch_cycles > samples * pace.period
+            return (kernel.batch_cycles - writing) / pace.request.batch_size + writing / samples > pace.period
+        samples = pace.storage[layer].update_samples if layer and phase == "update" else 0
+        return kernel.batch_cycles > (samples or pace.request.batch_size) * pace.period

@@ -50,8 +50,8 @@ def _update_cycles(pace: Pace, netlist: Netlist) -> dict[str, float]:
             cycles[layer] = max(cycles[layer], kernel.batch_cycles)
             if kernel.dram:
                 spare = request.budget.dram - during_updates[kernel.board] + spread[kernel.board]
-                if window := pace.storage[layer].window:
-                    waited = window * pace.period * spread[kernel.board] / spare
+                if samples := pace.storage[layer].update_samples:
+                    waited = samples * pace.period * spread[kernel.board] / spare
                 else:
                     waited = dram_bytes(request, kernel) / max(spare, request.budget.dram / 4)
                 cycles[layer] = max(cycles[layer], waited)
