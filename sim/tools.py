@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+from packaging.version import Version
+
 from gradchain.hwgen.support.claim import claim
 from gradchain.hwgen.support.errors import RunError
 from gradchain.sim.cache import cache_folder
@@ -59,7 +61,7 @@ def find_tool(requirement: Requirement) -> Tool | None:
     for folder in _folders(requirement):
         if path := shutil.which(requirement.name, path=folder):
             version = _version(Path(path), requirement.version_flag)
-            if version and _numbers(version) >= _numbers(requirement.oldest):
+            if version and Version(version) >= Version(requirement.oldest):
                 return Tool(Path(path).absolute(), version)
     return None
 
@@ -160,7 +162,3 @@ def _version(path: Path, flag: str) -> str | None:
         return None
     found = re.search(r"\d+\.\d+", reply.stdout)
     return found[0] if found else None
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))

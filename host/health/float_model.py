@@ -12,8 +12,7 @@ _VALUES_AT_ONCE = 2**21
 
 def outputs(network: Network, weights: Mapping[str, Reals], images: Reals) -> Reals:
     """Returns a row for each image. The images have their channels last, and the type of the weights."""
-    widest = max(max(node.input.size, node.output.size) for node in network.nodes)
-    step = max(_VALUES_AT_ONCE // widest, 1)
+    step = max(_VALUES_AT_ONCE // network.largest_tensor, 1)
     return np.concatenate(
         [_propagated(network, weights, images[at : at + step]) for at in range(0, len(images), step)]
     )

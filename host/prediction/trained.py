@@ -116,8 +116,7 @@ class Trained:
         preparation: Preparation,
     ) -> "Trained":
         """Each tensor's exponent fits its peak over some of the inputs, evenly spread."""
-        widest = max(max(node.input.size, node.output.size) for node in network.nodes)
-        count = min(max(_CALIBRATION_VALUES // widest, _FEWEST_CALIBRATED), len(inputs))
+        count = min(max(_CALIBRATION_VALUES // network.largest_tensor, _FEWEST_CALIBRATED), len(inputs))
         images = inputs.take(np.arange(count) * len(inputs) // count)
         samples = Samples.unlabelled(images, preparation.normalisation)
         if not preparation.folded and is_flat(network) and (scale := column_scale(samples)):

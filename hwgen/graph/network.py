@@ -155,6 +155,11 @@ class Network:
         return self.criterion.real_targets
 
     @property
+    def largest_tensor(self) -> int:
+        """Counts the values in one sample's largest input or output of a layer."""
+        return max(max(node.input.size, node.output.size) for node in self.nodes)
+
+    @property
     def classes(self) -> int:
         """Counts the classes, or in regression the outputs."""
         return self.nodes[-1].output.channels

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from gradchain.hwgen.support.sizes import ceil_div
+
 Pair = int | tuple[int, int]
 # It is one number, (rows, columns), or (top, bottom, left, right).
 Padding = int | tuple[int, int] | tuple[int, int, int, int]
@@ -50,7 +52,7 @@ class Axis:
         if not self.ceil_mode:
             return slack // self.stride + 1
         # As in PyTorch, a window may overhang the padding but may not start in it.
-        count = -(-slack // self.stride) + 1
+        count = ceil_div(slack, self.stride) + 1
         return count - (self.start(count - 1) >= self.size)
 
     @property
@@ -86,7 +88,7 @@ class AdaptiveAxis(Axis):
     def of(size: int, count: int) -> Axis:
         if size % count == 0:
             return Axis(size, size // count, size // count)
-        return AdaptiveAxis(size, min(-(-size // count) + 1, size), max(size // count, 1), count=count)
+        return AdaptiveAxis(size, min(ceil_div(size, count) + 1, size), max(size // count, 1), count=count)
 
     @cached_property
     def outputs(self) -> int:
@@ -96,10 +98,10 @@ class AdaptiveAxis(Axis):
         return output * self.size // self.count
 
     def end(self, output: int) -> int:
-        return -(-(output + 1) * self.size // self.count)
+        return ceil_div((output + 1) * self.size, self.count)
 
     def spanning(self, cell: int) -> tuple[int, int]:
-        return cell * self.count // self.size, -(-(cell + 1) * self.count // self.size)
+        return cell * self.count // self.size, ceil_div((cell + 1) * self.count, self.size)
 
 
 class Window(NamedTuple):
@@ -113,7 +115,7 @@ class Window(NamedTuple):
     @property
     def overlap(self) -> int:
         """Returns the most windows that cover one pixel."""
-        return math.prod(-(-axis.kernel // axis.steps_back[1]) for axis in self)
+        return math.prod(ceil_div(axis.kernel, axis.steps_back[1]) for axis in self)
 
 
 def pair(value: Pair) -> tuple[int, int]:

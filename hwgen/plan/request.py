@@ -223,8 +223,7 @@ def replicated(request: Request, replicas: int, network_gbps: float) -> Request:
 
 def forward_batch_size(network: Network) -> int:
     """With no update to wait for, small samples go in long batches, which hide the commands' round trip."""
-    widest = max(max(node.input.size, node.output.size) for node in network.nodes)
-    return min(max(2**20 // widest, 32), 4096)
+    return min(max(2**20 // network.largest_tensor, 32), 4096)
 
 
 def _count(what: str, value: object, least: int, most: int) -> int:

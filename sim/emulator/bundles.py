@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from gradchain.hwgen.frontend.declarations import PROMISES
 from gradchain.hwgen.frontend.tokens import Code, outline
+from gradchain.hwgen.support.sizes import ceil_div
 from gradchain.sim.build_cache import content_key
 
 _MOST_KERNELS = 24  # A bundle holds at most this many.
@@ -77,7 +78,7 @@ def bundled(kernels: Iterable[SharedKernel], cores: int) -> Iterator[Bundle]:
     # Two bundles or more for each core, so that the cores finish together.
     size = min(_MOST_KERNELS, 1 + sum(map(len, alike.values())) // (2 * cores))
     for common, members in alike.items():
-        count = -(-len(members) // size)
+        count = ceil_div(len(members), size)
         for first in range(count):
             yield _bundle(common, members[first::count])
 
