@@ -23,7 +23,7 @@ from gradchain.sim import timed
 from gradchain.sim.timed.chart import timeline_chart
 from gradchain.sim.timed.timeline import Timeline
 
-# In kernels. Unless they are asked for, a design above the first gets a coarse simulation and a short
+# These count kernels. By default, a design above the first gets a coarse simulation and a short
 # sweep, and one above the second gets neither.
 SMALL_DESIGN, LARGE_DESIGN = 500, 3000
 _COARSE_TICKS = 32  # in a sample

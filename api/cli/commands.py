@@ -6,7 +6,7 @@ import typer
 from typer import Option
 from typer.core import TyperGroup
 
-# In `--help`. The others follow as they were added.
+# These come first in `--help`. The others follow as they were added.
 _FIRST = ("demo", "plan", "generate", "train", "predict", "compare", "report", "simulate", "verify", "synth")
 
 

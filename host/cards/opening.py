@@ -135,7 +135,7 @@ def open_cards(
     numbers = sorted(range(len(manifest.boards)) if boards is None else boards)
     identities = _checked_identities(design, manifest, vendor, numbers)
     cards = find_cards(design, manifest, vendor, cluster, numbers)
-    # From the host outward: a board that is still in an old run could otherwise call a fresh one into it.
+    # Resets go from the host outward: a board in an old run could otherwise call a fresh one into it.
     for card in cards:
         vendor.reset(card)
     together()

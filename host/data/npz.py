@@ -15,7 +15,7 @@ from gradchain.host.data.rows import FileRows, Labelled, Rows, pieces, spool
 from gradchain.hwgen.support.errors import InputError
 
 ARRAY_NAMES = ("x_train", "y_train", "x_test", "y_test")
-# What a lone set's images and labels may be called.
+# A lone set's images and labels may have these names.
 _LONE_NAMES = (("x", "y"), ("images", "labels"))
 _INPUT_NAMES = ("x", "images", "inputs", "x_test", "x_train")
 # A member's local header ends with the lengths of the two fields that lie between it and the data.

@@ -23,7 +23,7 @@ _GROUP = 32
 # One sample is measured for so many that were trained on, within these bounds.
 _TRAINED_FOR_EACH, _FEWEST, _MOST = 8, 256, 4096
 _MOST_SEARCHED_VALUES, _SEARCHED_AT_ONCE = 2**26, 2**20
-# How many times its usual peak a tensor's range may be. Beyond that, holding a rare sample would cost all
+# A tensor's range may be this many times its usual peak. Beyond that, holding a rare sample would cost all
 # the others their resolution. At int8, the loss decides.
 _WIDEST_AT_16_BITS = 128
 # A peak is measured at an exponent that holds it, with no more than this many bits unused.

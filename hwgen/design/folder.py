@@ -13,7 +13,7 @@ from gradchain.hwgen.support.errors import InputError
 from gradchain.hwgen.support.files import SCRATCH, move_files, staged
 from gradchain.hwgen.support.report_file import REPORT_FILE, is_report
 
-# What `verify` leaves in a design. A new design makes it stale, so it is replaced with the rest.
+# `verify` leaves these in a design. A new design makes them stale, so they are replaced with the rest.
 RESULTS_FOLDER = "verification"
 JUNIT_FILE = "junit.xml"
 WAVEFORM_FOLDER = "waveforms"

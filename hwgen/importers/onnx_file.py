@@ -19,7 +19,7 @@ from gradchain.hwgen.importers.onnx_reader import STANDARD, Reader, sizes
 from gradchain.hwgen.importers.values import Value, shown
 from gradchain.hwgen.support.errors import InputError
 
-# For a file that leaves the batch open. No other axis is likely to have this size.
+# This serves a file that leaves the batch open. No other axis is likely to have this size.
 _ANY_BATCH = 7919
 # By the program that wrote a file, whether its images usually have their channels last.
 _CHANNELS_LAST = {"pytorch": False, "tf2onnx": True, "keras2onnx": True}

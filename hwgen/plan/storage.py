@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from gradchain.hwgen.graph import Node
 
-# In the planner's order of preference.
+# These are in the planner's order of preference.
 Place = Literal["local", "neighbour", "dram"]
 
 

@@ -182,7 +182,7 @@ def _evaluates(round_: Round) -> bool:
 def _words(values: list[Integers], content: Content, stream: Stream) -> Words:
     lanes = stream.lanes
     beats = np.concatenate([to_beats(each, content, lanes) for each in values])
-    # To save memory. A value that does not fit stays as it is, and so fails its bench.
+    # This saves memory. A value that does not fit stays as it is, and so fails its bench.
     narrow = beats.astype(np.uint8 if stream.type == "bool" else stream.dtype)
     beats = narrow if np.array_equal(narrow, beats) else beats
     if not content.tiling:

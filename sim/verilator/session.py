@@ -16,7 +16,7 @@ _SILENT_CYCLES, _SILENT_LATENCIES = 4096, 16
 _TIMEOUT_BATCHES = 100
 
 
-# As in session.h.
+# These mirror the structs in session.h.
 class _WireSettings(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_uint64) for name in ("latency", "cut_from", "cut_until")),

@@ -150,7 +150,7 @@ def test_the_distance_from_batch_norm_is_that_from_the_module_itself(tmp_path):
         gradients = torch.autograd.grad(torch_model.summed_loss(network, outputs, batch.labels), parameters)
         return outputs.detach(), torch.cat([each.flatten() for each in gradients])
 
-    # At int16 the twin stands for the integers.
+    # At int16 the PyTorch model stands for the integers.
     own = torch_model.tensors(network, weights, torch.float32)
     online = outputs_and_gradients(
         lambda x: torch_model.run(network, own, x, training=True),

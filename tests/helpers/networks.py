@@ -29,11 +29,11 @@ def _draw(rng: Generator) -> Network:
     else:
         layers.append(Flatten("flatten"))
         for index in range(between(rng, 0, 2)):
-            layers.append(Dense(f"fc{index}", between(rng, 1, 9), bias=chance(rng, 0.7)))
-            if chance(rng, 0.6):
+            layers.append(Dense(f"fc{index}", between(rng, 1, 9), bias=happens(rng, 0.7)))
+            if happens(rng, 0.6):
                 layers.append(ReLU(f"fc{index}_relu"))
-        layers.append(Dense("last", classes, bias=chance(rng, 0.7)))
-    if chance(rng, 0.15):
+        layers.append(Dense("last", classes, bias=happens(rng, 0.7)))
+    if happens(rng, 0.15):
         layers.append(ReLU("last_relu"))
     return Network("random", shape, tuple(layers))
 
@@ -44,21 +44,21 @@ def map_layer(rng: Generator, index: int) -> Layer:
     if kind == "relu":
         return ReLU(name)
     kernel = (between(rng, 1, 4), between(rng, 1, 4))
-    stride = (1, 1) if chance(rng, 0.35) else (between(rng, 1, 3), between(rng, 1, 3))
+    stride = (1, 1) if happens(rng, 0.35) else (between(rng, 1, 3), between(rng, 1, 3))
     # A convolution's window may lie wholly in the padding; a pool's may not.
     most = [size - (kind != "conv") for size in kernel for _ in range(2)]
     top, bottom, left, right = (between(rng, 0, size) for size in most)
-    padding = (top, bottom, left, right) if chance(rng, 0.6) else 0
+    padding = (top, bottom, left, right) if happens(rng, 0.6) else 0
     if kind == "conv":
-        return Conv(name, between(rng, 1, 6), kernel, stride, padding, bias=chance(rng, 0.7))
+        return Conv(name, between(rng, 1, 6), kernel, stride, padding, bias=happens(rng, 0.7))
     if kind == "max":
-        return MaxPool(name, kernel, stride, padding, ceil_mode=chance(rng, 0.4))
-    return AvgPool(name, kernel, stride, padding, chance(rng, 0.4), count_include_pad=chance(rng, 0.5))
+        return MaxPool(name, kernel, stride, padding, ceil_mode=happens(rng, 0.4))
+    return AvgPool(name, kernel, stride, padding, happens(rng, 0.4), count_include_pad=happens(rng, 0.5))
 
 
 def between(rng: Generator, low: int, high: int) -> int:
     return int(rng.integers(low, high, endpoint=True))
 
 
-def chance(rng: Generator, probability: float) -> bool:
+def happens(rng: Generator, probability: float) -> bool:
     return bool(rng.random() < probability)

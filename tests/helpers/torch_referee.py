@@ -1,4 +1,4 @@
-"""The PyTorch twin as the referee of the integer reference."""
+"""Makes the PyTorch model the referee of the integer reference."""
 
 import torch
 

@@ -16,7 +16,7 @@ static std::map<std::string, double> settings;
 static std::mt19937_64 random_bits;
 static long cycle;
 
-static bool chance(double probability) { return random_bits() % 1000000 < probability * 1000000; }
+static bool happens(double probability) { return random_bits() % 1000000 < probability * 1000000; }
 
 struct Port {
   std::string name;
@@ -56,7 +56,7 @@ struct Wire {
 
   void drive() {
     if (cycle > 0 && cycle == settings[name + ".repeats_first_word_at"]) carry(first_word, false);
-    tx.ready = !chance(settings["wire_stalls"]);
+    tx.ready = !happens(settings["wire_stalls"]);
     rx.valid = !under_way.empty() && under_way.front().first <= cycle;
     if (rx.valid) rx.put(under_way.front().second);
   }
@@ -74,18 +74,18 @@ struct Wire {
     words++, last_cycle = cycle;
     if (frame.empty()) decide_fate();
     frame.push_back(word);
-    if (!lost && !late) carry(word, damaged && (trailer || chance(0.1)));
+    if (!lost && !late) carry(word, damaged && (trailer || happens(0.1)));
     if (!trailer) return;
-    if (chance(settings["duplication"])) carry_all(frame);
-    if (late || chance(0.3)) carry_all(overtaken), overtaken.clear();
+    if (happens(settings["duplication"])) carry_all(frame);
+    if (late || happens(0.3)) carry_all(overtaken), overtaken.clear();
     if (late) overtaken = frame;
     frame.clear();
   }
 
   void decide_fate() {
-    lost = chance(settings["loss"]);
-    damaged = chance(settings["damage"]);
-    late = chance(settings["reordering"]);
+    lost = happens(settings["loss"]);
+    damaged = happens(settings["damage"]);
+    late = happens(settings["reordering"]);
   }
 
   void carry_all(const std::vector<Bytes> &words) {
@@ -94,9 +94,9 @@ struct Wire {
 
   void carry(Bytes word, bool flip) {
     const bool down = settings[name + ".down"] <= cycle && cycle < settings[name + ".up"];
-    if (down || chance(settings["word_loss"])) return;
+    if (down || happens(settings["word_loss"])) return;
     // Bit 0 tells trailers from payload, so it gets more than its share.
-    const int bit = chance(0.2) ? 0 : random_bits() % (8 * word.size());
+    const int bit = happens(0.2) ? 0 : random_bits() % (8 * word.size());
     if (flip) word[bit / 8] ^= 1 << bit % 8, damaged = false;
     plug->under_way.emplace_back(cycle + settings["latency"], word);
   }
@@ -138,12 +138,12 @@ int main(int argc, char **argv) {
     for (End &source : sources) {
       source.port.valid = !chain.rst && cycle >= settings[source.route + ".from"] &&
                           source.count < settings[source.route + ".beats"] &&
-                          !chance(settings[source.route + ".gaps"]);
+                          !happens(settings[source.route + ".gaps"]);
       if (source.port.valid) source.port.put(source.beat(run));
     }
     for (End &sink : sinks) {
       sink.port.ready = !chain.rst && cycle >= settings[sink.port.name + ".blocked_until"] &&
-                        !chance(settings["sink_stalls"]);
+                        !happens(settings["sink_stalls"]);
     }
     for (Wire &wire : wires) {
       wire.drive();

@@ -5,7 +5,7 @@ Those counts depend on how often each layer comes up, so a new layer does not jo
 
 from dataclasses import replace
 
-from networks import Generator, between, chance, map_layer
+from networks import Generator, between, happens, map_layer
 
 from gradchain.hwgen.graph import (
     SAMPLE,
@@ -44,7 +44,7 @@ class _Drawing:
     def network(self, steps):
         last = self.chain(SAMPLE, between(self.rng, 1, steps), depth=2, same_size=False)
         last = self.add(Flatten("flatten"), last)
-        if chance(self.rng, 0.3):
+        if happens(self.rng, 0.3):
             last = self.add(Dense("hidden", between(self.rng, 1, 9), frozen=self.frozen()), last)
             last = self.add(self.pointwise(), last)
         self.add(Dense("last", between(self.rng, 2, 5), frozen=self.frozen()), last)
@@ -73,9 +73,9 @@ class _Drawing:
         return last
 
     def branches(self, start, depth):
-        count = between(self.rng, 2, 3) + 2 * chance(self.rng, 0.1)
+        count = between(self.rng, 2, 3) + 2 * happens(self.rng, 0.1)
         ends = [self.chain(start, between(self.rng, 0, 2), depth, same_size=True) for _ in range(count)]
-        if chance(self.rng, 0.4):
+        if happens(self.rng, 0.4):
             return self.add(Concat(""), *ends)
         wanted = self.shapes[ends[0]]
         return self.add(
@@ -88,17 +88,17 @@ class _Drawing:
             rng.choice([g for g in range(1, channels + 1) if channels % g == 0 and (g < 4 or g == channels)])
         )
         outputs = groups * between(rng, 1, 6 if groups == 1 else 3)
-        if groups == channels > 1 and (channels > 3 or chance(rng, 0.7)):
+        if groups == channels > 1 and (channels > 3 or happens(rng, 0.7)):
             outputs = channels
         kernel, stride, dilation = ((between(rng, 1, most), between(rng, 1, most)) for most in (3, 3, 3))
-        dilation = dilation if chance(rng, 0.4) else (1, 1)
+        dilation = dilation if happens(rng, 0.4) else (1, 1)
         reach = [(size - 1) * apart for size, apart in zip(kernel, dilation, strict=True)]
         top, left = (between(rng, 0, most) for most in reach)
         padding = (top, reach[0] - top, left, reach[1] - left)
-        if not same_size and chance(rng, 0.5):
+        if not same_size and happens(rng, 0.5):
             padding = tuple(between(rng, 0, 3) for _ in range(4))
-        stride = 1 if same_size or chance(rng, 0.5) else stride
-        return Conv("", outputs, kernel, stride, padding, chance(rng, 0.6), groups, dilation, self.frozen())
+        stride = 1 if same_size or happens(rng, 0.5) else stride
+        return Conv("", outputs, kernel, stride, padding, happens(rng, 0.6), groups, dilation, self.frozen())
 
     def pointwise(self):
         rng = self.rng
@@ -109,7 +109,7 @@ class _Drawing:
             Dropout("", 0.25),
             Norm(""),
             Norm(
-                "", affine=chance(rng, 0.6), fixed=(True, "statistics", False, False)[int(4 * rng.random())]
+                "", affine=happens(rng, 0.6), fixed=(True, "statistics", False, False)[int(4 * rng.random())]
             ),
             LocalResponseNorm(
                 "",

@@ -34,7 +34,7 @@ class Load(NamedTuple):
     dealt: bool
 
 
-# By stage and kind. It is empty if nothing needs dealing out.
+# It is keyed by stage and kind, and is empty if nothing needs dealing out.
 Loads = Mapping[tuple[int, Kind], Load]
 _NO_LOAD = Load(0, 0, False)
 
