@@ -1,6 +1,5 @@
 """Steps through branches, normalisation, groups and frozen layers, against PyTorch's autograd."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +12,26 @@ from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
 from gradchain.hwgen.graph import LAYERS, torch_model
+from gradchain.hwgen.layers.norm import reference as norm
+from gradchain.hwgen.numbers import moment_shift
 from gradchain.hwgen.reference.statistics import running_buffers
 
+SETTLED = 16384  # After so many samples, the statistics' window has stopped growing.
 
-def misses(seed, steps, *, same_choices=True, seen=0, network=None):
+
+@pytest.fixture(autouse=True)
+def given_statistics(monkeypatch):
+    """Statistics that fit the data would hardly move, and would cancel the gradient of a bias before them.
+
+    So both sides start from drawn ones, late in a run. test_statistics.py checks a run's start.
+    """
+    monkeypatch.setattr(norm, "measured_moments", lambda inputs, exponent, top, before: before)
+    monkeypatch.setattr(
+        norm, "moment_shift", lambda seen, steady: moment_shift(SETTLED + seen, steady=steady)
+    )
+
+
+def misses(seed, steps, *, same_choices=True, network=None):
     """The tensors that some step at int16 leaves further from PyTorch's than 3% of how far that has moved.
 
     Dropout's masks are always the reference's. With `same_choices`, so are ReLUs' masks and pools' winners.
@@ -26,9 +41,7 @@ def misses(seed, steps, *, same_choices=True, seen=0, network=None):
     before = random_weights(rng, network)
     settings = Settings(batch_size=16, lag=0, lr=0.002, momentum=0.9, weight_decay=0.01)
     batches = [random_samples(rng, network, count) for count in (16, 16, 16, 11)[:steps]]
-    run = Rehearsal(network, "int16", settings, before, random_samples(rng, network, 32))
-    run.policy.restore(replace(run.policy.save(), next_sample=seen))
-    before |= running_buffers(network, run.policy.initial_state)
+    run = Rehearsal(network, "int16", settings, before, batches[0])
     expected, drifts = torch_model.tensors(network, before), {}
     sgd = torch.optim.SGD([expected[name] for name in network.trained], 0.002, 0.9, weight_decay=0.01)
     dropouts = [node.mask_tensor for node in network.nodes if node.layer.drops]
@@ -37,7 +50,7 @@ def misses(seed, steps, *, same_choices=True, seen=0, network=None):
         images, trace = torch_referee.channels_first(batch.images), run.device.traces[-1]
         choices = trace if same_choices else {name: trace[name] for name in dropouts}
         logits = torch_referee.logits(
-            network, expected, images, choices, training=True, drifts=drifts, seen=seen
+            network, expected, images, choices, training=True, drifts=drifts, seen=SETTLED
         )
         sgd.zero_grad()
         torch_model.summed_loss(network, logits, batch.labels).backward()
@@ -68,7 +81,7 @@ def test_every_registered_layer_passes_pytorchs_gradients_back(kind):
 @pytest.mark.slow
 def test_a_miss_is_rare_and_comes_from_a_near_tie_or_a_sum_that_cancels():
     """No precision rules either out: each only gets rarer."""
-    one_step = partial(misses, steps=1, seen=16384)  # The bound below is for the statistics' steady window.
+    one_step = partial(misses, steps=1)
     missed = [seed for seed in range(1000) if any(one_step(seed, same_choices=False))]
     assert len(missed) <= 25
     remaining = [(seed, *miss) for seed in missed for miss in one_step(seed)]
