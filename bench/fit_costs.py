@@ -33,7 +33,7 @@ PLANS: dict[str, tuple[str | Network, dict[str, Any]]] = {
 }
 # Kernels of each template. The rest get one more than their model has terms.
 SAMPLES = {"regroup": 24, "round": 8, "update": 4, "queue": 4, "banks": 3, "fork": 4, "pack": 6, "unpack": 6}
-SAMPLES |= dict.fromkeys(("convolve", "gradient", "gradient_passes"), 5) | {"convolve_blocks": 7}
+SAMPLES |= dict.fromkeys(("convolve", "gradient", "streamed_gradient"), 5) | {"streamed_convolve": 7}
 SAMPLES |= {"affine": 10, "moments": 8, "drift": 8}
 
 

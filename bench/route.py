@@ -43,8 +43,10 @@ KINDS = [
         path.name.removesuffix(".cpp.j2")
         for folder in ("kernels", "stores", "link")
         for path in sorted((TEMPLATES / folder).glob("*.cpp.j2"))
+        if path.name != "statistics.cpp.j2"
     ),
-    *("depthwise_convolve", "depthwise_gradient"),
+    *("moments", "drift"),
+    *(f"{form}_{tile}" for form in ("streamed", "depthwise") for tile in ("convolve", "gradient")),
 ]
 # Few DSPs make the tiles small, while the tables, counters and addresses stay those of a real network.
 PLANS = {

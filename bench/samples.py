@@ -21,7 +21,12 @@ class Sample(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return self.kernel.spec.template.rpartition("/")[2]
+        """Names its template, and the form of one whose forms differ much."""
+        spec = self.kernel.spec
+        name = spec.template.rpartition("/")[2]
+        if name == "statistics":
+            return spec.lut_row
+        return f"streamed_{name}" if getattr(spec, "streamed", False) else name
 
     def lowered(self) -> tuple[Module, dict[str, int]]:
         """From its template as that now is, with the parameters of its FIFOs."""

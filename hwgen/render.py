@@ -10,12 +10,15 @@ from pathlib import Path
 from traceback import extract_tb
 
 import jinja2
+import jinja2.ext
 
 from gradchain import templates
 from gradchain.hwgen import numbers
 from gradchain.hwgen.kernels import memory
 from gradchain.hwgen.kernels.base import Kernel
-from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.kernels.stream import Stream, product_type, signed_type
+from gradchain.hwgen.manifest import Span
+from gradchain.hwgen.protocol.commands import Operation
 from gradchain.hwgen.support.errors import InputError
 
 TEMPLATES = Path(templates.__file__).parent
@@ -45,6 +48,35 @@ def _braced(line: str) -> str:
     return "{\n" + textwrap.fill(line, 100, initial_indent="    ", subsequent_indent="    ") + "}"
 
 
+def _span(channels: Span) -> str:
+    first, last = channels[0], channels[1] - 1
+    return f"channel {first}" if first == last else f"channels {first} to {last}"
+
+
+_FILTERS = {
+    "signature": _signature,
+    "declaration": _declaration,
+    "table": _table,
+    "span": _span,
+    "signed_type": signed_type,
+    "product_type": product_type,
+    "hex": "{:#x}u".format,
+    "float_bits": lambda value: f"{numbers.float_bits(value):#x}u",
+}
+
+
+class _IndentedCalls(jinja2.ext.Extension):
+    """In a kernel's template, a macro that is called on a line of its own takes that line's indentation."""
+
+    _CALL = re.compile(r"^( *)\{\{ ([\w.]+\((?:(?!\}\}).)*\)) \}\}$", re.MULTILINE | re.DOTALL)
+    _NOT_KERNELS = re.compile(r"(gradchain/)?(intel|report|rtl|top|vitis)/")
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        if self._NOT_KERNELS.match(name or ""):
+            return source
+        return self._CALL.sub(r'{{ \2 | trim("\\n") | indent("\1", true) }}', source)
+
+
 def _tidy(text: str) -> str:
     """Drop the blank lines that empty blocks leave behind."""
     return re.sub(r"\n\n(?= *\})", "\n", re.sub(r"\n\n\n+", "\n\n", text).replace("{\n\n", "{\n"))
@@ -62,20 +94,21 @@ class Templates:
                 # The prefix lets a replacement extend the template that it replaces.
                 [jinja2.FunctionLoader(self._read_replacement), own, jinja2.PrefixLoader({"gradchain": own})]
             ),
+            extensions=[_IndentedCalls],
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,
             auto_reload=False,
         )
-        self._environment.filters.update(signature=_signature, declaration=_declaration, table=_table)
-        self._environment.globals.update(numbers=numbers, memory=memory)
+        self._environment.filters.update(_FILTERS)
+        self._environment.globals.update(numbers=numbers, memory=memory, Operation=Operation)
 
     @property
     def replaced(self) -> tuple[str, ...]:
         return tuple(sorted(self._replacements))
 
-    def render(self, template: str, **values: object) -> str:
+    def render(self, template: str, /, **values: object) -> str:
         try:
             return _tidy(self._environment.get_template(template).render(values))
         except Exception as error:  # a template's expressions can raise anything
@@ -85,15 +118,10 @@ class Templates:
 
     def render_kernel(self, kernel: Kernel) -> str:
         spec = kernel.spec
-        values = {
-            **vars(spec),
-            **spec.sizes(),
-            "kernel": kernel,
-            "rams": {ram.name: ram for ram in spec.rams},
-        }
-        return (self._beside(spec.folder) if spec.folder else self).render(
-            f"{spec.template}.cpp.j2", **values
-        )
+        values = {name: getattr(spec, name) for name in dir(spec) if not name.startswith("_")}
+        values |= {**spec.sizes(), "kernel": kernel, "rams": {ram.name: ram for ram in spec.rams}}
+        templates = self._beside(spec.folder) if spec.folder else self
+        return templates.render(f"{spec.template}.cpp.j2", **values)
 
     def _beside(self, folder: Path) -> "Templates":
         """Returns these templates together with those in a folder."""

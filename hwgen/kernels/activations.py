@@ -6,6 +6,7 @@ from typing import Self
 from gradchain.hwgen.graph import Shape
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
 from gradchain.hwgen.kernels.command import Command, Recipient
+from gradchain.hwgen.kernels.rounding import salt_step
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.numbers import DropoutNumbers, rectifier_cap, salt
@@ -56,10 +57,6 @@ class Elementwise(KernelSpec):
     def lut_terms(self) -> Terms:
         return input_bits(*self.ports()[0].values(), endpoint=self.endpoint)
 
-    def sizes(self) -> Sizes:
-        pixels = self.pixels
-        return {"beats": pixels.beats, "words": pixels.words, "channels": pixels.carries.channels}
-
 
 class Rectify(Elementwise):
     template = "kernels/relu"
@@ -99,3 +96,6 @@ class Drop(Elementwise):
 
     def lut_terms(self) -> Terms:
         return {"hashes": self.pixels.lanes}
+
+    def sizes(self) -> Sizes:
+        return {"salt_step": salt_step(self.replicas)}

@@ -79,7 +79,7 @@ class KernelSpec(ABC):
         return _NO_TRAITS
 
     def sizes(self) -> Sizes:
-        """Returns the variables that its template sees beside its fields."""
+        """Returns more variables for its template, which also sees all its public attributes."""
         return {}
 
 

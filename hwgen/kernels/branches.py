@@ -1,7 +1,7 @@
 """Defines the kernel for where branches meet: additions, concatenations, and a fork's errors."""
 
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
 from gradchain.hwgen.kernels.command import Command, Recipient
@@ -36,6 +36,14 @@ class BranchesCommand(Command):
         return [cls(header.count, to.shifts.alignments(header, to.node))]
 
 
+class _Branch(NamedTuple):
+    first: int
+    end: int
+    partial: bool  # It gives only the words from `first` to `end`.
+    lane: int  # Its shift has this place in this lane of the command.
+    place: int
+
+
 class Branches(KernelSpec):
     template = "kernels/branches"
     rams, dsps = (), 0
@@ -58,4 +66,9 @@ class Branches(KernelSpec):
         return input_bits(*self.parts, endpoint=self.endpoint)
 
     def sizes(self) -> Sizes:
-        return {"pixels": self.sums.carries.positions, "shifts_in_a_field": _SHIFTS_IN_A_LANE}
+        words = self.spans[-1][1]
+        branches = [
+            _Branch(*span, span != (0, words), *divmod(number, _SHIFTS_IN_A_LANE))
+            for number, span in enumerate(self.spans)
+        ]
+        return {"words": words, "branches": branches}

@@ -36,7 +36,7 @@ class _Packed(KernelSpec):
         return 0, self.sums.beats * ceil_div(self.sums.lanes, self.words.lanes // (1 + self.wide))
 
     def sizes(self) -> Sizes:
-        return {"moves": self.cycles()[1]}
+        return {"pairs": self.words.lanes // 2, "moves": self.cycles()[1]}
 
 
 class ExportSums(_Packed):
@@ -70,12 +70,13 @@ class Turns(KernelSpec):
     rams, dsps, endpoint, lut_row = (), 0, None, "collect"
     gathers: bool
     parts: Mapping[str, Stream]  # by port
+    further: Stream | None  # It holds the parts of the boards further on.
     merged: Stream
     stretches: Sequence[Stretch]
 
     def ports(self) -> Ports:
-        merged = {"merged": self.merged}
-        return (self.parts, merged) if self.gathers else (merged, self.parts)
+        parts, merged = {**self.parts, "further": self.further}, {"merged": self.merged}
+        return (parts, merged) if self.gathers else (merged, parts)
 
     def cycles(self) -> Cycles:
         return 0, self.merged.beats

@@ -7,7 +7,7 @@ from typing import ClassVar
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.crc import CRC_TAPS
 from gradchain.hwgen.kernels.memory import Integer, Ram
-from gradchain.hwgen.kernels.stream import Stream
+from gradchain.hwgen.kernels.stream import Stream, lane_bits
 from gradchain.hwgen.manifest import Traits
 from gradchain.hwgen.protocol.links import FRAME, PAUSE, TAG_BITS, WORD
 
@@ -47,7 +47,8 @@ class Pack(_Shim):
         return Traits(transport="unpack" if self.unpacks else "pack", beats_per_flit=self.beats_per_flit)
 
     def sizes(self) -> Sizes:
-        return {"pause": PAUSE, "flits_per_beat": round(1 / self.beats_per_flit)}
+        sizes = {"payload": self.flits.lanes - 1, "lane_bits": lane_bits(self.beats.type), "pause": PAUSE}
+        return {**sizes, "flits_per_beat": round(1 / self.beats_per_flit)}
 
 
 class Unpack(Pack):
@@ -76,6 +77,14 @@ class _Channels(_Shim):
 
     def lut_terms(self) -> Terms:
         return {"channels": len(self.regions), "channel_bits": len(self.regions) * self.merged.bits}
+
+    def sizes(self) -> Sizes:
+        return {
+            "payload": self.merged.lanes - 1,
+            "bases": (0, *accumulate(self.regions))[:-1],
+            "lap": 2 * max(self.regions, default=0),
+            "rounds": (2 * len(self.regions) - 1).bit_length(),
+        }
 
 
 class Mux(_Channels):
@@ -113,13 +122,10 @@ class Demux(_Channels):
     def traits(self) -> Traits:
         return Traits(transport="demux", regions=self.regions, wire=self.wire, carried=self.carried)
 
-    def sizes(self) -> Sizes:
-        return {"bases": (0, *accumulate(self.regions))[:-1]}
-
 
 class Send(_Shim):
     template = "link/send"
-    traits = Traits(transport="send")
+    traits, crc_taps = Traits(transport="send"), CRC_TAPS
     words: Stream
     news: Stream
     sent: Stream
@@ -136,13 +142,10 @@ class Send(_Shim):
         tags = Ram("kept_tags", Integer(TAG_BITS, signed=False), (self.window,))
         return Ram("kept", "uint32_t", (self.window, WORD)), tags
 
-    def sizes(self) -> Sizes:
-        return {"crc_taps": CRC_TAPS}
-
 
 class Receive(_Shim):
     template = "link/receive"
-    traits = Traits(transport="receive")
+    traits, crc_taps = Traits(transport="receive"), CRC_TAPS
     rams = (
         Ram("ring", "uint32_t", (_RING, WORD)),
         Ram("origins", "uint8_t", (_RING, 2)),
@@ -159,9 +162,6 @@ class Receive(_Shim):
         outputs = {"words": self.words, "news": self.news, "faults": self.faults}
         return {"wire": self.arriving, "start": self.start}, outputs
 
-    def sizes(self) -> Sizes:
-        return {"crc_taps": CRC_TAPS}
-
 
 class Monitor(_Shim):
     template = "link/monitor"
@@ -174,9 +174,7 @@ class Monitor(_Shim):
     further_commands: Stream | None
     further_reports: Stream | None
     wire: int  # Its end sends on this wire.
-    backlogs: Sequence[
-        Stream
-    ] = ()  # Each demux at its end says which channels are blocked, a page in a lane.
+    backlogs: Sequence[Stream] = ()  # Each demux at its end says which channels are blocked.
 
     def ports(self) -> Ports:
         inputs = {"commands": self.commands, "faults": self.faults, "retries": self.retries}

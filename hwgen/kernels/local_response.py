@@ -7,7 +7,7 @@ from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint
-from gradchain.hwgen.numbers import ResponseNumbers
+from gradchain.hwgen.numbers import EXP_BITS, ResponseNumbers
 from gradchain.hwgen.protocol.batch import Header
 from gradchain.hwgen.support.sizes import ceil_div
 
@@ -37,11 +37,11 @@ class Response(KernelSpec):
         return {"pixels": self.source, "errors": self.errors}, {"sums": self.sums}
 
     @property
-    def _halo(self) -> int:
+    def halo(self) -> int:
         return ceil_div(self.response.before, self.source.lanes)
 
     def cycles(self) -> Cycles:
-        return self.source.carries.positions * (self.source.words + self._halo * (2 if self.errors else 1)), 0
+        return self.source.carries.positions * (self.source.words + self.halo * (2 if self.errors else 1)), 0
 
     @property
     def dsps(self) -> int:
@@ -55,4 +55,8 @@ class Response(KernelSpec):
         return {"lanes": self.source.lanes, "backward_lanes": self.source.lanes * bool(self.errors)}
 
     def sizes(self) -> Sizes:
-        return {"pixels": self.source.carries.positions, "words": self.source.words, "halo": self._halo}
+        window = self.response.before + self.response.after + 1
+        return {
+            "energy_bits": 2 * self.bits + 12 + window.bit_length(),
+            "pull_bits": self.bits + EXP_BITS + 3,
+        }

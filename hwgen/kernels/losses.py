@@ -66,9 +66,13 @@ class Softmax(LossKernel):
         return (Ram("stored", self.outputs.type, (self.classes,)),)
 
     @property
+    def octaves(self) -> int:
+        return self.classes.bit_length()
+
+    @property
     def dsps(self) -> int:
         # One scales the gap, and the rest divide by the total.
-        return 2 + (EXP_BITS + self.classes.bit_length() + 1 > LONG_FACTOR_BITS)
+        return 2 + (EXP_BITS + self.octaves + 1 > LONG_FACTOR_BITS)
 
 
 class Squares(LossKernel):

@@ -111,13 +111,13 @@ class Update(KernelSpec):
         return Traits(work="update" if self.bank.carries.form else "bias_update", holds=holds)
 
     def sizes(self) -> Sizes:
-        return {
-            "words": self.bank.beats,
-            "bits": lane_bits(self.bank.type),
-            "state_bytes": state_bytes(lane_bits(self.bank.type)),
-            "operations": [operation.name for operation in Operation],
-            "loaded": LOADED_FIELDS,
+        bits = lane_bits(self.bank.type)
+        sizes = {
+            "operand_bytes": bits // 8,
+            "master_bytes": MASTER_BITS // 8,
+            "state_bytes": state_bytes(bits),
         }
+        return {"bits": bits, "streamed": bool(self.stored), "loaded": LOADED_FIELDS, **sizes}
 
 
 class Preload(KernelSpec):
@@ -138,6 +138,3 @@ class Preload(KernelSpec):
     @property
     def traits(self) -> Traits:
         return Traits(holds=Holding(self.parameter, self.bank.carries, self.bank.lanes))
-
-    def sizes(self) -> Sizes:
-        return {"words": self.bank.beats, "load": int(Operation.LOAD)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Terms
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.kernels.sweep import Sweep
@@ -24,13 +24,10 @@ class _Pool(KernelSpec):
     def lut_terms(self) -> Terms:
         return {"result_bits": self.results.bits}
 
-    def sizes(self) -> Sizes:
-        return {"words": self.pixels.words}
-
 
 class PoolMaxima(_Pool):
     template = "kernels/max_pool"
-    dsps = 0
+    dsps, reads_winners = 0, False
     winners: Stream | None
     absorbs_relu: bool
 
@@ -40,7 +37,7 @@ class PoolMaxima(_Pool):
 
 class PoolMaximaBackward(_Pool):
     template = "kernels/max_pool_backward"
-    dsps = 0
+    dsps, reads_winners = 0, True
     winners: Stream
     sum_bits: int
 
@@ -49,12 +46,12 @@ class PoolMaximaBackward(_Pool):
 
     @property
     def rams(self) -> Sequence[Ram]:
-        return *super().rams, self.sweep.line("winner_line", self.winners, (self.winners.lanes,))
+        return *super().rams, self.sweep.line("winners_line", self.winners, (self.winners.lanes,))
 
 
 class PoolAverages(_Pool):
     template = "kernels/avg_pool"
-    lut_row = "max_pool"
+    lut_row, winners, reads_winners = "max_pool", None, False
     backward: bool
     shares: Sequence[Sequence[int]]
     sum_bits: int
@@ -63,12 +60,9 @@ class PoolAverages(_Pool):
         return {"pixels": self.pixels}, {"results": self.results}
 
     @property
-    def _varies(self) -> bool:
+    def varies(self) -> bool:
         return len({share for row in self.shares for share in row}) > 1
 
     @property
     def dsps(self) -> int:
-        return self.pixels.lanes * self._varies  # A constant share takes only shifts and adds.
-
-    def sizes(self) -> Sizes:
-        return {**super().sizes(), "varies": self._varies}
+        return self.pixels.lanes * self.varies  # A constant share takes only shifts and adds.

@@ -8,14 +8,19 @@ from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Recipient, Reported, Tally
 from gradchain.hwgen.kernels.memory import Ram
-from gradchain.hwgen.kernels.stream import Stream, length
+from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint, Tiling
-from gradchain.hwgen.numbers import salt
+from gradchain.hwgen.numbers import SALT_STEP, salt
 from gradchain.hwgen.protocol.batch import Header
 from gradchain.hwgen.support.sizes import ceil_div
 
 # A kernel rounds its layer's output, its layer's error, or the loss's error that follows its layer.
 Rounded = Literal["output", "error", "loss_error"]
+
+
+def salt_step(replicas: int) -> int:
+    """Returns what a kernel adds to its salt for each sample. A replica takes every so many of a batch."""
+    return SALT_STEP * replicas % 2**32
 
 
 class RoundOutputCommand(Reported):
@@ -92,22 +97,22 @@ class Round(KernelSpec):
     def cycles(self) -> Cycles:
         tiling = self.tiling
         parts = tiling.channels // self.sums.lanes
-        return self.shape.height * self._groups * tiling.columns * tiling.strips * parts, 0
+        return self.shape.height * self.groups * tiling.columns * tiling.strips * parts, 0
 
     @property
-    def _groups(self) -> int:
-        return ceil_div(length(self.sums.carries.channels), self.tiling.channels)
+    def groups(self) -> int:
+        return ceil_div(self.sums.channel_count, self.tiling.channels)
 
     @property
-    def _in_order(self) -> bool:
-        by_pixel = self._groups == 1 or self.shape.width == self.pass_rows == 1
+    def in_order(self) -> bool:
+        by_pixel = self.groups == 1 or self.shape.width == self.pass_rows == 1
         return by_pixel and 1 in (self.tiling.strips, self.tiling.columns)
 
     @property
     def rams(self) -> Sequence[Ram]:
         words, lanes = self.results.words, self.results.lanes
         rams = [Ram("bias_banks", self.biases.type, (2 * words, lanes))] if self.biases else []
-        if not self._in_order:
+        if not self.in_order:
             depth = 2 * self.pass_rows * self.shape.width * words
             rams.append(Ram("row_buffers", self.results.type, (depth, lanes)))
         return rams
@@ -133,12 +138,9 @@ class Round(KernelSpec):
 
     def sizes(self) -> Sizes:
         return {
-            "channels": self.sums.carries.channels,
-            "words": self.results.words,
-            "groups": self._groups,
             "parts": self.tiling.channels // self.sums.lanes,
-            "strips": self.tiling.strips,
-            "columns": self.tiling.columns,
-            "in_order": self._in_order,
+            "ring": 2 * self.pass_rows,
+            "multirow": self.pass_rows > 1,
             "stochastic": self.rounded != "output",
+            "salt_step": salt_step(self.replicas),
         }

@@ -50,12 +50,12 @@ class Regroup(KernelSpec):
         (first, end), (offset, grain) = self.channels, self._alignment()
         source, lanes = self.source, self.result.lanes
         return {
-            "beats": source.words,
             "first_beat": (first - source.carries.origin) // source.lanes,
             "last_beat": (end - 1 - source.carries.origin) // source.lanes,
             "words": ceil_div(end - self.origin, lanes),
             "first_lane": first - self.origin,
             "last_lane": (end - 1 - self.origin) % lanes,
+            "pads_end": (end - self.origin) % lanes != 0,
             "grain": grain,
             "first_offset": offset // grain,
             "offset_bits": signed_bits(max(source.lanes, lanes) // grain),
@@ -142,6 +142,3 @@ class Stash(KernelSpec):
 
     def lut_terms(self) -> Terms:
         return {}
-
-    def sizes(self) -> Sizes:
-        return {"beats": self.source.beats}

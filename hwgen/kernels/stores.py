@@ -121,8 +121,9 @@ class Queue(_Controller):
         return paced_by(self.source, self.source.beats + self.driven.reads)
 
     def sizes(self) -> Sizes:
-        burst = self.driven.burst
-        return {"burst": burst, "slots": self.driven.words // burst, "record": self.source.words}
+        burst, record = self.driven.burst, self.source.words
+        slots = self.driven.words // burst
+        return {"slots": slots, "bursts": ceil_div(record, burst), "last_burst": (record - 1) % burst + 1}
 
 
 class Banks(_Controller):
@@ -140,9 +141,6 @@ class Banks(_Controller):
     @property
     def endpoint(self) -> Endpoint:
         return BanksCommand.endpoint(backward=self.backward, passes=self.passes)
-
-    def sizes(self) -> Sizes:
-        return {"burst": self.driven.burst}
 
 
 class Accumulate(KernelSpec):
@@ -169,7 +167,7 @@ class Accumulate(KernelSpec):
         return {"sum_bits": self.sums.lanes * self.sum_bits}
 
     def sizes(self) -> Sizes:
-        return {"beats": self.totals.words}
+        return {"sum_bytes": self.fetched.lanes // self.totals.lanes}
 
 
 class _Reorder(KernelSpec):
@@ -189,6 +187,10 @@ class _Reorder(KernelSpec):
 
     def cycles(self) -> Cycles:
         return 0, max(self.source.beats, self.result.beats)
+
+    def sizes(self) -> Sizes:
+        (m, _, k), lanes = self.tile, self.source.lanes
+        return {"parts": m // lanes, "squares": k // lanes, "padded_outputs": self.groups * m}
 
 
 class Transpose(_Reorder):

@@ -28,6 +28,11 @@ def signed_type(bits: int) -> LaneType:
     return "int8_t" if bits <= 8 else "int16_t" if bits <= 16 else "int32_t" if bits <= 32 else "int64_t"
 
 
+def product_type(bits: int) -> LaneType:
+    """Returns the type in which a tile adds up the products of operands of so many bits."""
+    return signed_type(4 * bits)
+
+
 def length(span: Span) -> int:
     return span[1] - span[0]
 
@@ -55,6 +60,10 @@ class Stream:
     def carries(self) -> Content:
         assert self.content, f"{self.name} carries no tensor"
         return self.content
+
+    @property
+    def channel_count(self) -> int:
+        return length(self.carries.channels)
 
     @property
     def words(self) -> int:

@@ -1,4 +1,4 @@
-"""Makes the tables by which a kernel walks a window over its line buffer, for window.j2.
+"""Makes the tables by which a kernel walks a window over its line buffer, for line_buffer.j2.
 
 A row of outputs is cut into strips that advance together, one for each pixel lane of the tile.
 """
@@ -26,6 +26,14 @@ class Reach(NamedTuple):
     tap: int
     skip: int = 0
     extent: int = 0  # from `first` to one past the last source
+
+
+class Start(NamedTuple):
+    """Holds the first state of a line buffer."""
+
+    stored: int  # It counts rows from the window's top, so it is negative if the first rows are skipped.
+    bits: int  # That count takes so many.
+    top: int  # The window's top row has this place in the ring.
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,17 @@ class Sweep:
         return self.source_step != (1, 1) or any(row.skip for row in self.rows)
 
     @property
-    def stored_bits(self) -> int:
-        return signed_bits(self.ring)
+    def misses(self) -> bool:
+        """Says whether some window does not meet the source at all."""
+        return not all(reach.taps for reach in self.rows + self.columns)
+
+    @property
+    def fold_bits(self) -> int:
+        return self.fold.bit_length() - 1
+
+    @property
+    def start(self) -> Start:
+        return Start(-self.rows[0].first, signed_bits(self.ring), self.rows[0].first % self.ring)
 
     @cached_property
     def taps(self) -> dict[int, int]:

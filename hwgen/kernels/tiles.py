@@ -8,7 +8,7 @@ from gradchain.hwgen.boards import Packing
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.memory import Ram, accumulators
-from gradchain.hwgen.kernels.stream import Stream, lane_bits, length, signed_type
+from gradchain.hwgen.kernels.stream import Stream, lane_bits, length, product_type
 from gradchain.hwgen.kernels.sweep import Sweep
 from gradchain.hwgen.manifest import Endpoint, Span, Traits
 from gradchain.hwgen.protocol.batch import Header
@@ -56,6 +56,7 @@ class _Tiled(KernelSpec):
     sum_bits: int
     packing: Packing | None
     products_per_dsp: int
+    streamed: bool  # Its weights, or a gradient's sums, are in a store.
 
     @property
     def lut_row(self) -> str:
@@ -82,11 +83,14 @@ class _Tiled(KernelSpec):
         }
 
     def sizes(self) -> Sizes:
-        return {"words": self.pixels.words, "product": signed_type(4 * lane_bits(self.pixels.type))}
+        return {
+            "multirow": self.sweep.pass_rows > 1,
+            "product_type": product_type(lane_bits(self.pixels.type)),
+        }
 
 
 class Convolve(_Tiled):
-    """This is a forward or backward tile that holds both banks of its weights."""
+    """This is a forward or backward tile. It holds both banks of its weights, or two streamed blocks."""
 
     template = "kernels/convolve"
     weights: Stream
@@ -103,19 +107,22 @@ class Convolve(_Tiled):
 
     @property
     def rams(self) -> Sequence[Ram]:
-        return self._rams(self._groups, banked=3 if self.backward and not self.depthwise else 2)
-
-    def _rams(self, groups: int, banked: int) -> Sequence[Ram]:
         (m, n, k), words = self.tile, math.prod(self.sweep.kernel) * self._summed_words
         lanes, strips = ((n, m), 2) if self.depthwise else ((k, n), 3)
+        depth, banked = 2 * words * (1 if self.streamed else self.groups), 3 if self.refills_across_tk else 2
         return (
-            Ram("weight_banks", self.weights.type, (2 * groups * words, k, m), banked=banked),
+            Ram("weight_banks", self.weights.type, (depth, k, m), banked=banked),
             self.sweep.line("input_line", self.pixels, lanes, banked=strips),
         )
 
     @property
-    def _groups(self) -> int:
+    def groups(self) -> int:
         return ceil_div(length(self.channels), self.tile.m)
+
+    @property
+    def refills_across_tk(self) -> bool:
+        """Says whether a beat of weights fills the tile's TK lanes for one of its TM, or the other way."""
+        return self.streamed or (self.backward and not self.depthwise)
 
     @property
     def dsps(self) -> int:
@@ -125,7 +132,7 @@ class Convolve(_Tiled):
 
     @property
     def endpoint(self) -> Endpoint:
-        return ConvolveCommand.endpoint(backward=self.backward)
+        return ConvolveCommand.endpoint(("swap",) * self.streamed, backward=self.backward)
 
     def lut_terms(self) -> Terms:
         return self._terms(gradient=False, shadowed=True)
@@ -135,27 +142,16 @@ class Convolve(_Tiled):
         return Traits(work="backward" if self.backward else "forward")
 
     def sizes(self) -> Sizes:
-        by_input = self.backward and not self.depthwise
-        count, side = (length(self.channels), self.tile.m) if by_input else (self.summed, self.tile.k)
-        return {**super().sizes(), "groups": self._groups, "last_lane": (count - 1) % side}
-
-
-class ConvolveBlocks(Convolve):
-    """This is the same tile with its weights in a store. It holds two blocks, each of one group's weights."""
-
-    template = "kernels/convolve_blocks"
-
-    @property
-    def endpoint(self) -> Endpoint:
-        return ConvolveCommand.endpoint(("swap",), backward=self.backward)
-
-    @property
-    def rams(self) -> Sequence[Ram]:
-        return self._rams(1, banked=3)
+        made, summed = (length(self.channels) - 1) % self.tile.m, (self.summed - 1) % self.tile.k
+        return {
+            **super().sizes(),
+            "pads_refill": self.backward or not self.streamed,  # Otherwise a `Transpose` has added the zeros.
+            "last_lane": made if self.refills_across_tk else summed,
+        }
 
 
 class Gradient(_Tiled):
-    """This is a tile for the weights' gradient, which holds the batch's sums."""
+    """This is a tile for the weights' gradient. It holds the batch's sums, or streams each pass's."""
 
     template = "kernels/gradient"
     endpoint, traits = GradientCommand.endpoint(backward=True), Traits(work="gradient")
@@ -169,13 +165,11 @@ class Gradient(_Tiled):
         return {"pixels": self.pixels, "errors": self.errors}, {"sums": self.sums}
 
     def cycles(self) -> Cycles:
-        return self._sample_cycles(0), self._sum_words * self.tile.n * self.tile.m // self.sums.lanes
-
-    def _sample_cycles(self, least_sweep: int) -> int:
-        rows = self.sweep.pass_rows
-        steps = max(rows * len(self.sweep.columns), least_sweep)
+        rows, drain = self.sweep.pass_rows, self.tile.n * self.tile.m // self.sums.lanes
+        steps = max(rows * len(self.sweep.columns), drain * self.streamed)
         computing = round(self.error_sweep.height * (steps / rows) * self._sum_words)
-        return max(computing, self.pixels.beats, self.errors.beats)
+        closing = 0 if self.streamed else self._sum_words * drain
+        return max(computing, self.pixels.beats, self.errors.beats), closing
 
     @property
     def _sum_words(self) -> int:
@@ -183,15 +177,14 @@ class Gradient(_Tiled):
 
     @property
     def rams(self) -> Sequence[Ram]:
-        shape = (self._sum_words, self.tile.n, self.tile.m)
-        return *self._lines(), accumulators("batch_sums", self.sum_bits, shape)
-
-    def _lines(self) -> Sequence[Ram]:
         m, n, k = self.tile
-        return (
+        lines = (
             self.sweep.line("input_line", self.pixels, (k, m if self.depthwise else n), banked=2),
             self.error_sweep.line("error_line", self.errors, (k, m), banked=2),
         )
+        if self.streamed:
+            return lines
+        return *lines, accumulators("batch_sums", self.sum_bits, (self._sum_words, n, m))
 
     @property
     def dsps(self) -> int:
@@ -199,26 +192,15 @@ class Gradient(_Tiled):
         return self.tile.dsps(1 if self.depthwise else self.products_per_dsp)
 
     def lut_terms(self) -> Terms:
-        return self._terms(gradient=True, shadowed=False)
+        return self._terms(gradient=True, shadowed=self.streamed)
 
     def sizes(self) -> Sizes:
-        return {**super().sizes(), "groups": self.errors.words}
-
-
-class GradientPasses(Gradient):
-    """This is the same tile with its sums in a store. It sends each pass's totals."""
-
-    template = "kernels/gradient_passes"
-
-    def cycles(self) -> Cycles:
-        return self._sample_cycles(self.tile.n * self.tile.m // self.sums.lanes), 0
-
-    @property
-    def rams(self) -> Sequence[Ram]:
-        return self._lines()
-
-    def lut_terms(self) -> Terms:
-        return self._terms(gradient=True, shadowed=True)
+        return {
+            **super().sizes(),
+            "input_count": 1 if self.depthwise else length(self.inputs_span),
+            "output_count": length(self.outputs_span),
+            "has_totals": self.streamed or len(self.sweep.columns) > 1,  # Its sums take more than one step.
+        }
 
 
 class BiasGradient(KernelSpec):
@@ -240,7 +222,3 @@ class BiasGradient(KernelSpec):
 
     def lut_terms(self) -> Terms:
         return {"sum_bits": self.errors.lanes * self.sum_bits}
-
-    def sizes(self) -> Sizes:
-        content = self.errors.carries
-        return {"channels": length(content.channels), "pixels": content.positions, "words": self.errors.words}

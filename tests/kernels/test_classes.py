@@ -54,7 +54,8 @@ def test_the_rams_that_are_priced_are_those_that_the_lowering_builds(tmp_path):
             assert sorted(re.findall(r" RAM\([^,]+, (\w+),", source)) == sorted(ram.name for ram in rams)
             if rams:
                 chosen[kernel.spec.template, kernel.spec.lut_row] = source, rams
-    assert {"link/demux", "stores/ram", "kernels/transpose", "kernels/drift"} <= {key[0] for key in chosen}
+    drawn = {template for template, _ in chosen}
+    assert {"link/demux", "stores/ram", "kernels/transpose", "kernels/statistics"} <= drawn
     for path, text in files.items():
         if path.startswith("include/"):
             (tmp_path / path.removeprefix("include/")).write_text(text)
@@ -72,7 +73,7 @@ DELAY = """\
 {% extends "kernel.cpp.j2" %}
 {% from "memory.j2" import ram with context %}
 {% block state %}
-{{ ram("line", "[beat]") -}}
+{{ ram("line", "[beat]") }}
 COUNTER({{ beats }}) at = 0;
 {% endblock %}
 {% block step %}
@@ -130,6 +131,13 @@ def test_a_kernel_can_be_defined_outside_the_package(tmp_path):
     (tmp_path / "arithmetic.h").write_text(templates.render("include/arithmetic.h.j2"))
     (memory,) = lower(tmp_path / "delay.cpp", [TEMPLATES / "include"]).memories
     assert (memory.depth, memory.bits) == (4096, 8)
+
+
+def test_a_macro_on_a_line_of_its_own_takes_that_lines_indentation(tmp_path):
+    macro = "{% macro both(a, b) %}\n{{ a }};\n{{ b }};\n{% endmacro %}\n"
+    calls = "  {{ both(1,\n    2) }}\n{{ both(3, 4) | indent(1, true) }}\nend\n"
+    (tmp_path / "relu.cpp.j2").write_text(macro + calls)
+    assert Templates(tmp_path).render("kernels/relu.cpp.j2") == "  1;\n  2;\n 3;\n 4;\nend\n"
 
 
 def test_a_misspelt_or_missing_lane_is_an_error():

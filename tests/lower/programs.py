@@ -197,5 +197,5 @@ for (int n = 0; n < TN; n++)
   for (int m = 0; m < TM; m++) out[(n * TM + m) % 8] ^= sums[n][m];
 WRITE(y, out);"""
     operand = "static inline int8_t operand(int8_t value) { return value < -127 ? -127 : value; }"
-    tile = render("include/tile.h.j2", packing=packing)
+    tile = render("include/tile.h.j2", packing=packing, bits=8)
     return kernel(name, "int8_t a[TK][TM] = {}, b[TK][TN] = {};", step, f"{sizes}{tile}\n{operand}")

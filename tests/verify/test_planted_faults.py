@@ -78,14 +78,9 @@ FAULTS = (
 # A store shares a bench with the kernels around it, so no two of these spoil the same bench in one run.
 STORE_FAULTS = (
     Fault("kernels/accumulate", r">> \(8 \* b\)", ">> (7 * b)", name="fc2"),
-    Fault(
-        "kernels/convolve_blocks",
-        r"if \(block_used\) block = !block;",
-        "block ^= block_filled;",
-        name="fc2_f",
-    ),
+    Fault("kernels/convolve", r"if \(block_used\) block = !block;", "block ^= block_filled;", name="fc2_f"),
     Fault("kernels/dropout", r"salt \+= SALT_STEP", "salt += 1", name="forward"),
-    Fault("kernels/gradient_passes", r"totals\[n\]\[m\] = 0", "totals[n][m] = 1", name="fc1"),
+    Fault("kernels/gradient", r"totals\[n\]\[m\] = 0", "totals[n][m] = 1", name="fc1"),
     Fault("kernels/transpose", r"\] & kept", "] & kept & -2", name="fc1"),
     Fault("kernels/untile", r"send_half \* TN", "fill_half * TN", name="fc1"),
     Fault("stores/banks", r"= bank \* BANK", "= spare * BANK", name="fc2_backward"),
@@ -120,9 +115,9 @@ GRAPH_FAULTS = (
     Fault("kernels/branches", r"\(0 \* SHIFT_BITS\)", "SHIFT_BITS", name="concat"),
     # Only a value at the cap differs.
     Fault("kernels/capped_relu", r"< order\[CAP\]", "<= order[CAP]"),
-    Fault("kernels/drift", r"c_from = SLOPE", "c_from = SPARE", name="plain"),
+    Fault("kernels/statistics", r"c_from = SLOPE", "c_from = SPARE", name="plain_drift"),
     Fault("kernels/leaky_relu", r"\* LEAK", "* (LEAK + 1)", name="backward"),
-    Fault("kernels/moments", r"c_negative = true", "c_negative = false", name="first"),
+    Fault("kernels/statistics", r"c_negative = true", "c_negative = false", name="first_moments"),
     # Only this run loads two banks that differ.
     Fault("kernels/preload", r"heard\[NEWER\]", "heard[OLDER]", "extreme_operands", name="fc"),
     Fault(

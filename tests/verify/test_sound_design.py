@@ -48,8 +48,9 @@ def test_a_design_with_stores_and_the_example_kernel_passes_at_full_rate(tmp_pat
     assert {kernel.name for kernel in kernels if kernel.dram} < benches
 
     tiles = {kernel.name for kernel in kernels if kernel.template in ("kernels/convolve", "kernels/gradient")}
-    assert answer["tile_use"].keys() == tiles | {"conv1_forward_0", "conv1_gradient_0", "conv2_backward_0"}
-    assert min(answer["tile_use"][name] for name in tiles) >= 0.98, answer["tile_use"]
+    assert answer["tile_use"].keys() == tiles
+    streamed = {"conv1_forward_0", "conv1_gradient_0", "conv2_backward_0"}
+    assert min(answer["tile_use"][name] for name in tiles - streamed) >= 0.98, answer["tile_use"]
     assert answer["link_payload"].keys() == {"link0to1", "link1to0"}
     assert all(0.9 <= share <= 24 / 25 + 0.001 for share in answer["link_payload"].values())
 

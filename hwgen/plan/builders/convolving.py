@@ -7,7 +7,7 @@ from gradchain.hwgen.graph import Node, Shape
 from gradchain.hwgen.kernels.stores import Transpose
 from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.kernels.sweep import Sweep, make_sweep
-from gradchain.hwgen.kernels.tiles import Convolve, ConvolveBlocks, Tile
+from gradchain.hwgen.kernels.tiles import Convolve, Tile
 from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.plan.builders.regrouping import regroup
 from gradchain.hwgen.plan.builders.stores import memory_word, weight_banks
@@ -106,9 +106,8 @@ def convolve(
         private=sweep.pass_rows > 1,
     )
     sums = signal(job.name, sum_type(bits), lanes, content)
-    kind = ConvolveBlocks if job.streamed else Convolve
     tiled = (pixels, sums, tile, sweep, node.depthwise, bits, request.board.packing, request.products_per_dsp)
-    circuit.add(job.name, kind(*tiled, blocks, job.backward, job.channels, job.summed))
+    circuit.add(job.name, Convolve(*tiled, job.streamed, blocks, job.backward, job.channels, job.summed))
     return sums, bits
 
 

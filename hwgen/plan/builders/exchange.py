@@ -70,16 +70,14 @@ def exchange_kernels(kernels: Sequence[Kernel]) -> list[Kernel]:
         own = [export.load for export in local.values()]
         gathered = {f"from_{name}": export.words for name, export in local.items()}
         dealt = {f"to_{name}": export.returning for name, export in local.items()}
-        if made:
-            next_gather, next_deal = made[:2]
-            gathered["further"], dealt["further"] = next_gather.outputs["merged"], next_deal.inputs["merged"]
+        inward, outward = (made[0].outputs["merged"], made[1].inputs["merged"]) if made else (None, None)
         order = tuple(stretches(own, further))
         words = sum(load.words for load in own + further)
         sums = _words(f"board{board}_{SUMS}" if board else SUMS, words, exports[0][1].words.lanes)
         totals = replace(sums, name=f"board{board}_{TOTALS}" if board else TOTALS)
         made[:0] = (
-            place(f"board{board}_gather", Turns(True, gathered, sums, order), board),
-            place(f"board{board}_deal", Turns(False, dealt, totals, order), board),
+            place(f"board{board}_gather", Turns(True, gathered, inward, sums, order), board),
+            place(f"board{board}_deal", Turns(False, dealt, outward, totals, order), board),
         )
         further += own
     return made

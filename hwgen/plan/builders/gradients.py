@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gradchain.hwgen.kernels.stores import Accumulate, Untile
 from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.kernels.sweep import make_sweep, plain_sweep
-from gradchain.hwgen.kernels.tiles import BiasGradient, Gradient, GradientPasses, Tile
+from gradchain.hwgen.kernels.tiles import BiasGradient, Gradient, Tile
 from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.plan.builders.convolving import fold_of
@@ -114,19 +114,10 @@ def _batch_sums(
         sums = signal(
             job.name, sum_type(pass_bits), _drained_lanes(job, store.rows * len(sweep.columns)), totals
         )
-    kind, sum_bits = (GradientPasses, pass_bits) if streamed else (Gradient, bits)
-    tiled = (
-        pixels,
-        sums,
-        tile,
-        sweep,
-        node.depthwise,
-        sum_bits,
-        request.board.packing,
-        request.products_per_dsp,
-    )
+    sum_bits, packing = pass_bits if streamed else bits, request.board.packing
+    tiled = (pixels, sums, tile, sweep, node.depthwise, sum_bits, packing, request.products_per_dsp, streamed)
     error_sweep = plain_sweep(node.output.height, node.output.width, tile.k, store.rows)
-    circuit.add(job.name, kind(*tiled, errors, error_sweep, job.inputs, job.outputs, pass_bits))
+    circuit.add(job.name, Gradient(*tiled, errors, error_sweep, job.inputs, job.outputs, pass_bits))
     if streamed:
         whole = _accumulate(circuit, pace, job, sums, bits)
         sums = regroup(circuit, f"{job.name}_finished", whole, job.lanes, content=content)
