@@ -22,6 +22,8 @@ Span = tuple[int, int]  # first, and one past the last
 # These are a new bank, a store's replay of it, a batch's gradient, its running sums, and the update's state.
 WeightForm = Literal["bank", "blocks", "gradient", "partial", "state"]
 Work = Literal["forward", "backward", "gradient", "update", "bias_gradient", "bias_update", "loss"]
+# A kernel serves one way through its layer, or the whole design. Top levels list them in this order.
+Part = Literal["forward", "backward", "loss", "links", "control"]
 Shim = Literal["pack", "unpack", "mux", "demux", "send", "receive", "monitor"]
 Transport = Literal["fork", "stash", "queue", "memory", "dispatch", "collect", "export", Shim]
 
@@ -129,6 +131,7 @@ class _Placed(Record):
     name: str
     template: str
     layer: str | None = None
+    part: Part = "control"
     board: int
     die: int = 0
     file: str

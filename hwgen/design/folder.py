@@ -10,7 +10,7 @@ from gradchain.hwgen.design.origin import Origin, read_origin
 from gradchain.hwgen.manifest import FILE_NAME, Manifest, read_manifest
 from gradchain.hwgen.support.claim import claim
 from gradchain.hwgen.support.errors import InputError
-from gradchain.hwgen.support.files import SCRATCH, move_files, staged
+from gradchain.hwgen.support.files import SCRATCH, move_files, remove_files, staged
 from gradchain.hwgen.support.report_file import REPORT_FILE, is_report
 
 # `verify` leaves these in a design. A new design makes them stale, so they are replaced with the rest.
@@ -120,12 +120,7 @@ def _exchange(stale: list[Path], names: Collection[str], staging: Path, out: Pat
     aside = out / _ASIDE
     if out / FILE_NAME in stale:
         move_files([FILE_NAME], out, aside)
-    for path in stale:
-        path.unlink(missing_ok=True)
-    # In reverse order, a folder comes after those within it.
-    for folder in sorted({it for path in stale for it in path.relative_to(out).parents[:-1]}, reverse=True):
-        if not any((out / folder).iterdir()):
-            (out / folder).rmdir()
+    remove_files([path.relative_to(out).as_posix() for path in stale], out)
     move_files([FILE_NAME], staging, aside)
     move_files((name for name in names if name != FILE_NAME), staging, out)
     move_files([FILE_NAME], aside, out)

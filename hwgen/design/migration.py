@@ -13,7 +13,7 @@ from gradchain.hwgen.design.origin import Origin, read_origin
 from gradchain.hwgen.manifest import FILE_NAME, FORMAT
 from gradchain.hwgen.support.claim import claim
 from gradchain.hwgen.support.errors import InputError, log
-from gradchain.hwgen.support.files import move_files, staged, write_whole
+from gradchain.hwgen.support.files import move_files, remove_files, staged, write_whole
 
 Files = Mapping[str, str | bytes]
 
@@ -51,7 +51,7 @@ def _migrate(design: Path, origin: Origin, generated: Callable[[Origin], Files])
     notice = (
         f"An earlier release wrote {design}, so it has been generated again. {archive} has its old sources."
     )
-    log.warning("%s", " ".join([notice, *_unknown_templates(design, origin, files)]))
+    log.warning("%s", " ".join([notice, *_unknown_templates(design, origin)]))
 
 
 def stored_weights(design: Path, origin: Origin) -> dict[str, bytes]:
@@ -80,18 +80,16 @@ def left_behind(design: Path, origin: Origin, files: Files, *, templates_given: 
     """Returns what the user may have put into a design, and `files` lack."""
     edited = [name for name in _edited(design, origin, files) if name in origin.files]
     lines = [f"The new design lacks the edits to {_some(edited)} in {design}."] if edited else []
-    return lines if templates_given else lines + _unknown_templates(design, origin, files)
+    return lines if templates_given else lines + _unknown_templates(design, origin)
 
 
-def _unknown_templates(design: Path, origin: Origin, files: Files) -> list[str]:
-    """Templates that a manifest does not record can only have shown in a file that now differs."""
-    changed = [name for name, hashed in origin.files.items() if digest(files.get(name, "")) != hashed]
-    if origin.templates is not None or not changed:
-        return []
-    return [
-        f"gradchain's own templates change {_some(changed)}. If you had made {design} with templates of "
-        f"yours, run `{_command(design, _new_folder(design))} --templates FOLDER`."
-    ]
+def _unknown_templates(design: Path, origin: Origin) -> list[str]:
+    """Every source differs between releases, so no file can show whether a user's templates made it."""
+    notice = (
+        f"The earlier release did not record whether {design} was made with --templates. "
+        f"If it was, run `{_command(design, _new_folder(design))} --templates FOLDER`."
+    )
+    return [notice] if origin.templates is None else []
 
 
 def _edited(design: Path, origin: Origin, files: Files) -> list[str]:
@@ -124,8 +122,7 @@ def _replace(design: Path, files: Files, old: list[str]) -> None:
     }
     with staged(design, sources) as staging:
         move_files(sources, staging, design)
-    for name in set(old) - files.keys():
-        (design / name).unlink()
+    remove_files(set(old) - files.keys(), design)
     manifest = files[FILE_NAME]
     write_whole(design / FILE_NAME, manifest.encode() if isinstance(manifest, str) else manifest)
 

@@ -8,9 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal, dataclass_transform
 
+from gradchain.hwgen import manifest
+from gradchain.hwgen.design.sections import folder_of
+from gradchain.hwgen.graph import Network
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream, value
-from gradchain.hwgen.manifest import Dram, Endpoint, Traits
+from gradchain.hwgen.manifest import Dram, Endpoint, Part, Traits
 from gradchain.hwgen.support.errors import InputError
 
 Ports = tuple[Mapping[str, Stream | None], Mapping[str, Stream | None]]
@@ -91,7 +94,8 @@ class Kernel:
     spec: KernelSpec
     board: int
     die: int
-    layer: str | None  # Links, the control plane and the wiring's forks serve no one layer.
+    layer: str | None  # Links and the control plane serve no one layer.
+    part: Part
     inputs: Mapping[str, Stream]  # by port, in the order of the function's arguments
     outputs: Mapping[str, Stream]
     cycles: int  # for each sample
@@ -117,6 +121,22 @@ class Kernel:
             return None
         return "sums" if "partial" in forms else "update"
 
+    def described(self, network: Network) -> manifest.Kernel:
+        """Returns its record in the manifest."""
+        return manifest.Kernel(
+            name=self.name,
+            template=self.spec.template,
+            layer=self.layer,
+            part=self.part,
+            board=self.board,
+            file=f"board{self.board}/{folder_of(network, self.layer, self.part)}/{self.name}.cpp",
+            inputs={port: stream.name for port, stream in self.inputs.items()},
+            outputs={port: stream.name for port, stream in self.outputs.items()},
+            endpoint=self.endpoint,
+            die=self.die,
+            **vars(self.spec.traits),
+        )
+
 
 def place(
     name: str,
@@ -124,12 +144,14 @@ def place(
     board: int,
     die: int = 0,
     layer: str | None = None,
+    part: Part = "control",
     stores: Stored | None = None,
 ) -> Kernel:
     inputs, outputs = spec.ports()
     inputs = {port: stream for port, stream in inputs.items() if stream}
     outputs = {port: stream for port, stream in outputs.items() if stream}
-    return Kernel(name, spec, board, die, layer, inputs, outputs, *spec.cycles(), spec.traits.dram, stores)
+    dram = spec.traits.dram
+    return Kernel(name, spec, board, die, layer, part, inputs, outputs, *spec.cycles(), dram, stores)
 
 
 def paced_by(stream: Stream, steps: int) -> Cycles:

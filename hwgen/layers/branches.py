@@ -116,11 +116,12 @@ class Concat(Join):
     def kernels(self, build: Builder) -> Built:
         stage, node, errors = build.stage, build.node, {}
         output = _joined(build, stage.inputs, stage.output, spans := _spans(node))
+        back = build.going_back()
         for port, (source, span) in enumerate(zip(node.sources, spans, strict=True)):
             if source.learns:
                 name, wanted = build.named(f"backward_{port}"), build.pace.blamed[node.name, port]
                 content = amended(wanted, tensor=node.error_for(port))
-                errors[port] = build.regroup(name, stage.error, wanted.lanes, span, content=content)
+                errors[port] = back.regroup(name, stage.error, wanted.lanes, span, content=content)
         return Built(output, errors)
 
 

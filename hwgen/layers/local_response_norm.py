@@ -120,8 +120,9 @@ class LocalResponseNorm(Layer):
         output = self._one_way(build, pixels, None)
         if not node.needs_backward:
             return Built(output, {})
-        stashed, errors = build.stash(pixels), build.regroup(build.named("errors_in"), stage.error, lanes)
-        return Built(output, {0: self._one_way(build.going_back(), stashed, errors)})
+        back = build.going_back()
+        stashed, errors = back.stash(pixels), back.regroup(back.named("errors_in"), stage.error, lanes)
+        return Built(output, {0: self._one_way(back, stashed, errors)})
 
     def _one_way(self, build: Builder, pixels: Stream, errors: Stream | None) -> Stream:
         # No neighbour pulls a value's error by more than 2 * beta times its own.

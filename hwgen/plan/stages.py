@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
+from gradchain.hwgen.design.naming import identifiers
 from gradchain.hwgen.graph import Node, Shape, Simple
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
@@ -16,7 +17,6 @@ from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import like, signal
 from gradchain.hwgen.plan.latency import BranchLeads, branch_leads, round_trips, stash_samples
-from gradchain.hwgen.plan.naming import identifiers
 from gradchain.hwgen.plan.request import Request
 from gradchain.hwgen.plan.storage import Storage, StorageByLayer
 from gradchain.hwgen.support.sizes import MAX_LINK_BITS, ceil_div, power_of_two

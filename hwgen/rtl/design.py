@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradchain.hwgen.design.checksums import digest
+from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.lower import Module, library
 from gradchain.hwgen.manifest import Kernel, Manifest, TopLevel
 from gradchain.hwgen.render import render
@@ -17,8 +18,6 @@ CHAIN = "chain"  # This module holds every board.
 
 @dataclass(frozen=True)
 class _Instance:
-    name: str
-    file: str
     module: str
     parameters: dict[str, int]
     connections: dict[str, str]  # Each port is joined to these signals.
@@ -82,14 +81,10 @@ class DesignRtl:
             "rtl/board.sv.j2",
             name=board.name,
             ports=[self.buses[name] for name in board.ports],
-            inner=[
-                self.buses[name]
-                for kernel in kernels
-                for name in kernel.outputs.values()
-                if name not in board.ports
-            ],
+            sections=sections(self.manifest.network, kernels),
+            inner={name: bus for name, bus in self.buses.items() if name not in board.ports},
             drams=[self.drams[kernel.name] for kernel in kernels if kernel.dram],
-            instances=list(map(self._instance, kernels)),
+            instances={kernel.name: self._instance(kernel) for kernel in kernels},
             routes=self._routes(kernels),
         )
         return self.kernel_files(kernels) | {f"{board.name}.sv": top}
@@ -122,7 +117,7 @@ class DesignRtl:
     def _instance(self, kernel: Kernel) -> _Instance:
         signals = {port: self.buses[name].inside for port, name in kernel.ports.items()}
         module, dram = self.module(kernel).name, self.drams.get(kernel.name)
-        return _Instance(kernel.name, kernel.file, module, self.parameters(kernel), signals, dram)
+        return _Instance(module, self.parameters(kernel), signals, dram)
 
     def _check_untouched(self, board: TopLevel) -> None:
         path = self.design / board.file

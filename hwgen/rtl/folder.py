@@ -11,7 +11,7 @@ from gradchain.hwgen.render import render
 from gradchain.hwgen.rtl.design import DesignRtl
 from gradchain.hwgen.support.claim import claim
 from gradchain.hwgen.support.errors import InputError
-from gradchain.hwgen.support.files import move_files, staged
+from gradchain.hwgen.support.files import move_files, remove_files, staged
 
 VERILOG_FOLDER = "rtl"
 
@@ -50,8 +50,7 @@ def rewrite_verilog(design: Path, manifest: Manifest) -> None:
             files, earlier = _verilog_and_manifest(design, manifest), _listed(manifest)
             _check_unedited(design, files, earlier)
             with staged(design, files) as staging:
-                for name in earlier.keys() - files.keys():
-                    (design / name).unlink(missing_ok=True)
+                remove_files(earlier.keys() - files.keys(), design)
                 move_files(files, staging, design)  # the manifest is the last
     except OSError as error:
         raise InputError(
@@ -74,14 +73,16 @@ def _listed(manifest: Manifest) -> dict[str, str]:
     return {
         name: hashed
         for name, hashed in manifest.files.items()
-        if Path(name).parent == Path(VERILOG_FOLDER) and ".." not in name
+        if name.startswith(f"{VERILOG_FOLDER}/") and ".." not in name
     }
 
 
 def _verilog(rtl: DesignRtl) -> dict[str, str]:
     files: dict[str, str] = {}
+    # A module lies in a folder like that of the C++ that it is named after.
+    folders = {f"{group.name}.sv": f"{group.source.parent.name}/" for group in rtl.distinct}
     for board in rtl.manifest.boards:
-        modules = rtl.board_files(board)
+        modules = {folders.get(name, "") + name: text for name, text in rtl.board_files(board).items()}
         files |= modules | {f"{board.name}.f": render("rtl/files.f.j2", name=board.name, files=modules)}
     return {f"{VERILOG_FOLDER}/{name}": text for name, text in files.items()}
 

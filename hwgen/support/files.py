@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
@@ -91,6 +91,16 @@ def move_files(names: Iterable[str], source: Path, target: Path) -> None:
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (source / name).replace(target / name)
+
+
+def remove_files(names: Collection[str], folder: Path) -> None:
+    """Removes files, and the folders within `folder` that this leaves empty."""
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    # In reverse order, a folder comes after those within it.
+    for inner in sorted({folder / it for name in names for it in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):  # It holds something else.
+            inner.rmdir()
 
 
 def remove_leftovers(folder: Path) -> None:

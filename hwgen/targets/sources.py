@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gradchain.hwgen import manifest
 from gradchain.hwgen.design.checksums import digest, manifest_text, sealed
+from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.kernels.stores import DRAM_LATENCY
 from gradchain.hwgen.kernels.stream import Stream
@@ -24,10 +25,11 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
     """Returns each file's text by its path in the design, the manifest included."""
     request, netlist = plan.request, plan.netlist
     files = _headers(plan, templates)
+    records = {kernel.name: kernel.described(request.network) for kernel in netlist.kernels}
     by_board: dict[int, list[Kernel]] = defaultdict(list)
     for kernel in netlist.kernels:
         by_board[kernel.board].append(kernel)
-        files[_path(kernel)] = templates.render_kernel(kernel)
+        files[records[kernel.name].file] = templates.render_kernel(kernel)
     wire_ends = [end for wire in netlist.links.wires for end in (wire.source, wire.sink)]
     edges = (*netlist.from_host, *netlist.to_host, *wire_ends)
     streams = {stream.name: stream for stream in edges}
@@ -35,23 +37,26 @@ def design_files(plan: Plan, templates: Templates = BUILT_IN) -> dict[str, str]:
     for board, kernels in sorted(by_board.items()):
         name = f"board{board}"
         ports = {stream.name: stream for stream in edges if stream.board == board}
-        fifos = [
-            stream for kernel in kernels for stream in kernel.outputs.values() if stream.name not in ports
-        ]
-        streams |= {stream.name: stream for stream in fifos}
+        fifos = {it.name: it for kernel in kernels for it in kernel.outputs.values() if it.name not in ports}
+        streams |= fifos
         tops.append(manifest.TopLevel(name=name, file=f"{name}/{name}.cpp", ports=tuple(ports)))
-        files[tops[-1].file] = templates.render(
-            "top/board.cpp.j2", name=name, board=board, ports=ports, fifos=fifos, kernels=kernels
-        )
+        values = {
+            "board": board,
+            "kernels": {kernel.name: kernel for kernel in kernels},
+            "sections": sections(request.network, (records[kernel.name] for kernel in kernels)),
+        }
+        files[f"{name}/prototypes.h"] = templates.render("top/prototypes.h.j2", **values)
+        files[tops[-1].file] = templates.render("top/board.cpp.j2", ports=ports, fifos=fifos, **values)
     if request.board.target == "vitis":
         files |= vitis_files(plan, templates, files)
-    described = _manifest(plan, tops, streams.values(), files, templates)
+    described = _manifest(plan, tops, records.values(), streams.values(), files, templates)
     return files | {manifest.FILE_NAME: manifest_text(sealed(described))}
 
 
 def _manifest(
     plan: Plan,
     tops: Iterable[manifest.TopLevel],
+    kernels: Iterable[manifest.Kernel],
     streams: Iterable[Stream],
     files: Mapping[str, str],
     templates: Templates,
@@ -79,7 +84,7 @@ def _manifest(
             read_cycles=DRAM_LATENCY,
         ),
         boards=tuple(tops),
-        kernels=tuple(map(_kernel, netlist.kernels)),
+        kernels=tuple(kernels),
         streams=tuple(map(_stream, streams)),
         wires=tuple(
             manifest.Wire(name=wire.name, source=wire.source.name, sink=wire.sink.name)
@@ -99,25 +104,6 @@ def _headers(plan: Plan, templates: Templates) -> dict[str, str]:
         name.removesuffix(".j2"): templates.render(name, packing=packing, bits=plan.request.bits)
         for name in names
     }
-
-
-def _path(kernel: Kernel) -> str:
-    return f"board{kernel.board}/{kernel.name}.cpp"
-
-
-def _kernel(kernel: Kernel) -> manifest.Kernel:
-    return manifest.Kernel(
-        name=kernel.name,
-        template=kernel.spec.template,
-        layer=kernel.layer,
-        board=kernel.board,
-        file=_path(kernel),
-        inputs={port: stream.name for port, stream in kernel.inputs.items()},
-        outputs={port: stream.name for port, stream in kernel.outputs.items()},
-        endpoint=kernel.endpoint,
-        die=kernel.die,
-        **vars(kernel.spec.traits),
-    )
 
 
 def _stream(stream: Stream) -> manifest.Stream:

@@ -114,23 +114,23 @@ class _DesignBuild:
 
     def _shared_kernels(self, manifest: Manifest) -> dict[str, SharedKernel]:
         settings, shared = content_key(self._tools, *_DESIGN_FLAGS, *self._kernel_flags), {}
+        # A board's prototypes are in its top level, or in a header that it includes.
+        declared = ["\n".join(self._sources.closure(board.file).values()) for board in manifest.boards]
         for kernel in manifest.kernels:
             headers = self._sources.closure(kernel.file)
             text = headers.pop(kernel.file)
             # The linker cannot compare a shared kernel's streams with those that its board declares.
             spelt = signature(kernel.name, text)
-            if spelt and f"\n{spelt};" in self._sources.read(manifest.boards[kernel.board].file):
+            if spelt and f"\n{spelt};" in declared[kernel.board]:
                 by_name = {file.removeprefix(f"{INCLUDE_FOLDER}/"): part for file, part in headers.items()}
-                if found := shared_kernel(kernel.name, text, by_name, settings):
+                if found := shared_kernel(kernel.name, spelt, text, by_name, settings):
                     shared[kernel.name] = found
         return shared
 
     def _top_level(self, file: str, flags: Sequence[str]) -> Product:
         text = self._sources.read(file)
-        symbols = {
-            name: self._shared[name].symbol for name in re.findall(r"\w+", text) if name in self._shared
-        }
-        self._texts[file] = calling(file, text, symbols)
+        called = {name: self._shared[name] for name in re.findall(r"\w+", text) if name in self._shared}
+        self._texts[file] = calling(file, text, called)
         return self._object(file, flags, self._texts[file])
 
     def _object(self, file: str, flags: Sequence[str], *other_inputs: str) -> Product:

@@ -26,6 +26,7 @@ _PRIMITIVES = ("kernel.h", "hints.h")  # their macros are the same for every ker
 @dataclass(frozen=True)
 class SharedKernel:
     symbol: str  # It is a hash of all that the kernel is built from.
+    prototype: str
     common: tuple[str, ...]  # A file takes these headers only once.
     text: str
 
@@ -46,7 +47,9 @@ def signature(name: str, text: str) -> str | None:
     return next((opening + rest.rstrip() for _, opening, rest in heads if opening), None)
 
 
-def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: str) -> SharedKernel | None:
+def shared_kernel(
+    name: str, spelt: str, text: str, headers: Mapping[str, str], settings: str
+) -> SharedKernel | None:
     """Returns None if the kernel must be compiled alone. `headers` are all that it includes, by name."""
     own = (header for file, header in headers.items() if file not in _PRIMITIVES)
     if any(map(_reaches_others, (text, *own))):
@@ -59,7 +62,8 @@ def shared_kernel(name: str, text: str, headers: Mapping[str, str], settings: st
     symbol = f"kernel_{content_key(settings, before, after, *headers.values())}"
     # Two bundles in the cache may hold one kernel, so it is weak.
     renamed = f'{before}extern "C" [[gnu::weak]] void {symbol}({after}'
-    return SharedKernel(symbol, common, f'namespace of_{symbol} {{\n#line 1 "{_OWN_FILE}"\n{renamed}\n}}\n')
+    scoped = f'namespace of_{symbol} {{\n#line 1 "{_OWN_FILE}"\n{renamed}\n}}\n'
+    return SharedKernel(symbol, spelt.replace(f" {name}(", f" {symbol}(", 1), common, scoped)
 
 
 @lru_cache(maxsize=32)  # The headers recur.
@@ -90,8 +94,8 @@ def _bundle(common: Sequence[str], members: Sequence[SharedKernel]) -> Bundle:
     )
 
 
-def calling(file: str, text: str, symbols: Mapping[str, str]) -> str:
+def calling(file: str, text: str, kernels: Mapping[str, SharedKernel]) -> str:
     """Returns a top level that calls its shared kernels, which are given by name, by their symbols."""
-    text = re.sub(r"(?m)^void (\w+)\(", lambda it: f'extern "C" {it[0]}' if it[1] in symbols else it[0], text)
-    names = (f"#define {name} {symbol}\n" for name, symbol in symbols.items())
+    # The board's own prototypes take their linkage from these, which come first.
+    names = (f'#define {name} {it.symbol}\nextern "C" {it.prototype};\n' for name, it in kernels.items())
     return "".join(['#include "kernel.h"\n', *names, f'#line 1 "{file}"\n', text])

@@ -21,7 +21,7 @@ def test_generation_is_reproducible(tmp_path):
     for name in ("1", "2"):
         command = [sys.executable, "-m", "gradchain", "generate", "lenet5", "--boards", "3", "--out", name]
         subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": name}, check=True)
-    assert (tmp_path / "1/board0/conv1_forward_0.cpp").exists()
+    assert (tmp_path / "1/board0/01_conv1/conv1_forward_0.cpp").exists()
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
@@ -45,7 +45,7 @@ def test_an_untouched_design_is_replaced_whole(tmp_path):
 @pytest.mark.parametrize(
     ("path", "message"),
     [
-        ("board0/conv1_forward_0.cpp", "conv1_forward_0.cpp has been edited"),
+        ("board0/01_conv1/conv1_forward_0.cpp", "conv1_forward_0.cpp has been edited"),
         ("board0/notes.txt", "holds board0/notes.txt, which gradchain did not generate"),
         ("manifest.json", "which gradchain did not generate"),
     ],
@@ -133,4 +133,4 @@ def test_what_a_vendor_built_outlives_its_design(tmp_path):
         (tmp_path / name).write_text(name)
     gradchain.generate("tiny", out=tmp_path)
     assert [(tmp_path / name).read_text() for name in built] == built
-    assert not list((tmp_path / "board1").glob("*.cpp"))
+    assert {path.name.split(".")[0] for path in (tmp_path / "board1").iterdir()} == {"board1", "build"}

@@ -18,7 +18,8 @@ from gradchain.hwgen.design import migration
 
 OPTIONS = {"boards": 2, "max_dsp": 64, "lag": 3, "dense_lag": 5, "clock_mhz": 211.5, "on_chip": True}
 OPTIONS |= {"board": "u55c", "replicas": 2, "network_gbps": 25, "batch_size": 12, "precision": "int8"}
-KERNEL = "board0/linear_forward_0.cpp"
+KERNEL = "board0/01_linear/linear_forward_0.cpp"
+GONE = "board0/old/gone.cpp"
 OWN_TEMPLATES = Path(__file__).parents[2] / "examples/own_kernel"
 
 
@@ -31,7 +32,8 @@ def age(folder):
     """Gives it format 1, other sources, and records that today's manifest cannot read."""
     fields = json.loads((folder / "manifest.json").read_text()) | {"format": 1, "kernels": 7, "summary": {}}
     del fields["seal"], fields["templates"]
-    for name in (KERNEL, "board0/gone.cpp"):
+    for name in (KERNEL, GONE):
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text("// as it was")
         fields["files"][name] = sha256(b"// as it was").hexdigest()
     fields["seal"] = sha256(json.dumps(fields, separators=(",", ":")).encode()).hexdigest()
@@ -54,7 +56,7 @@ def old(today, tmp_path):
 def assert_is_todays(folder, today):
     found, wanted = contents(folder), contents(today.path)
     del wanted["manifest.json"]
-    assert KERNEL in wanted and wanted.items() <= found.items() and "board0/gone.cpp" not in found
+    assert KERNEL in wanted and wanted.items() <= found.items() and not (folder / GONE).parent.exists()
     ours, theirs = gradchain.Design.open(folder).manifest, today.manifest
     assert ours.request == theirs.request | {"precision_reason": "the earlier design had it"}
 
@@ -68,7 +70,7 @@ def test_an_old_design_is_generated_again_in_its_place(old, today, caplog):
     with ZipFile(old / "format1.zip") as archive:
         assert before.items() <= (contents(old) | {n: archive.read(n) for n in archive.namelist()}).items()
     (notice,) = caplog.messages
-    assert "format1.zip" in notice and KERNEL in notice and "--templates" in notice
+    assert "format1.zip" in notice and "--templates" in notice and ".cpp" not in notice
 
 
 def test_an_interrupted_migration_starts_again(old, today, monkeypatch):

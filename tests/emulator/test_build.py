@@ -8,10 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from emulator.designs import UNIT, exchange, write_design
 
+import gradchain
 from gradchain.hwgen.support.errors import InputError, RunError
 from gradchain.sim import build_cache
+from gradchain.sim.compiler import find_compiler
 from gradchain.sim.emulator import open_emulator
-from gradchain.sim.emulator.build import build
+from gradchain.sim.emulator.build import _DesignBuild, build
+from gradchain.sim.emulator.sources import Sources
 
 
 def files_built(design, manifest, **options):
@@ -43,8 +46,12 @@ def test_only_what_changed_on_disk_is_built_again(tmp_path):
 def test_a_kernel_is_built_once_whatever_its_name_and_fails_under_its_own(tmp_path):
     step = f"READ(in, beat); small = beat[0] % {time.time_ns() % 10**9 + 99}; WRITE(out, beat);"
     manifest = write_design(tmp_path, step, state="INT(5) small = 0;")
+    # As in a generated design, the board's prototypes are in a header.
+    prototypes, start, rest = (tmp_path / "board1.cpp").read_text().partition("void board1")
+    (tmp_path / "board1.h").write_text(prototypes)
+    (tmp_path / "board1.cpp").write_text(f'#include "board1.h"\n{start}{rest}')
     build(tmp_path, manifest, exact=True)
-    for file, renamed in ((UNIT, "kernels/other.cpp"), ("board1.cpp", "board1.cpp")):
+    for file, renamed in ((UNIT, "kernels/other.cpp"), ("board1.cpp",) * 2, ("board1.h",) * 2):
         (tmp_path / renamed).write_text((tmp_path / file).read_text().replace("unit", "other"))
     other = manifest.kernels[0].model_copy(update={"name": "other", "file": "kernels/other.cpp"})
     manifest = manifest.model_copy(update={"kernels": (other, manifest.kernels[1])})
@@ -54,6 +61,20 @@ def test_a_kernel_is_built_once_whatever_its_name_and_fails_under_its_own(tmp_pa
         pytest.raises(RunError, match=r"^other: kernels/other\.cpp:7: 16 is outside"),
     ):
         exchange(streams, [[16, 0]])
+
+
+def test_generated_kernels_are_all_shared_unless_a_prototype_differs(tmp_path):
+    manifest = gradchain.generate("tiny", boards=2, max_dsp=64, out=tmp_path).manifest
+
+    def unshared():
+        sources = Sources(tmp_path, manifest, exact=False)
+        planned = _DesignBuild(find_compiler(), build_cache.BuildCache(), sources, manifest, bundling=True)
+        return {kernel.name for kernel in manifest.kernels} - planned._shared.keys()
+
+    assert not unshared()
+    header = tmp_path / "board0/prototypes.h"
+    header.write_text(header.read_text().replace("void conv1_forward_0(", "void conv1_forward_0(int more,"))
+    assert unshared() == {"conv1_forward_0"}
 
 
 def test_files_that_a_windows_editor_saved_build_as_before(tmp_path):

@@ -136,7 +136,7 @@ def test_faults_name_their_board(tmp_path):
         streams._boards[0].process.kill()
         with pytest.raises(RunError, match="SIGKILL on board0"):
             pending.wait()
-    with (tmp_path / "board0/fc_forward_0.cl").open("a") as source:
+    with next(tmp_path.glob("board0/*/fc_forward_0.cl")).open("a") as source:
         source.write("nonsense\n")
     with pytest.raises(RunError, match=r"(?s)failed on board0.*fc_forward_0\.cl.*nonsense"):
         open_intel_emulator(design.path, design.manifest)

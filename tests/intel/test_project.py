@@ -118,7 +118,7 @@ def test_the_emulator_refuses_opencl_that_is_absent_or_stale(design, tmp_path):
     other = gradchain.generate(SMALL, board="520n", target="vitis", out=tmp_path / "other")
     with pytest.raises(InputError, match="--target intel"):
         open_intel_emulator(other.path, other.manifest)
-    (design.path / "board0/conv1_forward_0.cpp").write_text("")
+    (design.path / "board0/01_conv1/conv1_forward_0.cpp").write_text("")
     with pytest.raises(InputError, match=r"conv1_forward_0\.cpp has been edited"):
         open_intel_emulator(design.path, design.manifest)
 

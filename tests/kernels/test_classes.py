@@ -49,7 +49,7 @@ def test_the_rams_that_are_priced_are_those_that_the_lowering_builds(tmp_path):
     for plan in plans:
         files = design_files(plan)
         for kernel in sorted(plan.netlist.kernels, key=lambda kernel: len(kernel.spec.rams)):
-            source = files[f"board{kernel.board}/{kernel.name}.cpp"]
+            source = files[kernel.described(plan.request.network).file]
             rams = [ram for ram in kernel.spec.rams if not ram.in_registers]
             assert sorted(re.findall(r" RAM\([^,]+, (\w+),", source)) == sorted(ram.name for ram in rams)
             if rams:

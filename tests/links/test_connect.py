@@ -104,7 +104,7 @@ def test_the_crc_is_ethernets() -> None:
         (route("x", 0, [1], "int8_t", 65, 1), "512 bits a beat"),
         (route("x", 0, [1], "int64_t", 1, 1), "32 a lane"),
         (
-            Route(route("x", 0, [1], "bool", 1, 1).source, route("y", 0, [1], "bool", 2, 1).sinks, 1),
+            Route("x", route("x", 0, [1], "bool", 1, 1).source, route("y", 0, [1], "bool", 2, 1).sinks, 1),
             "lanes of x",
         ),
     ],

@@ -5,16 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from assorted import RESIDUAL
 from links.routes import route
 
 from gradchain.host.device.streams import Beats, Streams
 from gradchain.host.links import LinkControl, WireCounters
 from gradchain.hwgen import manifest
+from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
 from gradchain.hwgen.render import render, render_kernel
 from gradchain.sim.emulator import open_emulator
+from gradchain.sim.emulator.sources import write_texts
 
 # With a sample a cycle, the last figure decides between a narrow channel and a wide one.
 OUTBOUND = (
@@ -25,7 +28,9 @@ OUTBOUND = (
     route("whole", 0, [1], "uint32_t", 16, 0.01),
 )
 INBOUND = tuple(
-    Route(far, (Stream(f"{out.source.name}_back", 0, far.type, far.lanes, 4),), out.beats_per_sample)
+    Route(
+        far.name, far, (Stream(f"{out.source.name}_back", 0, far.type, far.lanes, 4),), out.beats_per_sample
+    )
     for out in OUTBOUND
     for far in out.sinks
 )
@@ -43,14 +48,13 @@ def write_design(folder: Path, links: Links) -> manifest.Manifest:
     for board in (0, 1):
         name, kernels = f"board{board}", [kernel for kernel in links.kernels if kernel.board == board]
         ports = {stream.name: stream for stream in edges if stream.board == board}
-        fifos = [stream for kernel in kernels for stream in kernel.outputs.values() if stream not in edges]
-        tops.append(manifest.TopLevel(name=name, file=f"{name}.cpp", ports=tuple(ports)))
-        files[f"{name}.cpp"] = render(
-            "top/board.cpp.j2", name=name, board=board, ports=ports, fifos=fifos, kernels=kernels
-        )
-    (folder / "include").mkdir()
-    for name, text in files.items():
-        (folder / name).write_text(text)
+        fifos = {it.name: it for kernel in kernels for it in kernel.outputs.values() if it not in edges}
+        tops.append(manifest.TopLevel(name=name, file=f"{name}/{name}.cpp", ports=tuple(ports)))
+        listed = sections(RESIDUAL, [kernel.described(RESIDUAL) for kernel in kernels])
+        values = {"board": board, "sections": listed, "kernels": {it.name: it for it in kernels}}
+        files[tops[-1].file] = render("top/board.cpp.j2", ports=ports, fifos=fifos, **values)
+        files[f"{name}/prototypes.h"] = render("top/prototypes.h.j2", **values)
+    write_texts(files, folder)
     # The emulator reads only the wiring, so the network's fields are left out.
     return manifest.Manifest.model_construct(
         boards=tuple(tops),

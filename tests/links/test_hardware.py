@@ -161,7 +161,7 @@ def test_a_wrong_cable_is_named_and_carries_nothing(bench: Bench, plugs, end: in
 
 def test_the_monitors_know_which_channel_is_blocked(bench: Bench) -> None:
     demux = next(kernel for kernel in LINKS.kernels if kernel.name == "link0to1_demux")
-    channel = [stream.name for stream in demux.outputs.values()].index("rival_flits_on1")
+    channel = [stream.name for stream in demux.outputs.values()].index("rival_flits_on_1")
     for until, bits in ((9999, 1 << channel), (1000, 0)):
         outcome = run(bench, {"bulk": 200, "rival": 200}, 3000, page=1, **{"rival_at1.blocked_until": until})
         assert {report[WIRE]: report[BLOCKED] for report in outcome["reports"]} == {0: 0, 1: bits, 2: 0, 3: 0}

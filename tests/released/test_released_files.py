@@ -77,6 +77,8 @@ def test_a_design_keeps_its_choices_and_weights():
     assert now["format"] > then["format"] and len(now["boards"]) == len(then["boards"])
     assert all(now[key] == then[key] for key in ("network", "precision", "batch_size", "lag", "dense_lag"))
     assert all(np.array_equal(values, weights[name]) for name, values in design.weights().items())
+    left = {path for path in Path("design").rglob("*") if path.is_file() or not any(path.iterdir())}
+    assert left == {Path("design", name) for name in (*now["files"], "manifest.json")}
 
 
 @pytest.mark.parametrize(

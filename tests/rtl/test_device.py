@@ -108,7 +108,7 @@ def test_a_deadlock_is_not_blamed_on_a_healthy_link(design, monkeypatch):
 
 def test_a_deadlock_in_edited_cpp_is_named(tmp_path):
     design = one_board(tmp_path)
-    edit(tmp_path / "board0/relu_forward_0.cpp", "WRITE(masks,", "if (value[0] < 0) WRITE(masks,")
+    edit(tmp_path / "board0/02_relu/relu_forward_0.cpp", "WRITE(masks,", "if (value[0] < 0) WRITE(masks,")
     masks = next(k for k in design.manifest.kernels if k.name == "relu_forward_0").outputs["masks"]
     with pytest.raises(RunError, match=rf"^deadlock at cycle [\d,]+: .*\b{masks} empty"):
         gradchain.train(design, data=growing_data(design.manifest.network, 12), device="verilator")

@@ -12,7 +12,7 @@ from gradchain import Design, InputError
 from gradchain.hwgen.rtl import distinct_kernels, open_rtl
 from gradchain.sim.tools import VERILATOR
 
-RELU = "board0/relu_forward_0.cpp"
+RELU = "board0/02_relu/relu_forward_0.cpp"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def check(design):
 def contents(folder):
     """Less the numbers of the quoted lines, which one target's pragmas move."""
     return {
-        path.name: re.sub(rb"(// (In \S+, )?)\d+:", rb"\1", path.read_bytes()) for path in folder.iterdir()
+        path.name: re.sub(rb"(// (In \S+, )?)\d+:", rb"\1", path.read_bytes()) for path in folder.rglob("*.*")
     }
 
 
@@ -52,7 +52,7 @@ def test_lowering_later_gives_the_same_verilog_which_can_be_replaced(original, t
     assert contents(lowered.verilog) == contents(original.verilog)
     for design in (lowered, original):
         source = (design.path / RELU).read_text().splitlines()
-        quoted = re.findall(r"// (\d+): (\S+)", (design.verilog / "relu_forward_0.sv").read_text())
+        quoted = re.findall(r"// (\d+): (\S+)", (design.verilog / "02_relu/relu_forward_0.sv").read_text())
         assert quoted and all(source[int(number) - 1].split()[0] == word for number, word in quoted)
     assert not one_board(tmp_path).verilog.exists()
 
@@ -64,7 +64,7 @@ def test_only_code_tells_kernels_apart(tmp_path):
         groups = distinct_kernels(tmp_path, design.manifest)
         return {group.key: len(group.instances) for group in groups if group.name.endswith("_send")}
 
-    together, source = senders(), tmp_path / "board1/link1to0_send.cpp"
+    together, source = senders(), tmp_path / "board1/links/link1to0_send.cpp"
     assert list(together.values()) == [2]
     edit(source, "uint16_t stored = 0;", "/* new */\n\nuint16_t  stored = 0;")
     assert senders() == together

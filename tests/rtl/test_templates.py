@@ -20,7 +20,7 @@ def test_a_template_replaces_its_namesake_for_one_design(tmp_path, name):
     mine = generate(tmp_path, {name: EXTENDS + "{% block about %}Mine.{% endblock %}", ".hidden": ""})
     plain = one_board(tmp_path / "plain").manifest.files
     changed = [file for file, hashed in mine.manifest.files.items() if hashed != plain[file]]
-    assert changed == ["board0/relu_forward_0.cpp"]
+    assert changed == ["board0/02_relu/relu_forward_0.cpp"]
     assert "// Mine.\n" in (mine.path / changed[0]).read_text()
 
 
@@ -50,6 +50,8 @@ def test_a_bad_folder_is_refused_and_nothing_is_written(tmp_path, files, message
 
 def test_a_kernel_that_cannot_be_lowered_is_named_by_its_path_in_the_design(tmp_path):
     files = {"relu.cpp.j2": EXTENDS + "{% block state %}while (1) {}{% endblock %}"}
-    with pytest.raises(InputError, match=r"^board0/relu_forward_0\.cpp:\d+: `while` is not supported"):
+    with pytest.raises(
+        InputError, match=r"^board0/02_relu/relu_forward_0\.cpp:\d+: `while` is not supported"
+    ):
         generate(tmp_path, files, target="verilog")
     assert not (tmp_path / "design").exists()

@@ -59,7 +59,7 @@ FAULTS = (
     Fault("link/pack", r"\[l\] = beat\[l\]", "[l] = beat[l] ^ 1", "starved", name="update"),
     Fault("link/unpack", r"beat\[l\] = held\[0\]", "beat[l] = ~held[0]", "starved", name="board1_reports"),
     Fault("link/split", r"placed\(beat\[i\]", "placed(beat[0]", "starved", name="board0_commands"),
-    Fault("link/join", r"i \* BITS / 32", "0", "starved", name="far_reports"),
+    Fault("link/join", r"i \* BITS / 32", "0", "starved", name="link0to1_reports"),
     Fault(
         "link/mux", r"= held\[turn\]\[l\]", r"\g<0> ^ (turn == CHANNELS - 1)", "starved", name="0to1_bundle"
     ),

@@ -6,7 +6,7 @@ def test_the_kernel_that_stalls_a_chain_is_named_and_traced(tmp_path):
     """Every other kernel stalls too, for want of input or of room."""
     network = Network("line", (1, 1, 2), (Flatten("flatten"), Dense("fc", 2, bias=False)))
     design = gradchain.generate(network, precision="int8", batch_size=4, out=tmp_path)
-    path = tmp_path / "board0" / "fc_gradient_0.cpp"
+    path = next(tmp_path.glob("board0/*/fc_gradient_0.cpp"))
     path.write_text(path.read_text().replace("sums_due && ROOM(sums)", "sums_due && running"))
 
     found = gradchain.verify(design, only="chain", seed=1, trace=True)

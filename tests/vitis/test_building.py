@@ -79,7 +79,7 @@ def test_only_a_board_whose_sources_changed_is_built_again(board, core, build, t
     assert "--kernel_frequency 250" in build(design.path / "board1", "hw", "CLOCK_MHZ=250")[-1]
     assert build(design, "hw") == []
 
-    source = design.path / "board1/board1_dispatch.cpp"
+    source = design.path / "board1/control/board1_dispatch.cpp"
     source.write_text(source.read_text() + "// edited\n")
     assert [board.bitstream for board in gradchain.builds(design).boards] == ["current", "stale"]
     assert all("/board1/" in call and "/board0/" not in call for call in build(design, "hw"))
@@ -97,7 +97,7 @@ def test_a_path_is_never_taken_for_a_command(name, tmp_path):
 
 def test_what_was_compiled_while_its_sources_changed_is_not_kept(tmp_path):
     small_design(tmp_path, "u55c", boards=1)
-    editor = f"HLS=echo >> {tmp_path}/board0/conv_forward_0.cpp"
+    editor = f"HLS=echo >> {tmp_path}/board0/01_conv/conv_forward_0.cpp"
     done = make(tmp_path / "board0", "csynth-conv_forward_0", editor)
     assert done.returncode and "changed during its build. Run" in done.stdout.splitlines()[-3]
     assert not list(tmp_path.rglob("done"))

@@ -37,7 +37,12 @@ FAULTS = [
     (DIE, r"Word<16>> &labels_port", "Word<4096>> &labels_port", "labels_port is 4096 bits wide"),
     (DIE, r"Word<16>> &labels_port", "Word<32>> &labels_port", "not a writer and a reader of one width"),
     ("units/board0_die2.cpp", r"(FIFO\(\w+_fetched_s, \w+, \d+,) \d+", r"\1 5", "needs two bursts"),
-    ("conv_forward_0.cpp", r"EVERY_CYCLE \{", "EVERY_CYCLE { x = weight_banks[7][0];", "one read port"),
+    (
+        "01_conv/conv_forward_0.cpp",
+        r"EVERY_CYCLE \{",
+        "EVERY_CYCLE { x = weight_banks[7][0];",
+        "one read port",
+    ),
     (LINK, "nk=move_labels:", "nk=move_label:", "nk=move_label names no kernel"),
     (LINK, r"nk=board0_die0.*\n", "", "board0_die0 has no nk line"),
     (LINK, r"nk=cmac_1:1:cmac_1", "nk=cmac_1:1:" + "c" * 60, "longer than 63"),
@@ -105,7 +110,7 @@ static inline int dot(const int8_t a[N],
         "right[N];": ["array_partition", "variable=left"],
         "dim=0": ["array_partition", "variable=right"],
     }
-    assert "variable=totals type=complete" in project()[2]["board0/conv_forward_0.cpp"]
+    assert "variable=totals type=complete" in project()[2]["board0/01_conv/conv_forward_0.cpp"]
 
 
 def test_generate_runs_the_checker_and_leaves_nothing(tmp_path):

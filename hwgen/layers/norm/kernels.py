@@ -59,7 +59,7 @@ class NormSlice:
         return results
 
     def backward(self) -> Stream | None:
-        node, build, pace = self._node, self._build, self._build.pace
+        node, build, pace = self._node, self._build.going_back(), self._build.pace
         errors = self._own("errors", self._build.stage.error, backward=True)
         totals = self._totals("error_totals") if node.totals_errors else None
         stashed = totals and build.stash(self._pixels)

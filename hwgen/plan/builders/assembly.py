@@ -23,7 +23,7 @@ class Piece:
 
 
 def add_slice(circuit: Circuit, pace: Pace, stage: Stage, kind: Kind, index: int, channels: Span) -> Slice:
-    circuit.layer = stage.node.name
+    circuit.layer, circuit.part = stage.node.name, "forward" if kind == "forward" else "backward"
     return (forward_slice if kind == "forward" else backward_slice)(circuit, pace, stage, index, channels)
 
 
@@ -31,10 +31,11 @@ def add_hub(circuit: Circuit, pace: Pace, stage: Stage, notes: Mapping[str, Stre
     """Builds all of a hub but its merges, which depend on how the slices fall."""
     errors = stage.returning
     if not stage.readers and not pace.request.network.forward_only:
-        circuit.layer = pace.request.network.nodes[-1].name
+        circuit.layer, circuit.part = pace.request.network.nodes[-1].name, "loss"
         circuit.join(errors, regroup(circuit, "loss_errors", loss(circuit, pace, stage), errors.lanes))
     if not stage.node.learns:
         return
+    circuit.part = "backward"
     if stage.winners:
         circuit.join(stage.winners, notes[stage.tail[0].name])
     if stage.biases or not stage.winners:
@@ -50,7 +51,7 @@ def _add_merges(
     circuit: Circuit, pace: Pace, stage: Stage, slices: Mapping[str, Sequence[Slice]], banks: Sequence[Stream]
 ) -> dict[str, Stream]:
     """Puts a stage's outputs, weights and returning errors back together. Gives its notes, by layer."""
-    circuit.layer, prefix = stage.node.name, pace.identifiers[stage.node.name]
+    circuit.layer, circuit.part, prefix = stage.node.name, "forward", pace.identifiers[stage.node.name]
 
     def merge(role: str, parts: Sequence[Stream], whole: Stream) -> None:
         if parts:
@@ -60,6 +61,7 @@ def _add_merges(
     merge("outputs", [piece.output for piece in forward if piece.output], stage.output)
     if stage.weights:
         merge("bank", banks, stage.weights)
+    circuit.part = "backward"
     for branch, ((reader, port), whole) in enumerate(zip(stage.readers, stage.returns, strict=False)):
         parts = [piece.errors[port] for piece in slices[reader] if port in piece.errors]
         merge(f"returned_{branch}", parts, whole)

@@ -52,6 +52,8 @@ class Builder:
         return f"{self.pace.identifiers[self.node.name]}_{role}{self.suffix}"
 
     def going_back(self) -> "Builder":
+        """Returns the builder of the way back, under which the design lists all kernels from here on."""
+        self.circuit.part = "backward"
         return Builder(self.circuit, self.pace, self.stage, self.node, "error", self.suffix, self.channels)
 
     def add(self, kernel: KernelSpec, name: str | None = None) -> None:

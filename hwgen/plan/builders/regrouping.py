@@ -38,11 +38,10 @@ def regroup(
 
 def merge_channels(circuit: Circuit, name: str, parts: Sequence[Stream], lanes: int) -> Stream:
     """Returns one stream from slices that each hold a run of the channels."""
+    names = [f"{name}_part_{index}" for index in range(len(parts))] if len(parts) > 1 else [name]
     aligned = [
-        regroup(
-            circuit, f"{name}_part_{index}", part, lanes, origin=part.carries.channels[0] // lanes * lanes
-        )
-        for index, part in enumerate(parts)
+        regroup(circuit, own, part, lanes, origin=part.carries.channels[0] // lanes * lanes)
+        for own, part in zip(names, parts, strict=True)
     ]
     spans = [(part.carries.origin // lanes, part.carries.origin // lanes + part.words) for part in aligned]
     content = amended(aligned[0], channels=(0, parts[-1].carries.channels[1]))

@@ -37,7 +37,7 @@ def forward_slice(circuit: Circuit, pace: Pace, stage: Stage, index: int, channe
     notes = {}
     for each in stage.tail:
         assert output
-        circuit.layer = each.name
+        circuit.layer, circuit.part = each.name, "forward"
         output, saved = _forward_layer(Builder(circuit, pace, stage, each, "output", f"_{index}"), output)
         if saved:
             notes[each.name] = saved

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from gradchain.hwgen.design.naming import on_board, stream_of
 from gradchain.hwgen.kernels.base import Kernel, place
 from gradchain.hwgen.kernels.routing import Copy
 from gradchain.hwgen.kernels.stream import Stream, length
 from gradchain.hwgen.plan.builders.control import COMMAND_STREAM, REPORT_STREAM, add_control
 from gradchain.hwgen.plan.builders.exchange import EXCHANGED, exchange_kernels
 from gradchain.hwgen.plan.builders.losses import label_stream
-from gradchain.hwgen.plan.circuit import DEPTH, Circuit, like
+from gradchain.hwgen.plan.circuit import DEPTH, Circuit, forked, like
 from gradchain.hwgen.plan.latency import wire_cycles
 from gradchain.hwgen.plan.links.builder import connect
 from gradchain.hwgen.plan.links.routes import Links, Route
@@ -47,29 +48,29 @@ def wire(circuit: Circuit, pace: Pace) -> Netlist:
         outward.append(SUMS)
     from_host = tuple(replace(port, board=0) for port in inward)
     written = {port.name: port for port in from_host}  # by signal
-    layers = {output.name: kernel.layer for kernel in kernels for output in kernel.outputs.values()}
+    writers = {output.name: kernel for kernel in kernels for output in kernel.outputs.values()}
     for kernel in kernels:
         for output in kernel.outputs.values():
-            # The suffix tells a stream from the kernel that it is named after.
-            name = output.name if output.name in outward else f"{output.name}_s"
+            name = output.name if output.name in outward else stream_of(output.name)
             written[output.name] = replace(output, name=name, board=kernel.board)
 
     forks: list[Kernel] = []
     routes = []
     read: dict[_Reader, Stream] = {}
     for name, by_board in _readers(kernels, circuit.aliases).items():
-        source = written[name]
+        source, writer = written[name], writers.get(name)
+        layer, part = (writer.layer, writer.part) if writer else (None, "control")
         local = by_board.pop(source.board, [])
-        copies = _copies(forks, source, len(local) + bool(by_board))  # the last feeds the links
+        copies = forked(forks, name, source, len(local) + bool(by_board), layer, part)  # the last feeds links
         read.update(zip(local, copies, strict=False))
         sinks = tuple(
-            replace(source, name=f"{name}_on_{board}", board=board, depth=DEPTH) for board in by_board
+            replace(source, name=on_board(name, board), board=board, depth=DEPTH) for board in by_board
         )
         for sink, remote in zip(sinks, by_board.values(), strict=True):
-            read.update(zip(remote, _copies(forks, sink, len(remote)), strict=True))
+            read.update(zip(remote, forked(forks, sink.name, sink, len(remote), layer, part), strict=True))
         if sinks:
             beats = _beats_per_sample(source, pace, len(kernels))
-            routes.append(Route(copies[-1], sinks, beats, _burst_factor(source, layers.get(name), pace)))
+            routes.append(Route(name, copies[-1], sinks, beats, _burst_factor(source, layer, pace)))
 
     placed = [
         replace(
@@ -105,16 +106,6 @@ def _readers(kernels: list[Kernel], aliases: Mapping[str, str]) -> dict[str, dic
 def _output_port(outputs: Stream) -> Kernel:
     """Adds a reader on the first board, so that links bring the outputs there."""
     return place("board0_outputs", Copy(outputs, {"out_0": like(outputs, OUTPUTS)}), 0)
-
-
-def _copies(forks: list[Kernel], source: Stream, count: int) -> list[Stream]:
-    """Returns a stream for each of so many readers. Any fork that this takes is added to `forks`."""
-    if count == 1:
-        return [source]
-    copies = [replace(source, name=f"{source.name}_{index}", depth=DEPTH) for index in range(count)]
-    outputs = {f"out_{index}": copy for index, copy in enumerate(copies)}
-    forks.append(place(f"{source.name.removesuffix('_s')}_fork", Copy(source, outputs), source.board))
-    return copies
 
 
 def _beats_per_sample(stream: Stream, pace: Pace, kernels: int) -> float:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
+from gradchain.hwgen.design.naming import on_board
 from gradchain.hwgen.kernels.base import Kernel, KernelSpec, place
 from gradchain.hwgen.kernels.links import Demux, Mux, Pack, Receive, Rejoin, Send, Split, Unpack
-from gradchain.hwgen.kernels.routing import Copy
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Link
+from gradchain.hwgen.plan.circuit import forked
 from gradchain.hwgen.plan.links import monitors
 from gradchain.hwgen.plan.links.credits import GRANTS_PER_REGION, buffer_regions
 from gradchain.hwgen.plan.links.fifos import link_fifo
@@ -66,10 +67,14 @@ def connect(
         builder.add_route(route)
     wires = tuple(wire for board in range(last) for wire in builder.add_link(board))
     complete = (
-        place(f"{hop_name(end)}_monitor", replace(monitor, backlogs=builder.backlogs[end]), end[0])
+        _shim(f"{hop_name(end)}_monitor", end[0], replace(monitor, backlogs=builder.backlogs[end]))
         for end, monitor in watching.items()
     )
     return Links((*complete, *builder.kernels), wires, (monitors.HOST_COMMANDS,), (monitors.HOST_REPORTS,))
+
+
+def _shim(name: str, board: int, spec: KernelSpec) -> Kernel:
+    return place(name, spec, board, part="links")
 
 
 def _check(route: Route, boards: int) -> None:
@@ -141,7 +146,7 @@ class _Builder:
         self.channels: dict[tuple[Hop, int], list[_Channel]] = defaultdict(list)  # by the flit's width
 
     def add(self, name: str, board: int, spec: KernelSpec) -> None:
-        self.kernels.append(place(name, spec, board))
+        self.kernels.append(_shim(name, board, spec))
 
     def add_route(self, route: Route) -> None:
         """Pack at the source, pass the flits from hop to hop, and unpack them where there is a sink."""
@@ -155,32 +160,26 @@ class _Builder:
         width, flits_per_beat, beats_per_flit, (pack, unpack) = packing
         flits = route.beats_per_sample * flits_per_beat
         sinks = {sink.board: sink for sink in route.sinks}
-        packed = link_fifo(f"{source.name}_flits", source.board, width + 1)
-        self.add(f"{source.name}_pack", source.board, pack(source, packed, beats_per_flit))
+        packed = link_fifo(f"{route.name}_flits", source.board, width + 1)
+        self.add(f"{route.name}_pack", source.board, pack(source, packed, beats_per_flit))
 
         ends = sorted({min(source.board, *sinks), max(source.board, *sinks)} - {source.board})
         for end, stream in zip(ends, self.copies(packed, len(ends)), strict=True):
             step = 1 if end > source.board else -1
             for board in range(source.board + step, end + step, step):
-                arrived = link_fifo(f"{source.name}_flits_on{board}", board, width + 1)
+                arrived = link_fifo(on_board(packed.name, board), board, width + 1)
                 self.channels[(board - step, board), width].append(
                     _Channel(source.name, stream, arrived, flits, flits * route.burst_factor)
                 )
                 stream = arrived
                 if board in sinks:
                     copies = self.copies(arrived, 1 if board == end else 2)
-                    name = f"{source.name}_unpack_on{board}"
+                    name = on_board(f"{route.name}_unpack", board)
                     self.add(name, board, unpack(sinks[board], copies[0], beats_per_flit))
                     stream = copies[-1]
 
     def copies(self, flits: Stream, wanted: int) -> list[Stream]:
-        if wanted == 1:
-            return [flits]
-        outputs = {
-            f"out{n}": link_fifo(f"{flits.name}_copy{n}", flits.board, flits.lanes) for n in range(wanted)
-        }
-        self.add(f"{flits.name}_fork", flits.board, Copy(flits, outputs))
-        return list(outputs.values())
+        return forked(self.kernels, flits.name, flits, wanted, None, "links")
 
     def add_link(self, board: int) -> list[Wire]:
         """Slow channels are merged into bundles; bundles and fast channels are merged onto the wire."""
@@ -203,7 +202,7 @@ class _Builder:
     def widen(self, name: str, hop: Hop, bundle: _Channel) -> _Channel:
         """Turns a bundle's flits, tags and all, into the beats of a fast channel."""
         words = link_fifo(f"{name}_words", hop[0], WORD + 1)
-        arrived = link_fifo(f"{name}_words_on{hop[1]}", hop[1], WORD + 1)
+        arrived = link_fifo(on_board(words.name, hop[1]), hop[1], WORD + 1)
         self.add(f"{name}_pack", hop[0], Pack(bundle.entry, words, NARROW_PER_WORD))
         self.add(f"{name}_unpack", hop[1], Unpack(bundle.exit, arrived, NARROW_PER_WORD))
         mean, burst = bundle.flits_per_sample / NARROW_PER_WORD, bundle.in_burst / NARROW_PER_WORD
@@ -231,7 +230,7 @@ class _Builder:
         credits = way.credits("grants", here), back.credits("emptied", here)
         self.add(f"{name}_mux", here, Mux([channel.entry for channel in channels], sent, *credits, regions))
 
-        arrived, backlog = link_fifo(f"{name}_merged_on{there}", there, width + 1), None
+        arrived, backlog = link_fifo(on_board(sent.name, there), there, width + 1), None
         if channels:
             backlog = link_fifo(f"{name}_backlog", there, ceil(len(channels) / PAGE))
             self.backlogs[back.hop].append(backlog)

@@ -60,6 +60,7 @@ def chain_monitors(links: int) -> tuple[dict[Hop, Monitor], list[Route]]:
         if here < there:
             far_commands = _commands(f"{name}_far_commands", there)
             far_reports = _reports(f"{name}_far_reports", there)
-            routes += [Route(commands, (far_commands,), 0), Route(far_reports, (reports,), 0)]
+            routes.append(Route(f"{name}_commands", commands, (far_commands,), 0))
+            routes.append(Route(f"{name}_reports", far_reports, (reports,), 0))
             commands, reports = far_commands, far_reports
     return monitors, routes

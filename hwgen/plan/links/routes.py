@@ -10,6 +10,7 @@ from gradchain.hwgen.kernels.stream import Stream
 class Route:
     """Every beat written to `source` comes out of each sink. Sinks are on other boards, one on each."""
 
+    name: str  # Its kernels and their streams are named after this.
     source: Stream
     sinks: tuple[Stream, ...]
     beats_per_sample: float

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from gradchain.hwgen.design.bitstreams import IDENTITY_CHARACTERS, sources
 from gradchain.hwgen.design.checksums import with_files
+from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.manifest import FILE_NAME, Kernel, Manifest
 from gradchain.hwgen.render import BUILT_IN, Templates
 from gradchain.hwgen.support.errors import InputError
@@ -81,9 +82,9 @@ class _Project:
         self.files[source_file(board)] = self._templates.render(
             "intel/board.cl.j2",
             board=board,
-            streams=streams,
+            streams=self._streams,
             credited=credited,
-            kernels=kernels,
+            sections=sections(manifest.network, kernels),
             from_host=[stream for stream in streams if stream.name in manifest.from_host],
             to_host=[stream for stream in streams if stream.name in manifest.to_host],
             ends=ends_on(manifest, board),

@@ -45,7 +45,7 @@ def broken_rules(card: Board, board: BoardUnits, files: Mapping[str, str]) -> It
             yield from _streams(unit, code, fifos := _fifos(code))
             depths |= {name: int(depth) for name, _, _, depth in fifos}
         for kernel in unit.kernels:
-            if "RAM" in (source := files[f"{board.name}/{kernel.name}.cpp"]):
+            if "RAM" in (source := files[kernel.file]):
                 for _, body in outline(source):
                     yield from (f"{kernel.name} {problem}" for problem in _second_reads(body))
     yield from _store_depths(board, depths)

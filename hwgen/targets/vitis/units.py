@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from gradchain.hwgen import manifest
 from gradchain.hwgen.boards import Board
+from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.kernels.base import Kernel
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.plan.circuit import DEPTH
@@ -45,7 +47,7 @@ class Unit:
     arguments: tuple[str, ...] = ()  # The host sets these. They come first, and none is a VHDL keyword.
     bank: str | None = None  # Its first argument lies in this bank.
     dram_bytes: int = 0  # It has these to itself.
-    kernels: tuple[Kernel, ...] = ()  # It is compiled with their files.
+    kernels: tuple[manifest.Kernel, ...] = ()  # It is compiled with their files.
     values: Mapping[str, Any] = field(default_factory=dict)  # Its template sees these.
 
     @property
@@ -125,7 +127,7 @@ def cut_board(
         started.append(control_unit(card, name, halts))
     udp = hosted and card.link == "ethernet"
     datagrams = {end.name for cable in cables for end in (cable.sent, cable.received) if udp}
-    dies = _dies(card, name, [kernel for kernel in kernels if not kernel.dram], datagrams, gates)
+    dies = _dies(request, name, [kernel for kernel in kernels if not kernel.dram], datagrams, gates)
     return BoardUnits(name, (*dies, *started), tuple(cables))
 
 
@@ -151,7 +153,7 @@ def _halted(units: Sequence[Unit], halts: Sequence[Stream]) -> tuple[list[Unit],
 
 
 def _dies(
-    card: Board, name: str, kernels: Sequence[Kernel], datagrams: set[str], halts: Mapping[str, Stream]
+    request: Request, name: str, kernels: Sequence[Kernel], datagrams: set[str], halts: Mapping[str, Stream]
 ) -> Iterator[Unit]:
     writers = {stream.name: kernel for kernel in kernels for stream in kernel.outputs.values()}
 
@@ -178,9 +180,11 @@ def _dies(
             *(Port(s, False, s.name in datagrams) for s in written.values() if s.name not in read),
             *(Port(halts[stream.name], True) for stream in entering if stream.name in halts),
         )
-        values = {"fifos": (*entering, *written.values()), "halts": halts}
-        slr = slr_of(card, die)
-        yield Unit(f"{name}_die{die}", "die", slr, ports, kernels=tuple(own), values=values)
+        fifos = {stream.name: stream for stream in (*entering, *written.values())}
+        records = tuple(kernel.described(request.network) for kernel in own)
+        values = {"fifos": fifos, "halts": halts, "sections": sections(request.network, records)}
+        slr = slr_of(request.board, die)
+        yield Unit(f"{name}_die{die}", "die", slr, ports, kernels=records, values=values)
 
 
 def _host_mover(card: Board, port: Port) -> Unit:

@@ -1,4 +1,9 @@
-"""Spells layers' names as they stand in kernels' names."""
+"""Spells the names in a design. docs/planning.md has an example of each.
+
+A layer's kernel is LAYER_ROLE, then its slice's number, then any further step. Its signal has the same name,
+and the streams, forks and link kernels that carry a signal are named after that. Hardware is numbered with no
+underscore, as in board0 and link0to1, and all else with one.
+"""
 
 import re
 from functools import lru_cache
@@ -21,3 +26,13 @@ def identifiers(network: Network) -> dict[str, str]:
         names[node.name] = name
         taken.add(name)
     return names
+
+
+def stream_of(signal: str) -> str:
+    """Names the stream that a kernel writes, which the suffix tells from the kernel itself."""
+    return f"{signal}_s"
+
+
+def on_board(name: str, board: int) -> str:
+    """Names what is on another board than its signal's writer."""
+    return f"{name}_on_{board}"
