@@ -36,7 +36,7 @@ _NARROWEST, _WIDEST, _FURTHEST_MEAN = 0.5, 12, 2
 _NARROWEST_SHARE = 1 / 8  # of the widest such column
 # A scaled column spans no more than this, however seldom it leaves its usual value.
 _MOST_DEVIATIONS = 8
-# A column that varies in less than this share of the rows, as an image's corner does, has not shown its range.
+# A column that varies in under this share of the rows, as an image's corner does, has not shown its range.
 _SELDOM = 0.05
 # This counts deviations. A float32 bias that took up a mean further out would lose the column.
 _FURTHEST_FOLDED_MEAN = 2**12
