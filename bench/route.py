@@ -109,8 +109,8 @@ def deep_ram(sample: Sample) -> Ram | None:
 
 def intricacy(sample: Sample) -> tuple[int, int]:
     """The length of its tables, and then its number of ports."""
-    sweep = getattr(sample.kernel.spec, "sweep", None)
-    return len(sweep.rows) if sweep else 0, ports(sample)
+    scan = getattr(sample.kernel.spec, "scan", None)
+    return len(scan.rows) if scan else 0, ports(sample)
 
 
 def memory(work: Path, kind: str) -> Subject:

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Terms
 from gradchain.hwgen.kernels.memory import Ram
+from gradchain.hwgen.kernels.scan import Scan
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.kernels.sweep import Sweep
 
 
 class _Pool(KernelSpec):
     endpoint = None
     pixels: Stream
     results: Stream
-    sweep: Sweep
+    scan: Scan
 
     def cycles(self) -> Cycles:
-        return max(self.sweep.cycles() * self.pixels.words, self.pixels.beats), 0
+        return max(self.scan.cycles() * self.pixels.words, self.pixels.beats), 0
 
     @property
     def rams(self) -> Sequence[Ram]:
-        return (self.sweep.line("input_line", self.pixels, (self.pixels.lanes,)),)
+        return (self.scan.line("input_line", self.pixels, (self.pixels.lanes,)),)
 
     def lut_terms(self) -> Terms:
         return {"result_bits": self.results.bits}
@@ -46,7 +46,7 @@ class PoolMaximaBackward(_Pool):
 
     @property
     def rams(self) -> Sequence[Ram]:
-        return *super().rams, self.sweep.line("winners_line", self.winners, (self.winners.lanes,))
+        return *super().rams, self.scan.line("winners_line", self.winners, (self.winners.lanes,))
 
 
 class PoolAverages(_Pool):

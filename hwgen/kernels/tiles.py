@@ -8,8 +8,8 @@ from gradchain.hwgen.boards import Packing
 from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.memory import Ram, accumulators
+from gradchain.hwgen.kernels.scan import Scan
 from gradchain.hwgen.kernels.stream import Stream, lane_bits, length, product_type
-from gradchain.hwgen.kernels.sweep import Sweep
 from gradchain.hwgen.manifest import Endpoint, Span, Traits
 from gradchain.hwgen.protocol.batch import Header
 from gradchain.hwgen.support.sizes import ceil_div
@@ -25,9 +25,9 @@ class Tile(NamedTuple):
     def dsps(self, products_per_dsp: int) -> int:
         return ceil_div(self.m, products_per_dsp) * self.n * self.k
 
-    def cycles(self, sweep: Sweep, channels: int, words: int, lanes: int) -> int:
+    def cycles(self, scan: Scan, channels: int, words: int, lanes: int) -> int:
         """Counts the cycles of a sample, if a tap sums `words` and `lanes` sums leave at once."""
-        return ceil_div(channels, self.m) * sweep.cycles(words, least=self.n * self.m // lanes)
+        return ceil_div(channels, self.m) * scan.cycles(words, least=self.n * self.m // lanes)
 
 
 class ConvolveCommand(Command):
@@ -51,7 +51,7 @@ class _Tiled(KernelSpec):
     pixels: Stream
     sums: Stream
     tile: Tile
-    sweep: Sweep
+    scan: Scan
     depthwise: bool
     sum_bits: int
     packing: Packing | None
@@ -78,13 +78,13 @@ class _Tiled(KernelSpec):
             "b_bits": k * n * bits,
             "shadowed_sum_bits": sum_bits * shadowed,
             "stored_sum_bits": sum_bits * (not shadowed),
-            "strips": self.sweep.strips * (1 + gradient),
+            "strips": self.scan.strips * (1 + gradient),
             "gradient": gradient,
         }
 
     def sizes(self) -> Sizes:
         return {
-            "multirow": self.sweep.pass_rows > 1,
+            "multirow": self.scan.pass_rows > 1,
             "product_type": product_type(lane_bits(self.pixels.type)),
         }
 
@@ -102,17 +102,17 @@ class Convolve(_Tiled):
         return {"pixels": self.pixels, "weights": self.weights}, {"sums": self.sums}
 
     def cycles(self) -> Cycles:
-        computing = self.tile.cycles(self.sweep, length(self.channels), self._summed_words, self.sums.lanes)
+        computing = self.tile.cycles(self.scan, length(self.channels), self._summed_words, self.sums.lanes)
         return max(computing, self.pixels.beats), 0
 
     @property
     def rams(self) -> Sequence[Ram]:
-        (m, n, k), words = self.tile, math.prod(self.sweep.kernel) * self._summed_words
+        (m, n, k), words = self.tile, math.prod(self.scan.kernel) * self._summed_words
         lanes, strips = ((n, m), 2) if self.depthwise else ((k, n), 3)
         depth, banked = 2 * words * (1 if self.streamed else self.groups), 3 if self.refills_across_tk else 2
         return (
             Ram("weight_banks", self.weights.type, (depth, k, m), banked=banked),
-            self.sweep.line("input_line", self.pixels, lanes, banked=strips),
+            self.scan.line("input_line", self.pixels, lanes, banked=strips),
         )
 
     @property
@@ -156,7 +156,7 @@ class Gradient(_Tiled):
     template = "kernels/gradient"
     endpoint, traits = GradientCommand.endpoint(backward=True), Traits(work="gradient")
     errors: Stream
-    error_sweep: Sweep
+    error_scan: Scan
     inputs_span: Span
     outputs_span: Span
     row_bits: int
@@ -165,22 +165,22 @@ class Gradient(_Tiled):
         return {"pixels": self.pixels, "errors": self.errors}, {"sums": self.sums}
 
     def cycles(self) -> Cycles:
-        rows, drain = self.sweep.pass_rows, self.tile.n * self.tile.m // self.sums.lanes
-        steps = max(rows * len(self.sweep.columns), drain * self.streamed)
-        computing = round(self.error_sweep.height * (steps / rows) * self._sum_words)
+        rows, drain = self.scan.pass_rows, self.tile.n * self.tile.m // self.sums.lanes
+        steps = max(rows * len(self.scan.columns), drain * self.streamed)
+        computing = round(self.error_scan.height * (steps / rows) * self._sum_words)
         closing = 0 if self.streamed else self._sum_words * drain
         return max(computing, self.pixels.beats, self.errors.beats), closing
 
     @property
     def _sum_words(self) -> int:
-        return math.prod(self.sweep.kernel) * self._summed_words * self.errors.words
+        return math.prod(self.scan.kernel) * self._summed_words * self.errors.words
 
     @property
     def rams(self) -> Sequence[Ram]:
         m, n, k = self.tile
         lines = (
-            self.sweep.line("input_line", self.pixels, (k, m if self.depthwise else n), banked=2),
-            self.error_sweep.line("error_line", self.errors, (k, m), banked=2),
+            self.scan.line("input_line", self.pixels, (k, m if self.depthwise else n), banked=2),
+            self.error_scan.line("error_line", self.errors, (k, m), banked=2),
         )
         if self.streamed:
             return lines
@@ -199,7 +199,7 @@ class Gradient(_Tiled):
             **super().sizes(),
             "input_count": 1 if self.depthwise else length(self.inputs_span),
             "output_count": length(self.outputs_span),
-            "has_totals": self.streamed or len(self.sweep.columns) > 1,  # Its sums take more than one step.
+            "has_totals": self.streamed or len(self.scan.columns) > 1,  # Its sums take more than one step.
         }
 
 

@@ -18,8 +18,8 @@ from gradchain.hwgen.graph.checks import check_ints
 from gradchain.hwgen.graph.layer import Exponents, Rounding, Saved
 from gradchain.hwgen.graph.window import AdaptiveAxis, Pair, pair
 from gradchain.hwgen.kernels.pooling import PoolAverages
+from gradchain.hwgen.kernels.scan import make_scan
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import Pool, StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.protocol.batch import Reals
@@ -70,9 +70,9 @@ class Average(Pool):
         return self._kernels(build, errors)
 
     def _kernels(self, build: Builder, values: Stream) -> Stream:
-        sweep, shares = make_sweep(build.node.window, backward=build.backward), average_weights(build.node)[1]
-        bits = signed_bits(largest(build.bits) * max(map(max, shares)) * max(sweep.taps))
-        build.add(PoolAverages(values, sums := build.sums(values, bits), sweep, build.backward, shares, bits))
+        scan, shares = make_scan(build.node.window, backward=build.backward), average_weights(build.node)[1]
+        bits = signed_bits(largest(build.bits) * max(map(max, shares)) * max(scan.taps))
+        build.add(PoolAverages(values, sums := build.sums(values, bits), scan, build.backward, shares, bits))
         return build.round(sums, bits)
 
     def _shares(self, axis: Axis) -> Reals:

@@ -13,8 +13,8 @@ import numpy as np
 from gradchain.hwgen.graph import LAYERS, Node
 from gradchain.hwgen.graph.layer import Exponents, Notes, Rounding, Saved
 from gradchain.hwgen.kernels.pooling import PoolMaxima, PoolMaximaBackward
+from gradchain.hwgen.kernels.scan import make_scan
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.layers.pool import StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.protocol.batch import Reals
@@ -82,7 +82,7 @@ class MaxPool(StridedPool):
         results = build.results(inputs)
         build.add(
             PoolMaxima(
-                inputs, results, make_sweep(node.window), build.notes(results, "winners"), node.absorbs_relu
+                inputs, results, make_scan(node.window), build.notes(results, "winners"), node.absorbs_relu
             )
         )
         return results
@@ -90,10 +90,10 @@ class MaxPool(StridedPool):
     def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:
         """Where windows overlap, a pixel's errors add up and are rounded."""
         assert saved
-        sweep, rounds = make_sweep(build.node.window, backward=True), build.node.rounds_error
-        bits = signed_bits(largest(build.bits) * max(sweep.taps))
+        scan, rounds = make_scan(build.node.window, backward=True), build.node.rounds_error
+        bits = signed_bits(largest(build.bits) * max(scan.taps))
         results = build.sums(errors, bits) if rounds else build.results(errors)
-        build.add(PoolMaximaBackward(errors, results, sweep, saved, bits))
+        build.add(PoolMaximaBackward(errors, results, scan, saved, bits))
         return build.round(results, bits) if rounds else results
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 from gradchain.hwgen.graph import Node, Shape, Simple, Window
 from gradchain.hwgen.graph.checks import check_ints, check_window
 from gradchain.hwgen.graph.window import Padding, Pair, sliding
+from gradchain.hwgen.kernels.scan import make_scan
 from gradchain.hwgen.kernels.stream import Stream, length
-from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.support.sizes import ceil_div
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Pool(Simple):
 
     def paced(self, build: Builder, inputs: Stream) -> Stream:
         """Widens its input where there is no time to visit each word of a pixel for every tap."""
-        words = max(build.pace.period // make_sweep(build.node.window).cycles(), 1)
+        words = max(build.pace.period // make_scan(build.node.window).cycles(), 1)
         if inputs.words <= words:
             return inputs
         words = max(min(words, build.pace.most_words(inputs)), 1)

@@ -11,8 +11,8 @@ from gradchain.hwgen.graph import Node, Shape, Simple
 from gradchain.hwgen.graph.network import INPUT, LOSS_ERROR
 from gradchain.hwgen.graph.node import Reader
 from gradchain.hwgen.kernels.parameters import UPDATE_DSPS
+from gradchain.hwgen.kernels.scan import make_scan
 from gradchain.hwgen.kernels.stream import Stream, lane_bits, signed_type
-from gradchain.hwgen.kernels.sweep import make_sweep
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.numbers import BIAS_BITS, output_bits
 from gradchain.hwgen.plan.circuit import like, signal
@@ -203,7 +203,7 @@ class Pace:
         output = self.image(f"{index}.output", last.output_tensor, last.output, output_type)
         # Errors keep one width all the way back through the tail.
         pools = [layer for layer in tail if layer.layer.slides]
-        visits = max((make_sweep(pool.window, backward=True).cycles() for pool in pools), default=0)
+        visits = max((make_scan(pool.window, backward=True).cycles() for pool in pools), default=0)
         tensor, shape = (tail[0].error_tensor, tail[0].input) if tail else (returned[0], node.output)
         error = self.image(f"{index}.error", tensor, shape, operand, visits)
         returns = tuple(

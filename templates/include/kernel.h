@@ -25,7 +25,7 @@
 //   group  the TM channels that a tile makes at once
 //   strip  a part of a row. The strips of a row advance together
 //   tap    one position within a window
-//   pass   a few rows that are swept once for each block of weights or sums
+//   pass   a few rows that are scanned once for each block of weights or sums
 #pragma once
 #include <stdint.h>
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradchain.hwgen.graph import Node, Shape
+from gradchain.hwgen.kernels.scan import Scan, make_scan
 from gradchain.hwgen.kernels.stores import Transpose
 from gradchain.hwgen.kernels.stream import Stream, length
-from gradchain.hwgen.kernels.sweep import Sweep, make_sweep
 from gradchain.hwgen.kernels.tiles import Convolve, Tile
 from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.plan.builders.regrouping import regroup
@@ -81,7 +81,7 @@ def convolve(
             weights = round(weights / max(1 - bank.beats / pace.update_cycles(node), 0.1))
         grain = min(pace.update_lanes(node, weights, job.summed), _MAX_TRANSPOSE_LANES)
     tile = _choose_tile(pace, job, 1 if fold > 1 else pace.most_words(source), most_parts, grain)
-    sweep = make_sweep(node.window, tile.n, backward=job.backward, pass_rows=job.store.rows, fold=fold)
+    scan = make_scan(node.window, tile.n, backward=job.backward, pass_rows=job.store.rows, fold=fold)
     if fold > 1:
         pixels = regroup(circuit, f"{job.name}_pixels", source, tile.k * fold)
     else:
@@ -95,18 +95,18 @@ def convolve(
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.k)
     else:
         blocks = regroup(circuit, f"{job.name}_weights", bank, tile.m, job.channels)
-    lanes = _drained_lanes(pace, job, tile, sweep, 1 if node.depthwise else pixels.words, most_parts)
+    lanes = _drained_lanes(pace, job, tile, scan, 1 if node.depthwise else pixels.words, most_parts)
     bits = request.sum_bits((node.window.overlap if job.backward else node.window.taps) * job.summed)
     content = Content(
         tensor=f"{node.error_tensor if job.backward else node.output_tensor}.sums",
         channels=job.channels,
         origin=job.channels[0],
         positions=job.shape.pixels,
-        tiling=Tiling(channels=tile.m, strips=tile.n, columns=len(sweep.columns)),
-        private=sweep.pass_rows > 1,
+        tiling=Tiling(channels=tile.m, strips=tile.n, columns=len(scan.columns)),
+        private=scan.pass_rows > 1,
     )
     sums = signal(job.name, sum_type(bits), lanes, content)
-    tiled = (pixels, sums, tile, sweep, node.depthwise, bits, request.board.packing, request.products_per_dsp)
+    tiled = (pixels, sums, tile, scan, node.depthwise, bits, request.board.packing, request.products_per_dsp)
     circuit.add(job.name, Convolve(*tiled, job.streamed, blocks, job.backward, job.channels, job.summed))
     return sums, bits
 
@@ -121,15 +121,13 @@ def _choose_tile(pace: Pace, job: Convolution, words: int, groups: int, grain: i
     )
 
 
-def _drained_lanes(
-    pace: Pace, job: Convolution, tile: Tile, sweep: Sweep, words: int, most_parts: int
-) -> int:
+def _drained_lanes(pace: Pace, job: Convolution, tile: Tile, scan: Scan, words: int, most_parts: int) -> int:
     """Returns the lanes of sums that leave at once, if a tap sums `words`.
 
     Rounding is dear, so they are as few as keeps the tile from waiting.
     """
     count = length(job.channels)
-    cycles = partial(tile.cycles, sweep, count, words)
+    cycles = partial(tile.cycles, scan, count, words)
     allowed = pace.period if job.node.depthwise else min(cycles(tile.m) * _DRAIN_SLOWDOWN, pace.period)
     lanes = next(
         lanes

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from gradchain.hwgen.kernels.scan import make_scan, plain_scan
 from gradchain.hwgen.kernels.stores import Accumulate, Untile
 from gradchain.hwgen.kernels.stream import Stream, length
-from gradchain.hwgen.kernels.sweep import make_sweep, plain_sweep
 from gradchain.hwgen.kernels.tiles import BiasGradient, Gradient, Tile
 from gradchain.hwgen.manifest import Content, Span, Tiling
 from gradchain.hwgen.numbers import largest
@@ -100,7 +100,7 @@ def _batch_sums(
     """Returns `part`'s gradient over a batch, and its width. From a store, it comes in the tile's order."""
     request, node, store, tile = pace.request, job.stage.node, job.stage.storage.sums, job.tile
     streamed, fold = store.place != "local", fold_of(node, job.stage.input)
-    sweep = make_sweep(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
+    scan = make_scan(node.window, tile.k, padded=True, pass_rows=store.rows, fold=fold)
     bits = request.sum_bits(node.output.pixels * request.batch_size)
     pass_bits = request.sum_bits(store.rows * node.output.width)
     tiling = Tiling(channels=tile.m, strips=tile.n, columns=pixels.words) if streamed else None
@@ -112,23 +112,23 @@ def _batch_sums(
         passes = ceil_div(request.batch_size * node.output.height, store.rows)
         totals = private(f"{job.name}.totals", passes, sums.beats * job.lanes, per_batch=True)
         sums = signal(
-            job.name, sum_type(pass_bits), _drained_lanes(job, store.rows * len(sweep.columns)), totals
+            job.name, sum_type(pass_bits), _drained_lanes(job, store.rows * len(scan.columns)), totals
         )
     sum_bits, packing = pass_bits if streamed else bits, request.board.packing
-    tiled = (pixels, sums, tile, sweep, node.depthwise, sum_bits, packing, request.products_per_dsp, streamed)
-    error_sweep = plain_sweep(node.output.height, node.output.width, tile.k, store.rows)
-    circuit.add(job.name, Gradient(*tiled, errors, error_sweep, job.inputs, job.outputs, pass_bits))
+    tiled = (pixels, sums, tile, scan, node.depthwise, sum_bits, packing, request.products_per_dsp, streamed)
+    error_scan = plain_scan(node.output.height, node.output.width, tile.k, store.rows)
+    circuit.add(job.name, Gradient(*tiled, errors, error_scan, job.inputs, job.outputs, pass_bits))
     if streamed:
         whole = _accumulate(circuit, pace, job, sums, bits)
         sums = regroup(circuit, f"{job.name}_finished", whole, job.lanes, content=content)
     return sums, bits
 
 
-def _drained_lanes(job: _Gradient, sweep_steps: int) -> int:
-    """Returns the fewest that empty the shadow before the next sweep ends."""
+def _drained_lanes(job: _Gradient, scan_steps: int) -> int:
+    """Returns the fewest that empty the shadow before the next scan ends."""
     m, n, _ = job.tile
     widths = (lanes for lanes in range(job.lanes, m + 1, job.lanes) if m % lanes == 0)
-    return next((lanes for lanes in widths if _DRAIN_MARGIN * n * m / lanes < sweep_steps), m)
+    return next((lanes for lanes in widths if _DRAIN_MARGIN * n * m / lanes < scan_steps), m)
 
 
 def _accumulate(circuit: Circuit, pace: Pace, job: _Gradient, totals: Stream, bits: int) -> Stream:

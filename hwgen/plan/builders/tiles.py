@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradchain.hwgen.graph import Axis, Node, Window
-from gradchain.hwgen.kernels.sweep import make_sweep, strip_columns
+from gradchain.hwgen.kernels.scan import make_scan, strip_columns
 from gradchain.hwgen.kernels.tiles import Tile
 from gradchain.hwgen.plan.circuit import TooSlowError
 from gradchain.hwgen.plan.request import Request
@@ -56,9 +56,9 @@ def _group_cycles(
     words = _covering(summed, lanes)
     cycles = [
         # An output cannot finish until the one before has drained, which takes a cycle for each strip.
-        sum(count * np.maximum(taps * words, n) for taps, count in sweep.taps.items())
+        sum(count * np.maximum(taps * words, n) for taps, count in scan.taps.items())
         for n in strips.tolist()
-        for sweep in [make_sweep(window, n, backward=backward)]
+        for scan in [make_scan(window, n, backward=backward)]
     ]
     return strips[:, None], lanes[None, :], np.array(cycles)
 
@@ -138,7 +138,7 @@ def _drains(window: Window, backward: bool) -> tuple[list[int], list[int]]:
     """Strips, and a group's cycles for each number of them and of the words that a strip drains in."""
     strips = _strip_counts(window.columns, backward, window.taps).tolist()
     pairs = product(strips, range(1, window.taps + 1))
-    return strips, [make_sweep(window, n, backward=backward).cycles(least=n * parts) for n, parts in pairs]
+    return strips, [make_scan(window, n, backward=backward).cycles(least=n * parts) for n, parts in pairs]
 
 
 def gradient_tile(

@@ -37,7 +37,7 @@ class Start(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Scan:
     height: int  # of the source
     width: int
     kernel: tuple[int, int]
@@ -49,7 +49,7 @@ class Sweep:
     offset: int
     pitch: int
     span: int
-    pass_rows: int  # output rows that are swept several times before any source row is let go
+    pass_rows: int  # output rows that are scanned several times before any source row is let go
     fold: int  # source pixels in a beat
 
     @cached_property
@@ -131,7 +131,7 @@ def strip_columns(axis: Axis, strips: int, *, backward: bool) -> int:
 
 
 @lru_cache(maxsize=4096)
-def make_sweep(
+def make_scan(
     window: Window,
     strips: int = 1,
     *,
@@ -139,7 +139,7 @@ def make_sweep(
     padded: bool = False,
     pass_rows: int = 1,
     fold: int = 1,
-) -> Sweep:
+) -> Scan:
     """Taps in the padding are skipped where every strip can skip them, unless `padded` keeps them."""
     down, across = window
     height, width = (down.outputs, across.outputs) if backward else (down.size, across.size)
@@ -153,7 +153,7 @@ def make_sweep(
     reading = [column for column in columns if column.taps]
     offset = 0 if clipped or not reading else reading[0].first // fold * fold
     span = max((column.first + column.extent - offset for column in reading), default=1)
-    return Sweep(
+    return Scan(
         height=height,
         width=width,
         # An adaptive pool that enlarges its map has more windows over a cell than cells in a window.
@@ -174,6 +174,6 @@ def make_sweep(
 
 
 @lru_cache(maxsize=1024)
-def plain_sweep(height: int, width: int, strips: int, pass_rows: int) -> Sweep:
+def plain_scan(height: int, width: int, strips: int, pass_rows: int) -> Scan:
     """Visits each pixel once."""
-    return make_sweep(Window(Axis(height), Axis(width)), strips, padded=True, pass_rows=pass_rows)
+    return make_scan(Window(Axis(height), Axis(width)), strips, padded=True, pass_rows=pass_rows)
