@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from cases import DEFAULTS
-from kinds import ASSORTED, REGRESSION, synthesised
+from kinds import ASSORTED, CURVES, REGRESSION, synthesised
 from samples import Sample, planned_kernels
 from scipy.optimize import nnls
 
@@ -29,12 +29,14 @@ PLANS: dict[str, tuple[str | Network, dict[str, Any]]] = {
     "tiny": ("tiny", {"boards": 2, "max_dsp": 64}),
     "assorted": (ASSORTED, {"board": "u55c", "max_dsp": 4000}),
     "narrow": (ASSORTED, {"max_dsp": 800}),
+    "curves": (CURVES, {"max_dsp": 2000, "precision": "int8"}),
+    "curves16": (CURVES, {"max_dsp": 2000, "precision": "int16"}),
     "regression": (REGRESSION, {}),
 }
 # Kernels of each template. The rest get one more than their model has terms.
 SAMPLES = {"regroup": 24, "round": 8, "update": 4, "queue": 4, "banks": 3, "fork": 4, "pack": 6, "unpack": 6}
 SAMPLES |= dict.fromkeys(("convolve", "gradient", "streamed_gradient"), 5) | {"streamed_convolve": 7}
-SAMPLES |= {"affine": 10, "moments": 8, "drift": 8}
+SAMPLES |= {"affine": 10, "moments": 8, "drift": 8, "pointwise": 8}
 
 
 def model_of(sample: Sample) -> tuple[str, Terms]:

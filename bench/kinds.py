@@ -10,6 +10,7 @@ from gradchain.hwgen.graph import (
     LocalResponseNorm,
     Network,
     Norm,
+    Pointwise,
     ReLU,
 )
 from gradchain.hwgen.lower import Module, library
@@ -40,6 +41,22 @@ ASSORTED = Network(
         Add("add", inputs=("concat", "norm3")),
         AdaptiveAvgPool("pool"),
         Dense("fc", 10),
+    ),
+)
+CURVES = Network(
+    "curves",
+    (3, 32, 32),
+    (
+        Conv("conv1", 64, 3, padding=1),
+        Pointwise("silu", "silu"),
+        Conv("conv2", 24, 1),
+        Pointwise("tanh", "tanh"),
+        Conv("conv3", 48, 3, 2),
+        Pointwise("gelu", "gelu"),
+        AdaptiveAvgPool("pool"),
+        Dense("fc1", 16),
+        Pointwise("sigmoid", "sigmoid"),
+        Dense("fc2", 10),
     ),
 )
 REGRESSION = Network("regression", (8, 1, 1), (Dense("fc", 3),), "mse")

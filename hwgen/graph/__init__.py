@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gradchain.hwgen.layers.local_response_norm import LocalResponseNorm
     from gradchain.hwgen.layers.max_pool import MaxPool
     from gradchain.hwgen.layers.norm import Norm
+    from gradchain.hwgen.layers.pointwise import Pointwise
     from gradchain.hwgen.layers.pool import Pool
     from gradchain.hwgen.layers.relu import ReLU
     from gradchain.hwgen.layers.weighted import Conv, Dense
@@ -47,6 +48,7 @@ __all__ = [
     "Node",
     "Norm",
     "Parametric",
+    "Pointwise",
     "Pool",
     "ReLU",
     "Shape",

@@ -39,6 +39,8 @@ class Result(NamedTuple):
 
     def stand_in(self) -> Singles:
         """Later layers read this instead. A rectifier's keeps its sign, which a pool's padding may need."""
+        if self.step.curves:  # A formula may go on from it, and then needs its true values.
+            return self.values
         rectified = self.step.layer and self.step.layer.ceiling
         return made_up_inputs(self.values.shape, self.seed, signed=not rectified)
 

@@ -61,9 +61,8 @@ def _with_made_up_weights(reader: Reader) -> Reader:
             return operands
         kept = fillers(node.op_type, operands)
         for place, operand in enumerate(operands):
-            # An added scalar is the 0 that Python's `sum` starts from.
-            is_weight = isinstance(operand, Constant) and (operand.values.ndim or operand.values)
-            if is_weight and place not in kept:
+            # An added scalar is no weight, but part of a formula or the 0 that Python's `sum` starts from.
+            if isinstance(operand, Constant) and operand.values.ndim and place not in kept:
                 variance = (node.op_type, place) == ("BatchNormalization", _VARIANCE)
                 values = comparison.made_up_weights(operand.values.shape, next(seeds), variance=variance)
                 operands[place] = operand._replace(values=values)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradchain.hwgen.importers import operations
+from gradchain.hwgen.importers import formulas, operations
 from gradchain.hwgen.importers.operations import Pair, require
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Unsupported, Value, Weight, shown
 from gradchain.hwgen.layers.leaky_relu import LeakyReLU
@@ -247,7 +248,7 @@ def _relu(call: Call, x: Value) -> Value:
 def _clip(call: Call, x: Value, min: object = None, max: object = None) -> Value:
     low, high = (None if bound is None else _number(bound) for bound in (min, max))
     # Older opsets write "no bound" as the largest float.
-    return operations.clip(call.name, x, low, None if high and high > 1e38 else high)
+    return formulas.clip(call.name, x, low, None if high and high > 1e38 else high)
 
 
 @HANDLERS.add("LeakyRelu")
@@ -257,6 +258,49 @@ def _leaky_relu(call: Call, x: Value, *, alpha: float = 0.01) -> Value:
         if alpha
         else operations.clip(call.name, x, 0, None)
     )
+
+
+def _pointwise(function: str, call: Call, x: Value) -> Value:
+    return formulas.pointwise(call.name, x, function)
+
+
+HANDLERS |= {name: partial(_pointwise, name.lower()) for name in ("Sigmoid", "Tanh", "Mish", "HardSwish")}
+
+
+@HANDLERS.add("Gelu")
+def _gelu(call: Call, x: Value, *, approximate: str = "none") -> Value:
+    return formulas.pointwise(call.name, x, "gelu" if approximate == "none" else "gelu_tanh")
+
+
+@HANDLERS.add("Elu")
+def _elu(call: Call, x: Value, *, alpha: float = 1.0) -> Value:
+    return formulas.pointwise(call.name, x, "elu", _number(alpha))
+
+
+@HANDLERS.add("Selu")
+def _selu(call: Call, x: Value, *, alpha: float = 1.6733, gamma: float = 1.0507) -> Value:
+    require(alpha=(round(alpha, 4), 1.6733), gamma=(round(gamma, 4), 1.0507))
+    return formulas.pointwise(call.name, x, "selu")
+
+
+@HANDLERS.add("HardSigmoid")
+def _hard_sigmoid(call: Call, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    refusal = Unsupported(
+        f"alpha is {alpha:g} and beta is {beta:g}. Use an alpha of 1/6 or 0.2, and a beta of 0.5."
+    )
+    return formulas.follow(call.name, lambda at: (alpha * at + beta).clip(0, 1), [x], refusal)
+
+
+def _as_numbers(operands: Sequence[Value | Constant]) -> list[object]:
+    """Turns the scalars among them into numbers."""
+    return [_number(x) if isinstance(x, Constant) and not x.values.ndim else x for x in operands]
+
+
+def _arithmetic(operation: str, call: Call, *operands: Value | Constant) -> Value:
+    return formulas.arithmetic(call.name, operation, *_as_numbers(operands))
+
+
+HANDLERS |= {name.capitalize(): partial(_arithmetic, name) for name in formulas.ARITHMETIC}
 
 
 @HANDLERS.add("Dropout")
@@ -276,6 +320,10 @@ def _dropout(
 
 @HANDLERS.add("Add", "Sum")
 def _add(call: Call, *terms: Value | Constant) -> Value:
+    return formulas.follow(call.name, lambda *at: sum(at), _as_numbers(terms), lambda: _sum(call, terms))
+
+
+def _sum(call: Call, terms: Sequence[Value | Constant]) -> Value:
     activations = [term for term in terms if isinstance(term, Value)]
     constants = [term for term in terms if isinstance(term, Constant)]
     total = operations.add(call.name, activations)

@@ -25,8 +25,10 @@ STANDARD = ("", "ai.onnx")
 # The operators that are worked out when they read only constants. The first only move their values.
 _MOVES = {"Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast", "CastLike"}
 _MAKERS = {"Constant", "ConstantOfShape", "Shape", "Size", "Gather", "Slice", "Concat", "Expand", "Range"}
-_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "ReduceProd"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Min", "Max", "ReduceProd", "Sqrt"}
 _FOLDED = _MOVES | _MAKERS | _ARITHMETIC | {"Equal", "Not", "Where"}
+# These may take a constant first.
+_EITHER_ORDER = {"Add", "Sum", "Sub", "Mul", "Div", "Max", "Min", "Concat"}
 
 # Takes a node that reads an activation, and its operands. It returns those to use.
 Substitute = Callable[[onnx.NodeProto, list[Any]], list[Any]]
@@ -109,7 +111,7 @@ class Reader:
                 self.known[output] = Value.refused(name, problem, sources, shape)
 
     def _translate(self, name: str, node: onnx.NodeProto, operands: list[Any]) -> Value:
-        if not isinstance(operands[0], Value) and node.op_type not in ("Add", "Sum", "Concat"):
+        if not isinstance(operands[0], Value) and node.op_type not in _EITHER_ORDER:
             raise Unsupported(
                 f"the first input of {node.op_type} is a constant. Put the layer's input first."
             )

@@ -17,14 +17,13 @@ from gradchain.hwgen.support.errors import InputError
 Pair = tuple[int, int]
 
 _REMEDIES = {
-    "silu gelu elu selu celu prelu rrelu mish hardswish hardsigmoid tanh softplus erf": ("Use ReLU or ReLU6"),
-    "sigmoid": "Use ReLU or ReLU6. If it is last, remove it, and give each class an output",
+    "celu prelu rrelu softplus softsign erf": "Use ReLU, SiLU, GELU or ELU",
     "group_norm layer_norm instance_norm rms_norm instancenormalization layernormalization "
     "groupnormalization": "Use BatchNorm",
     "dropout1d dropout2d dropout3d alpha_dropout feature_alpha_dropout": "Use Dropout",
     "conv1d conv3d conv_transpose2d convtranspose": "Use Conv2d",
     "matmul mm addmm einsum": "Use Linear",
-    "mul div sub rsub": "Normalise the input in the data, and leave out gates and scales",
+    "mul div sub": "Normalise the input in the data, and leave out gates and scales",
     "permute transpose": "Keep tensors in the order batch, channels, height, width",
 }
 

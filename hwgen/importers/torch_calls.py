@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gradchain.hwgen.importers import operations
+from gradchain.hwgen.importers import formulas, operations
 from gradchain.hwgen.importers.operations import Pair, require
 from gradchain.hwgen.importers.values import NO_PADDING, Sides, Unsupported, Value, Weight
 from gradchain.hwgen.layers.leaky_relu import LeakyReLU
@@ -188,19 +190,19 @@ def _relu(call: Call, input: Value, inplace: bool = False) -> Value:
 
 @HANDLERS.add("relu6")
 def _relu6(call: Call, input: Value, inplace: bool = False) -> Value:
-    return operations.clip(call.name, input, 0, 6.0)
+    return formulas.clip(call.name, input, 0, 6.0)
 
 
 @HANDLERS.add("hardtanh")
 def _hardtanh(
     call: Call, input: Value, min_val: float = -1, max_val: float = 1, inplace: bool = False
 ) -> Value:
-    return operations.clip(call.name, input, _number(min_val), _number(max_val))
+    return formulas.clip(call.name, input, _number(min_val), _number(max_val))
 
 
 @HANDLERS.add("clamp", "clip", "clamp_min")
 def _clamp(call: Call, input: Value, min: object = None, max: object = None) -> Value:
-    return operations.clip(call.name, input, _number(min), _number(max))
+    return formulas.clip(call.name, input, _number(min), _number(max))
 
 
 @HANDLERS.add("leaky_relu")
@@ -208,6 +210,27 @@ def _leaky_relu(call: Call, input: Value, negative_slope: float = 0.01, inplace:
     if not negative_slope:
         return operations.clip(call.name, input, 0, None)
     return operations.like(input, LeakyReLU(call.name, float(negative_slope)))
+
+
+def _pointwise(function: str, call: Call, input: Value, inplace: bool = False) -> Value:
+    return formulas.pointwise(call.name, input, function)
+
+
+HANDLERS |= {
+    name: partial(_pointwise, name)
+    for name in ("sigmoid", "tanh", "silu", "mish", "selu", "hardswish", "hardsigmoid")
+}
+HANDLERS["special_expit"] = HANDLERS["sigmoid"]
+
+
+@HANDLERS.add("gelu")
+def _gelu(call: Call, input: Value, approximate: str = "none") -> Value:
+    return formulas.pointwise(call.name, input, "gelu" if approximate == "none" else "gelu_tanh")
+
+
+@HANDLERS.add("elu")
+def _elu(call: Call, input: Value, alpha: float = 1.0, inplace: bool = False) -> Value:
+    return formulas.pointwise(call.name, input, "elu", alpha)
 
 
 @HANDLERS.add("dropout")
@@ -230,14 +253,44 @@ def _add(call: Call, input: Value, other: object, alpha: float = 1) -> Value:
     # Python's `sum` starts from 0.
     if isinstance(other, int | float) and other == 0:
         return input
-    return operations.add(call.name, [input, _activation(other)])
+    return formulas.follow(
+        call.name,
+        operator.add,
+        [input, other],
+        lambda: operations.add(call.name, [input, _activation(other)]),
+    )
 
 
-@HANDLERS.add("mul", "rmul", "imul")
-def _mul(call: Call, input: Value, other: object) -> Value:
-    if not isinstance(other, int | float) or other != 1:
-        raise operations.unknown("mul")
-    return input
+def _unary(operation: str, call: Call, input: Value) -> Value:
+    return formulas.arithmetic(call.name, operation, input)
+
+
+def _binary(operation: str, call: Call, input: Value, other: object) -> Value:
+    return formulas.arithmetic(call.name, operation, input, other)
+
+
+def _reflected(operation: str, call: Call, input: Value, other: object) -> Value:
+    return formulas.arithmetic(call.name, operation, other, input)
+
+
+HANDLERS |= {name: partial(_unary, name) for name in ("neg", "exp", "erf")}
+HANDLERS |= {
+    prefix + name: partial(form, name)
+    for name in ("sub", "mul", "div")
+    for prefix, form in (("", _binary), ("i", _binary), ("r", _reflected))
+}
+
+
+@HANDLERS.add("pow", "ipow")
+def _pow(call: Call, input: Value, exponent: object) -> Value:
+    return formulas.arithmetic(call.name, "pow", input, exponent)
+
+
+@HANDLERS.add("softplus")
+def _softplus(call: Call, input: Value, beta: float = 1, threshold: float = 20) -> Value:
+    if (beta, threshold) != (1, 20):
+        raise operations.unknown("softplus")
+    return formulas.arithmetic(call.name, "softplus", input)
 
 
 @HANDLERS.add("cat", "concat", "concatenate")

@@ -33,6 +33,8 @@ class Step:
     layer: Layer | None = None
     weights: dict[str, Weight] = field(default_factory=dict)  # by the last part of their names
     problem: str | None = None
+    # A part of a formula has its values on a grid, by each earlier step that alone decides them.
+    curves: dict["Step", NDArray[Any]] = field(default_factory=dict)
     order: int = field(default_factory=count().__next__)
 
 

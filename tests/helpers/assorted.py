@@ -14,8 +14,10 @@ from gradchain.hwgen.graph import (
     LocalResponseNorm,
     Network,
     Norm,
+    Pointwise,
     ReLU,
 )
+from gradchain.hwgen.layers.pointwise.functions import FUNCTIONS
 
 RESIDUAL = Network(
     "residual",
@@ -50,6 +52,35 @@ EVERY_LAYER = Network(
         AdaptiveAvgPool("pool", (3, 2)),
         Flatten("flatten"),
         Dense("fc", 3, frozen=("weight",)),
+    ),
+)
+
+# A pointwise layer comes first, after a convolution, a normalisation and a join, and last.
+CURVES = Network(
+    "curves",
+    (2, 3, 3),
+    (
+        Pointwise("first", "elu", 16.0),  # Its outputs are large enough to reach later layers' tails.
+        Conv("conv", 3, 1, bias=False),
+        Pointwise("swish", "hardswish"),
+        Norm("norm", fixed=True),
+        Pointwise("gelu", "gelu"),
+        Add("add", inputs=("swish", "gelu")),
+        Pointwise("tanh", "tanh"),
+        Flatten("flatten"),
+        Dense("fc", 3, bias=False, frozen=("weight",)),
+        Pointwise("last", "sigmoid"),
+    ),
+)
+
+EVERY_CURVE = Network(
+    "every_curve",
+    (12, 1, 1),
+    (
+        Dense("spread", 12, bias=False),
+        *(Pointwise(name, name, inputs=("spread",)) for name in FUNCTIONS),
+        Concat("concat", inputs=tuple(FUNCTIONS)),
+        Dense("fc", 3, bias=False),
     ),
 )
 

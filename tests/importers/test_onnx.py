@@ -136,7 +136,7 @@ def test_added_constants_become_biases_and_sum_takes_many_inputs(written):
         ("y = Gemm(x, v)", "v is not made before it is read"),
         ("y = Gemm(x, c)", "c is 4 float32. Give it floats with 2 axes"),
         ("y = Gemm(x, wide)", "it is 4x5, but its layer needs 4x4"),
-        ("a = Tanh(x) b = Gemm <beta=0.5> (a, w, c) y = Elu(b)", r"(?s)Tanh is not.*beta is 0.5.*Elu is not"),
+        ("a = Sin(x) b = Gemm <beta=0.5> (a, w, c) y = Celu(b)", r"(?s)Sin is not.*beta is 0.5.*Celu is not"),
     ],
 )
 def test_refusals(written, body, message):
@@ -195,7 +195,7 @@ def test_an_import_that_cannot_be_checked_says_so(written, monkeypatch, module, 
 
 @pytest.mark.parametrize("opset", [11, 17])
 def test_an_axisless_squeeze_and_an_unread_branch_leave_the_check_running(written, opset):
-    body = "t = Tanh(x) a = Conv(x, k) b = GlobalAveragePool(a) s = Squeeze(b) f = Flatten(s) y = Gemm(f, w)"
+    body = "t = Sin(x) a = Conv(x, k) b = GlobalAveragePool(a) s = Squeeze(b) f = Flatten(s) y = Gemm(f, w)"
     assert import_model(written(body, opset=opset, k=(2, 1, 3, 3), w=(2, 3))).network.classes == 3
 
 

@@ -318,13 +318,13 @@ def test_refusals(module, message):
 
 def test_every_unsupported_layer_is_reported_at_once():
     reflected = nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")
-    module = headed(SHAPE, reflected, nn.SiLU(), nn.MaxPool2d(2, dilation=2), nn.SiLU(), nn.Dropout(1))
+    module = headed(SHAPE, reflected, nn.CELU(), nn.MaxPool2d(2, dilation=2), nn.CELU(), nn.Dropout(1))
     with pytest.raises(InputError) as refusal:
         import_model(module, SHAPE)
     assert str(refusal.value).splitlines() == [
         "Sequential cannot be imported:",
         "  Conv2d 0: the padding mode is 'reflect'. Pad with zeros.",
-        "  SiLU 1, SiLU 3: silu is not supported. Use ReLU or ReLU6.",
+        "  CELU 1, CELU 3: celu is not supported. Use ReLU, SiLU, GELU or ELU.",
         "  MaxPool2d 2: dilation is 2. Use 1.",
         "  Dropout 4: p is 1.0. Give 0 to 0.99.",
     ]
@@ -333,11 +333,11 @@ def test_every_unsupported_layer_is_reported_at_once():
 def test_a_refusal_does_not_spread_to_sound_layers():
     def shuffle(m, x):
         x = f.max_pool2d(x.view(-1, 2, 1, 6, 6).transpose(1, 2).reshape(x.shape), 1).flatten(1)
-        return x + x.tanh()
+        return x + x.sin()
 
     with pytest.raises(InputError) as refusal:
         import_model(around(shuffle), SHAPE)
-    assert [line.split()[0] for line in str(refusal.value).splitlines()[1:]] == ["transpose:", "tanh:"]
+    assert [line.split()[0] for line in str(refusal.value).splitlines()[1:]] == ["transpose:", "sin:"]
 
 
 def test_a_mistranslation_is_caught(monkeypatch):

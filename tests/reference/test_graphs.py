@@ -11,8 +11,9 @@ from reference.measured_graphs import measured_graph
 from rehearsal import Rehearsal, random_samples, random_weights
 
 from gradchain.host.settings import Settings
-from gradchain.hwgen.graph import LAYERS, torch_model
+from gradchain.hwgen.graph import LAYERS, Conv, Dense, Flatten, Network, Norm, Pointwise, torch_model
 from gradchain.hwgen.layers.norm import reference as norm
+from gradchain.hwgen.layers.pointwise.functions import FUNCTIONS
 from gradchain.hwgen.numbers import moment_shift
 from gradchain.hwgen.reference.statistics import running_buffers
 
@@ -76,6 +77,13 @@ def test_every_registered_layer_passes_pytorchs_gradients_back(kind):
         network = graph_around(np.random.default_rng(seed), kind)
         tries = (list(misses(10 * seed + again, steps=2, network=network)) for again in range(3))
         assert [] in tries, network
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_each_pointwise_function_does_so_first_after_a_normalisation_and_last(function):
+    first, middle, last = (Pointwise(name, function) for name in ("first", "middle", "last"))
+    layers = (first, Conv("conv", 4, 3), Norm("norm"), middle, Flatten("flat"), Dense("fc", 3), last)
+    assert not list(misses(0, steps=4, network=Network("net", (2, 5, 5), layers)))
 
 
 @pytest.mark.slow

@@ -1,10 +1,10 @@
-"""The kernels of branches, normalisation and frozen layers, through each tool that reads them."""
+"""The kernels of branches, normalisation, frozen and pointwise layers, through each tool that reads them."""
 
 import subprocess
 import sys
 
 import pytest
-from assorted import EVERY_LAYER, with_hostile_names
+from assorted import CURVES, EVERY_LAYER, with_hostile_names
 from lower.bench import run_tool
 
 import gradchain
@@ -18,20 +18,23 @@ from gradchain.sim.tools import VERILATOR
 
 HOSTILE = with_hostile_names(EVERY_LAYER)
 INT16 = {"precision": "int16", "max_dsp": 160, "batch_size": 4}
+both_networks = pytest.mark.parametrize("network", [HOSTILE, CURVES], ids=["hostile", "curves"])
 
 
 @pytest.mark.parametrize("board", ["u55c", "vc709"])
-def test_amds_rules_hold(tmp_path, board):
+@both_networks
+def test_amds_rules_hold(network, tmp_path, board):
     """`generate` refuses a project that breaks one."""
-    gradchain.generate(HOSTILE, board=board, out=tmp_path, **INT16)
+    gradchain.generate(network, board=board, out=tmp_path, **INT16)
     assert (tmp_path / "board0/Makefile").is_file()
     for path in tmp_path.rglob("*"):
         assert path.is_dir() or path.suffix in (".json", ".html") or b"#error" not in path.read_bytes()
 
 
 @pytest.mark.slow
-def test_intels_front_end_takes_them(tmp_path):
-    design = gradchain.generate(HOSTILE, board="520n", out=tmp_path, **INT16)
+@both_networks
+def test_intels_front_end_takes_them(network, tmp_path):
+    design = gradchain.generate(network, board="520n", out=tmp_path, **INT16)
     script = """
 import os, pyopencl as cl
 context = cl.Context(cl.get_platforms()[0].get_devices())
@@ -46,8 +49,9 @@ os._exit(0)
 
 
 @pytest.mark.slow
-def test_the_verilog_is_clean_under_lint(tmp_path):
-    gradchain.generate(HOSTILE, target="verilog", out=tmp_path, **INT16)
+@both_networks
+def test_the_verilog_is_clean_under_lint(network, tmp_path):
+    gradchain.generate(network, target="verilog", out=tmp_path, **INT16)
     done = run_tool(VERILATOR, tmp_path, "--lint-only", "-Wall", "-F", "rtl/board0.f")
     assert (done.returncode, done.stderr) == (0, "")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import pytest
-from assorted import EVERY_LAYER
+from assorted import CURVES, EVERY_LAYER
 from command_line import command
 from placing import generate_with
 from vcd.reader import TokenKind, tokenize
@@ -127,6 +127,12 @@ GRAPH_FAULTS = (
         name="backward",
     ),
 )
+CURVE_FAULTS = (
+    Fault("kernels/pointwise", r" \+ HALF", "", name="first_forward"),
+    # These two differ only in a tail.
+    Fault("kernels/pointwise", r"in_tail \? TAIL", "in_tail ? 0", name="swish_backward"),
+    Fault("kernels/pointwise", r"above : below", "below : above", name="tanh_forward"),
+)
 EXCHANGE_FAULTS = (
     Fault("kernels/export_sums", r"WRITE\(words", "word[0] += 1; WRITE(words"),
     Fault("kernels/import_sums", r"\+ \(word\[2 \* p\] >> 31\)", ""),
@@ -181,7 +187,7 @@ def assert_found(planted, problems):
 
 def test_every_kind_of_kernel_has_a_fault():
     kinds = {path.relative_to(TEMPLATES).as_posix() for path in TEMPLATES.glob("*/*.cpp.j2")}
-    faults = FAULTS + STORE_FAULTS + GRAPH_FAULTS + EXCHANGE_FAULTS
+    faults = FAULTS + STORE_FAULTS + GRAPH_FAULTS + CURVE_FAULTS + EXCHANGE_FAULTS
     assert {f"{fault.template}.cpp.j2" for fault in faults} == kinds - {"top/board.cpp.j2"}
 
 
@@ -234,6 +240,14 @@ def test_each_fault_in_a_branch_or_a_normalisation_is_found_and_named(tmp_path):
     design = gradchain.generate(EVERY_LAYER, precision="int8", max_dsp=130, batch_size=4, out=tmp_path)
     planted = plant(design, GRAPH_FAULTS)
     sound = ["depthwise_forward_?", "depthwise_gradient_?", "response_forward", "add_forward", "*_load"]
+    assert_found(planted, problems_in(design, [*planted, *sound]))
+
+
+@pytest.mark.slow
+def test_each_fault_in_a_pointwise_function_is_found_and_named(tmp_path):
+    design = gradchain.generate(CURVES, precision="int16", max_dsp=130, batch_size=4, out=tmp_path)
+    planted = plant(design, CURVE_FAULTS)
+    sound = ["swish_forward_?", "tanh_backward", "gelu_forward_?", "last_forward_?", "last_backward"]
     assert_found(planted, problems_in(design, [*planted, *sound]))
 
 
