@@ -41,6 +41,7 @@ class Elementwise(KernelSpec):
     """Maps one beat in each cycle. Any masks leave going forward, and return going back."""
 
     rams = ()
+    lut_terms = input_bits
     pixels: Stream
     results: Stream
     masks: Stream | None
@@ -53,9 +54,6 @@ class Elementwise(KernelSpec):
 
     def cycles(self) -> Cycles:
         return self.pixels.beats, 0
-
-    def lut_terms(self) -> Terms:
-        return input_bits(*self.ports()[0].values(), endpoint=self.endpoint)
 
 
 class Rectify(Elementwise):

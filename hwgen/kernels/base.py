@@ -159,10 +159,15 @@ def paced_by(stream: Stream, steps: int) -> Cycles:
     return (0, steps) if stream.carries.per_batch else (steps, 0)
 
 
-def input_bits(*streams: Stream | None, endpoint: Endpoint | None = None) -> Terms:
-    """Returns the one LUT term of a kernel whose logic follows the width of its inputs and its command."""
-    command = 16 * len(endpoint.fields) if endpoint else 0
-    return {"input_bits": command + sum(stream.bits for stream in streams if stream)}
+def input_bits(spec: KernelSpec) -> Terms:
+    """Serves as `lut_terms` for a kernel whose logic follows the width of its inputs and its command."""
+    command = 16 * len(endpoint.fields) if (endpoint := spec.endpoint) else 0
+    return {"input_bits": command + sum(stream.bits for stream in spec.ports()[0].values() if stream)}
+
+
+def no_terms(spec: KernelSpec) -> Terms:
+    """Serves as `lut_terms` for a kernel whose logic hardly grows."""
+    return {}
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, input_bits
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Endpoint, Span
@@ -47,6 +47,7 @@ class _Branch(NamedTuple):
 class Branches(KernelSpec):
     template = "kernels/branches"
     rams, dsps = (), 0
+    lut_terms = input_bits
     parts: Sequence[Stream]
     sums: Stream
     spans: Sequence[Span]  # Each part gives these words of a pixel.
@@ -61,9 +62,6 @@ class Branches(KernelSpec):
     @property
     def endpoint(self) -> Endpoint:
         return BranchesCommand.endpoint(backward=self.backward, settings=(len(self.parts),))
-
-    def lut_terms(self) -> Terms:
-        return input_bits(*self.parts, endpoint=self.endpoint)
 
     def sizes(self) -> Sizes:
         words = self.spans[-1][1]

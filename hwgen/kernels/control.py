@@ -35,6 +35,7 @@ class Dispatch(KernelSpec):
 class Collect(KernelSpec):
     template = "kernels/collect"
     rams, dsps, endpoint, traits = (), 0, None, Traits(transport="collect")
+    lut_terms = input_bits
     local: Mapping[str, Stream]  # by port
     further: Stream | None
     reports: Stream
@@ -45,6 +46,3 @@ class Collect(KernelSpec):
 
     def cycles(self) -> Cycles:
         return 0, self.reporters
-
-    def lut_terms(self) -> Terms:
-        return input_bits(*self.local.values(), self.further)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, input_bits
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, input_bits
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Traits
 from gradchain.hwgen.support.sizes import ceil_div
@@ -28,6 +28,7 @@ class Stretch(NamedTuple):
 
 class _Packed(KernelSpec):
     rams, dsps, endpoint = (), 0, None
+    lut_terms = input_bits
     sums: Stream
     words: Stream
     wide: bool  # Each sum takes two lanes of a word.
@@ -48,9 +49,6 @@ class ExportSums(_Packed):
     def ports(self) -> Ports:
         return {"sums": self.sums}, {"words": self.words}
 
-    def lut_terms(self) -> Terms:
-        return input_bits(self.sums)
-
 
 class ImportSums(_Packed):
     template = "kernels/import_sums"
@@ -59,15 +57,13 @@ class ImportSums(_Packed):
     def ports(self) -> Ports:
         return {"words": self.words}, {"sums": self.sums}
 
-    def lut_terms(self) -> Terms:
-        return input_bits(self.words)
-
 
 class Turns(KernelSpec):
     """Gathers its parts into one stream, or deals that stream out to them."""
 
     template = "kernels/turns"
     rams, dsps, endpoint, lut_row = (), 0, None, "collect"
+    lut_terms = input_bits
     gathers: bool
     parts: Mapping[str, Stream]  # by port
     further: Stream | None  # It holds the parts of the boards further on.
@@ -80,6 +76,3 @@ class Turns(KernelSpec):
 
     def cycles(self) -> Cycles:
         return 0, self.merged.beats
-
-    def lut_terms(self) -> Terms:
-        return input_bits(*self.ports()[0].values())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, count, islice
 from typing import ClassVar
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, no_terms
 from gradchain.hwgen.kernels.crc import CRC_TAPS
 from gradchain.hwgen.kernels.memory import Integer, Ram
 from gradchain.hwgen.kernels.stream import Stream, lane_bits
@@ -17,12 +17,10 @@ _RING = 32  # A receiver holds so many words, which is a power of two above a fr
 
 class _Shim(KernelSpec):
     dsps, endpoint = 0, None
+    lut_terms = no_terms
 
     def cycles(self) -> Cycles:
         return 0, 0  # It moves a word in each cycle, so the load of its wire stands for it.
-
-    def lut_terms(self) -> Terms:
-        return {}
 
 
 class Pack(_Shim):
@@ -59,9 +57,7 @@ class Split(Pack):
     """Cuts each beat into several flits."""
 
     template = "link/split"
-
-    def lut_terms(self) -> Terms:
-        return {}
+    lut_terms = no_terms
 
 
 class Rejoin(Split):

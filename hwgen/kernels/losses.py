@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Terms
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, no_terms
 from gradchain.hwgen.kernels.command import Recipient, Reported, Tally
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
@@ -42,12 +42,10 @@ class SoftmaxCommand(LossCommand):
 
 class LossKernel(KernelSpec):
     traits = Traits(work="loss")
+    lut_terms = no_terms
     outputs: Stream
     labels: Stream
     errors: Stream
-
-    def lut_terms(self) -> Terms:
-        return {}
 
 
 class Softmax(LossKernel):

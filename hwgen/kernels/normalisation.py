@@ -109,12 +109,10 @@ def _moments(tracks: bool, totals_errors: bool, *, scaled: bool = False, noted: 
     mean, variance, first, second, third = map(Register, ("MEAN", "VARIANCE", "FIRST", "SECOND", "THIRD"))
     gamma, beta = (Fresh(name, f"(int16_t)order[{name}_EXPONENT]") for name in ("GAMMA", "BETA"))
     total, squares = Fresh("TOTAL", "input_exponent"), Fresh("TOTAL", "2 * input_exponent")
-    do, totalled = Instruction, noted and totals_errors
+    do, more = Instruction, noted and totals_errors  # The errors' totals need more notes.
     move = partial(do, b="keep", c_shift="moment_shift", only_training=True)
-    root = do(
-        "root = 1 / sqrt(variance + epsilon)", first, variance, c="EPSILON", rooted=True, noting=totalled
-    )
-    offset = partial(do, result=None, a=mean, b=first, fixed=_OFFSET, negative=True, noting_a=totalled)
+    root = do("root = 1 / sqrt(variance + epsilon)", first, variance, c="EPSILON", rooted=True, noting=more)
+    offset = partial(do, result=None, a=mean, b=first, fixed=_OFFSET, negative=True, noting_a=more)
     if scaled:
         gain = do("gain = gamma * root", first, gamma, first, fixed=_INPUT_GAIN, noting=noted)
         program = [root, gain, offset("offset = beta - mean * gain", c=beta)]

@@ -84,6 +84,7 @@ def _shifter_lanes(source: int, result: int, grain: int) -> int:
 class Merge(KernelSpec):
     template = "kernels/merge"
     rams, dsps, endpoint = (), 0, None
+    lut_terms = input_bits
     parts: Sequence[Stream]
     whole: Stream
     spans: Sequence[Span]  # Each part gives these beats.
@@ -93,9 +94,6 @@ class Merge(KernelSpec):
 
     def cycles(self) -> Cycles:
         return paced_by(self.whole, self.whole.beats)
-
-    def lut_terms(self) -> Terms:
-        return input_bits(*self.parts)
 
 
 class Copy(KernelSpec):

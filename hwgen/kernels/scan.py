@@ -28,14 +28,6 @@ class Reach(NamedTuple):
     extent: int = 0  # from `first` to one past the last source
 
 
-class Start(NamedTuple):
-    """Holds the first state of a line buffer."""
-
-    stored: int  # It counts rows from the window's top, so it is negative if the first rows are skipped.
-    bits: int  # That count takes so many.
-    top: int  # The window's top row has this place in the ring.
-
-
 @dataclass(frozen=True)
 class Scan:
     height: int  # of the source
@@ -84,8 +76,13 @@ class Scan:
         return self.fold.bit_length() - 1
 
     @property
-    def start(self) -> Start:
-        return Start(-self.rows[0].first, signed_bits(self.ring), self.rows[0].first % self.ring)
+    def stored_bits(self) -> int:
+        return signed_bits(self.ring)
+
+    @property
+    def first_slot(self) -> int:
+        """Returns the place in the ring of the first window's top row."""
+        return self.rows[0].first % self.ring
 
     @cached_property
     def taps(self) -> dict[int, int]:

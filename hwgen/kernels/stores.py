@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, paced_by
+from gradchain.hwgen.kernels.base import Cycles, KernelSpec, Ports, Sizes, Terms, no_terms, paced_by
 from gradchain.hwgen.kernels.command import Command, Recipient
 from gradchain.hwgen.kernels.memory import Ram
 from gradchain.hwgen.kernels.stream import Stream
@@ -87,6 +87,7 @@ class Mover(Memory):
 class LentRam(Memory):
     template = "stores/ram"
     lut_row, traits = "untile", Traits(transport="memory")
+    lut_terms = no_terms
 
     def cycles(self) -> Cycles:
         return paced_by(self.requests, self.moved + self.requests.beats)
@@ -95,12 +96,10 @@ class LentRam(Memory):
     def rams(self) -> Sequence[Ram]:
         return (Ram("memory", self.written.type, (self.words, self.written.lanes)),)
 
-    def lut_terms(self) -> Terms:
-        return {}
-
 
 class _Controller(KernelSpec):
     rams, dsps = (), 0
+    lut_terms = no_terms
     source: Stream
     result: Stream
     driven: Memory
@@ -108,9 +107,6 @@ class _Controller(KernelSpec):
     def ports(self) -> Ports:
         outputs = {"out": self.result, "requests": self.driven.requests, "to_memory": self.driven.written}
         return {"in": self.source, "from_memory": self.driven.fetched}, outputs
-
-    def lut_terms(self) -> Terms:
-        return {}
 
 
 class Queue(_Controller):
@@ -208,11 +204,9 @@ class Transpose(_Reorder):
 
 class Untile(_Reorder):
     template = "kernels/untile"
+    lut_terms = no_terms
 
     @property
     def rams(self) -> Sequence[Ram]:
         (m, n, _), lanes = self.tile, self.source.lanes
         return (Ram("halves", self.source.type, (2 * n * self.groups * m // lanes, lanes)),)
-
-    def lut_terms(self) -> Terms:
-        return {}
