@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import jinja2
 from common import print_table
-from kinds import ASSORTED, REGRESSION, synthesised
+from kinds import ASSORTED, CURVES, REGRESSION, synthesised
 from samples import Sample, planned_kernels
 
 from gradchain import Design
@@ -52,6 +52,7 @@ KINDS = [
 PLANS = {
     "vgg16": ("vgg16", {"boards": 15, "batch_size": 256, "max_dsp": 64}),
     "assorted": (ASSORTED, {"max_dsp": 300}),
+    "curves": (CURVES, {"max_dsp": 300}),
     "regression": (REGRESSION, {}),
     "replicas": ("tiny", {"boards": 2, "max_dsp": 64, "replicas": 2}),
 }
