@@ -38,7 +38,8 @@ def serve(parent: Connection, manifest: Manifest, board: int) -> None:
     (device,) = cl.get_platforms()[0].get_devices()
     context = cl.Context([device])
     source = Path("design", source_file(board))
-    options = ["-DGRADCHAIN_INTEL_EMULATOR", "-I", "design/include", "-I", str(source.parent)]
+    # Warnings would push an error out of the part of the log that is shown.
+    options = ["-w", "-DGRADCHAIN_INTEL_EMULATOR", "-I", "design/include", "-I", str(source.parent)]
     warnings.simplefilter("ignore", cl.CompilerWarning)
     program = cl.Program(context, source.read_text("utf-8")).build(options)
     _running = launch_residents(program, device, manifest, board)  # It must live while this serves.
