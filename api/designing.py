@@ -45,6 +45,10 @@ ModelOrRun = Union[Model, "Run"]
 class Plan(Summary):
     """Holds a plan's figures, and shows them in a notebook."""
 
+    def __eq__(self, other: object) -> bool:
+        """It equals the manifest's record of the same figures, which pydantic would tell apart by class."""
+        return isinstance(other, Summary) and vars(self) == vars(other)
+
     def _repr_html_(self) -> str:
         from gradchain.hwgen.report.boards import plan_html
 
