@@ -145,6 +145,12 @@ class Kernel(Traits, _Placed):
     def ports(self) -> dict[str, str]:
         return self.inputs | self.outputs
 
+    @property
+    def channels(self) -> list[str]:
+        """Lists the streams that a mux takes in or a demux gives out, which come first among its ports."""
+        ports = self.outputs if self.transport == "demux" else self.inputs
+        return list(ports.values())[: len(self.regions)]
+
 
 class TopLevel(Record):
     """Describes one board's function, which takes the streams `ports` in order, and starts its kernels."""

@@ -103,7 +103,7 @@ class Links:
     def _crossing(self, stream: str) -> _Crossing:
         """Returns the crossing that ends in this output of a demux."""
         model, around = self._model, self._model.manifest.surroundings
-        demux, port = model.producers[stream]
+        demux, _ = model.producers[stream]
         below, _ = model.producers[demux.inputs["merged"]]
         if below.transport == "receive":
             wire = self._wires[below.inputs["wire"]]
@@ -119,5 +119,5 @@ class Links:
             shares = {wire: (rate, cost / NARROW_PER_WORD) for wire, (rate, cost) in trunk.shares.items()}
             flits = min(trunk.credits * NARROW_PER_WORD / (2 * trunk.cycles), 1)
             shares[mux.name] = (flits, 1)
-        channel = int(port.removeprefix("out"))
-        return _Crossing(mux.inputs[f"in{channel}"], cycles, _USABLE * mux.regions[channel], shares)
+        channel = demux.channels.index(stream)
+        return _Crossing(mux.channels[channel], cycles, _USABLE * mux.regions[channel], shares)

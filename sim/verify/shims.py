@@ -71,7 +71,7 @@ def _monitor_bench(topology: Topology, monitor: Kernel, wire: int, random: np.ra
     backlogs = {
         port: random.integers(2**32, size=(2, topology.streams[stream].lanes))
         for port, stream in monitor.inputs.items()
-        if port.startswith("backlog")
+        if stream in topology.writers and topology.writers[stream].transport == "demux"
     }
     pages = np.concatenate([beats[-1] for beats in backlogs.values()])
     run, page = random.integers(1, MAX_LINK_SETTING), random.integers(len(pages))

@@ -28,21 +28,19 @@ class Topology:
     def copy(self, stream: str) -> Copy | None:
         if not (writer := self.writers.get(stream)):
             return None
-        port = next(port for port, name in writer.outputs.items() if name == stream)
         match writer.transport:
             case "fork":
                 return Copy(writer.inputs["in"], (writer,))
-            case "receive" if port == "words":
+            case "receive" if stream == writer.outputs["words"]:
                 send = self.writers[self._wire_sources[writer.inputs["wire"]]]
                 return Copy(send.inputs["words"], (send, writer))
-            case "demux" if port.startswith("out"):
-                carrier, entry = writer.inputs["merged"], port.replace("out", "in")
+            case "demux" if stream in writer.channels:
+                mux = self.writers[self.original(merged := writer.inputs["merged"])]
+                return Copy(mux.channels[writer.channels.index(stream)], (mux, writer), merged)
             case "unpack":
-                carrier, entry = writer.inputs["flits"], "beats"
-            case _:
-                return None
-        partner = self.writers[self.original(carrier)]
-        return Copy(partner.inputs[entry], (partner, writer), carrier)
+                pack = self.writers[self.original(flits := writer.inputs["flits"])]
+                return Copy(pack.inputs["beats"], (pack, writer), flits)
+        return None
 
     def original(self, stream: str) -> str:
         """Follows it back through forks and links."""
