@@ -54,6 +54,6 @@ def checked_weights(network: Network, given: Mapping[str, ArrayLike]) -> dict[st
             raise InputError(f"{name} has shape {values.shape}. Give it shape {shape}.")
         if not np.isfinite(values).all():
             raise InputError(f"{name} holds NaN or infinity. Start from finite weights.")
-        if name in network.buffers and name.endswith("_var") and values.min() < 0:
+        if name in network.variances and values.min() < 0:
             raise InputError(f"{name} holds a negative variance. Start from statistics that BatchNorm made.")
     return weights

@@ -220,7 +220,7 @@ class Parametric(Layer):
         return False
 
     def statistics(self, node: Node) -> dict[str, tuple[str, ...]]:
-        """Names each pair of floats that it keeps for a channel, and any two buffers that they are."""
+        """Names each pair of floats of a channel, and its buffers if it is a mean and a variance."""
         return {}
 
     def folds(self, node: Node) -> tuple[bool, bool]:

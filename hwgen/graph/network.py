@@ -179,6 +179,11 @@ class Network:
         return {name: (node.output.channels,) for node in self.nodes for name in node.buffers}
 
     @cached_property
+    def variances(self) -> frozenset[str]:
+        """Names the buffers that cannot be negative."""
+        return frozenset(pair[1] for node in self.nodes for pair in node.statistics.values() if pair)
+
+    @cached_property
     def state_shapes(self) -> dict[str, tuple[int, ...]]:
         """Gives the shapes of all that a device holds: the parameters and the statistics."""
         statistics = {name: (node.output.channels,) for node in self.nodes for name in node.statistics}

@@ -147,7 +147,7 @@ class _Script:
         weights |= {
             name: self._random.uniform(0.2, 1.5, values.shape)
             for name, values in weights.items()
-            if name.endswith(".running_var")
+            if name in self._network.variances
         }
         self.policy = ScalePolicy(self._network, self._precision, self._settings, weights, self.samples(size))
         self._recorder = _Recorder()
