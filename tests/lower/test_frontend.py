@@ -48,10 +48,11 @@ def test_opencl_keeps_the_comments_and_renames_the_streams():
     assert "// of two" in text and "READ(pixels, beat)" in text and "array(line) safelen(2)" in text
 
 
-def test_a_hint_reads_no_stream_in_hardware(tmp_path):
-    (tmp_path / "k.cpp").write_text(
-        "if (POLL(in, beat)) EMULATOR_REPEATS_PER_BEAT(in, beat, f(1, 2)) { n++; }"
-    )
+@pytest.mark.parametrize(
+    "hint", ["EMULATOR_REPEATS_PER_BEAT(in, beat, f(1, 2))", "REPEAT_WHILE(n < 4 && POLL(in, beat))"]
+)
+def test_a_hint_reads_no_stream_in_hardware(hint, tmp_path):
+    (tmp_path / "k.cpp").write_text(f"if (POLL(in, beat)) {hint} {{ n++; }}")
     assert preprocessed(tmp_path / "k.cpp", []) == "if (POLL(in, beat)) { n++; }"
 
 
