@@ -66,8 +66,10 @@ for seed, precision in enumerate(("int16", "int8")):
 
 @pytest.mark.slow
 def test_it_passes_the_registrys_tests_and_the_benches_without_being_listed(tmp_path):
-    files = (TESTS / "reference/test_graphs.py", TESTS / "graph/test_registry.py")
-    assert "2 passed" in python(tmp_path, "-m", "pytest", *files, "-k", "Softshrink and not few_files")
+    files = ("reference/test_graphs.py", "graph/test_registry.py", "verify/test_every_kind.py")
+    assert "3 passed" in python(
+        tmp_path, "-m", "pytest", *(TESTS / file for file in files), "-k", "Softshrink"
+    )
     python(tmp_path, "-c", _ON_BOARDS)
     python(tmp_path, EXAMPLE / "train.py")
     python(tmp_path, "-m", "gradchain", "verify", "design", "--only", "*2_*ward*")

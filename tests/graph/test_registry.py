@@ -51,11 +51,20 @@ def files_by_name():
     return files
 
 
-@pytest.mark.parametrize("kind", LAYERS.all())
+@pytest.mark.parametrize("kind", [kind for kind in LAYERS.all() if kind.__module__.startswith("gradchain.")])
 def test_a_layer_is_named_in_few_files_and_never_by_the_planner_or_the_host(kind):
+    """It counts names in code. Comments, messages and flags such as `absorbs_relu` do not count."""
     by_class = files_by_name()[kind.__name__]
     assert 1 <= len(files := by_class | files_by_name()[kind.kind]) <= 7, files
     assert not [file for file in by_class if file.startswith(("host/", "hwgen/plan/", "hwgen/reference/"))]
+
+
+def test_nothing_after_the_import_asks_for_a_layers_kind_or_a_kernels_template():
+    folders = ("host", "sim", "hwgen/plan", "hwgen/reference", "hwgen/report", "hwgen/rtl")
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    assert paths and not [
+        path for path in paths if re.search(r"layer\.kind\b|\.template\b", path.read_text())
+    ]
 
 
 def test_the_random_graphs_hold_every_layer_and_survive_being_stored():
