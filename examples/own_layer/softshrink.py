@@ -16,7 +16,7 @@ from gradchain.hwgen.importers import onnx_nodes, operations, torch_calls
 from gradchain.hwgen.kernels.base import KernelSpec
 from gradchain.hwgen.kernels.command import Command
 from gradchain.hwgen.kernels.stream import Stream
-from gradchain.hwgen.reference.requantising import Sums
+from gradchain.hwgen.reference import Sums
 
 FRACTION = 8  # The sums and the threshold have so many more bits than the input.
 

@@ -23,9 +23,8 @@ from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.layers.pool import Pool, StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, beside, widened
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed, Sums
+from gradchain.hwgen.reference import Array, Context, Passed, Sums
+from gradchain.hwgen.reference.arrays import beside, widened
 from gradchain.hwgen.support.sizes import signed_bits
 
 if TYPE_CHECKING:

@@ -18,9 +18,8 @@ from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import JOIN_BITS
 from gradchain.hwgen.plan.builders.streams import amended
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, cast, library, widened
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed, Sums
+from gradchain.hwgen.reference import Array, Context, Passed, Sums
+from gradchain.hwgen.reference.arrays import cast, library, widened
 from gradchain.hwgen.reference.rounding import shift_down
 
 if TYPE_CHECKING:

@@ -16,10 +16,9 @@ from gradchain.hwgen.kernels.activations import Drop
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import NOISE_BITS, DropoutNumbers, largest
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, cast
-from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference import Array, Context, Passed, Sums, products
+from gradchain.hwgen.reference.arrays import cast
 from gradchain.hwgen.reference.noise import noise
-from gradchain.hwgen.reference.requantising import Passed, Sums, products
 from gradchain.hwgen.support.sizes import signed_bits
 
 if TYPE_CHECKING:

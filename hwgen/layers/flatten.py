@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from gradchain.hwgen.graph import LAYERS, Layer, Node, Shape
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed
+from gradchain.hwgen.reference import Array, Context, Passed
 
 if TYPE_CHECKING:
     from torch import Tensor

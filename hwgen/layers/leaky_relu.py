@@ -17,9 +17,8 @@ from gradchain.hwgen.kernels.activations import Leak
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import LEAK_BITS
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, cast
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed, Sums, products
+from gradchain.hwgen.reference import Array, Context, Passed, Sums, products
+from gradchain.hwgen.reference.arrays import cast
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -29,10 +29,9 @@ from gradchain.hwgen.numbers import (
     ResponseNumbers,
 )
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, beside, cast, full, integers, library
-from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference import Array, Context, Passed, Sums
+from gradchain.hwgen.reference.arrays import beside, cast, full, integers, library
 from gradchain.hwgen.reference.floats import EXPONENT_BIAS, FRACTION_BITS
-from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.rounding import nearest
 from gradchain.hwgen.support.sizes import ceil_div
 

@@ -18,9 +18,8 @@ from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.layers.pool import StridedPool, pooled_in_torch
 from gradchain.hwgen.numbers import largest
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array, cast, library, widened
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed, Sums
+from gradchain.hwgen.reference import Array, Context, Passed, Sums
+from gradchain.hwgen.reference.arrays import cast, library, widened
 from gradchain.hwgen.reference.windows import blank, cells, interior, pad, taps
 from gradchain.hwgen.support.sizes import signed_bits
 

@@ -15,9 +15,7 @@ from gradchain.hwgen.kernels.activations import CappedRectify, Rectify, RectifyB
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.numbers import rectifier_cap
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed
+from gradchain.hwgen.reference import Array, Context, Passed
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -16,10 +16,8 @@ from gradchain.hwgen.graph.checks import check_ints
 from gradchain.hwgen.graph.layer import Built, Exponents, Rounding, Saved
 from gradchain.hwgen.graph.window import Padding, Pair, pair, sliding
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array
-from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference import Array, Context, Passed, Sums
 from gradchain.hwgen.reference.convolution import Product, convolution
-from gradchain.hwgen.reference.requantising import Passed, Sums
 from gradchain.hwgen.reference.windows import channel_totals, pad, taps
 
 if TYPE_CHECKING:

@@ -18,9 +18,7 @@ from gradchain.hwgen.layers.norm.kernels import NormSlice
 from gradchain.hwgen.layers.norm.reference import Normalisation
 from gradchain.hwgen.numbers import BIAS_BITS, SCALE_GRADIENT_FRACTION, Precision, affine_bits
 from gradchain.hwgen.protocol.batch import Reals
-from gradchain.hwgen.reference.arrays import Array
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed
+from gradchain.hwgen.reference import Array, Context, Passed
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -19,8 +19,8 @@ from gradchain.hwgen.numbers import (
     short_float,
 )
 from gradchain.hwgen.protocol.batch import ParameterState
-from gradchain.hwgen.reference.arrays import Array, beside, empty, library, on_host, widened
-from gradchain.hwgen.reference.context import Context
+from gradchain.hwgen.reference import Array, Context, Sums
+from gradchain.hwgen.reference.arrays import beside, empty, library, on_host, widened
 from gradchain.hwgen.reference.floats import (
     Floats,
     any_flushed,
@@ -33,7 +33,6 @@ from gradchain.hwgen.reference.floats import (
     to_fixed,
     to_float,
 )
-from gradchain.hwgen.reference.requantising import Sums
 from gradchain.hwgen.reference.rounding import magnitude
 from gradchain.hwgen.reference.statistics import packed, unpacked
 from gradchain.hwgen.reference.windows import along_row, by_rows, channel_products, channel_totals

@@ -21,9 +21,8 @@ from gradchain.hwgen.layers.pointwise.functions import FRACTION_BITS, FUNCTIONS,
 from gradchain.hwgen.manifest import Endpoint
 from gradchain.hwgen.numbers import largest, operand_bits
 from gradchain.hwgen.protocol.batch import Header, Reals
-from gradchain.hwgen.reference.arrays import Array, beside, exact_type, integers
-from gradchain.hwgen.reference.context import Context
-from gradchain.hwgen.reference.requantising import Passed, Sums, products
+from gradchain.hwgen.reference import Array, Context, Passed, Sums, products
+from gradchain.hwgen.reference.arrays import beside, exact_type, integers
 from gradchain.hwgen.support.sizes import signed_bits
 from gradchain.hwgen.support.wording import layer_title
 
