@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from gradchain.hwgen.graph import Node
-from gradchain.hwgen.graph.network import LOSS_ERROR
 from gradchain.hwgen.kernels.base import KernelSpec
 from gradchain.hwgen.kernels.rounding import Rounded
 from gradchain.hwgen.kernels.stream import Stream
 from gradchain.hwgen.manifest import Content, LaneType, Span
 from gradchain.hwgen.plan.builders.parameters import preload, update
 from gradchain.hwgen.plan.builders.regrouping import deepen, regroup
-from gradchain.hwgen.plan.builders.rounding import round_sums
+from gradchain.hwgen.plan.builders.rounding import round_sums, tensor_of
 from gradchain.hwgen.plan.builders.stashing import stash, stashed_samples
 from gradchain.hwgen.plan.builders.stores import hold, place_for
 from gradchain.hwgen.plan.builders.streams import amended, sum_type
@@ -68,15 +67,9 @@ class Builder:
         return self._stream(model, name or self.name, ".sums", sum_type(bits))
 
     def _stream(self, model: Stream, name: str, ending: str, lane_type: LaneType) -> Stream:
-        node = self.node
-        tensor, shape = (
-            (node.output_tensor, node.output) if self.makes == "output" else (node.error_tensor, node.input)
-        )
-        if self.makes == "loss_error":
-            tensor, shape = LOSS_ERROR, node.output
-        return signal(
-            name, lane_type, model.lanes, amended(model, tensor=tensor + ending, positions=shape.pixels)
-        )
+        tensor, shape = tensor_of(self.node, self.makes)
+        content = amended(model, tensor=tensor + ending, positions=shape.pixels)
+        return signal(name, lane_type, model.lanes, content)
 
     def round(self, sums: Stream, bits: int) -> Stream:
         name = f"{self.name}_round"

@@ -11,6 +11,12 @@ from gradchain.hwgen.plan.circuit import Circuit, signal
 from gradchain.hwgen.plan.request import Request
 
 
+def tensor_of(node: Node, role: Rounded) -> tuple[str, Shape]:
+    if role == "error":
+        return node.error_tensor, node.input
+    return node.output_tensor if role == "output" else LOSS_ERROR, node.output
+
+
 def round_sums(
     circuit: Circuit,
     request: Request,
@@ -23,11 +29,7 @@ def round_sums(
     pass_rows: int = 1,
 ) -> Stream:
     """Makes the node's `output`, its `error`, or the `loss_error` that follows it."""
-    tensor, shape = {
-        "output": (node.output_tensor, node.output),
-        "error": (node.error_tensor, node.input),
-        "loss_error": (LOSS_ERROR, Shape(node.output.channels, 1, 1)),
-    }[role]
+    tensor, shape = tensor_of(node, role)
     stochastic = role != "output"
     bits = request.bits if stochastic else output_bits(node, request.precision)
     content = sums.carries
