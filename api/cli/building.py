@@ -47,11 +47,7 @@ def builds(design: DesignFolder, json: Json = False) -> None:
 
 
 @app.command()
-def selftest(
-    design: DesignFolder,
-    cluster: Cluster = None,
-    json: Json = False,
-) -> None:
+def selftest(design: DesignFolder, cluster: Cluster = None, json: Json = False) -> None:
     """Test the cables and memories of a chain of Alveo cards."""
     probes = gradchain.selftest(design, cluster=cluster)
     if json:

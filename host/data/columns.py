@@ -124,11 +124,8 @@ class Columns:
 
     def _hinted(self, columns: list[int]) -> list[int]:
         """Returns those with a heading such as `class` or `y`, unless the last columns are as likely."""
-        headings, real_targets, last = (
-            self._sheet.headings,
-            self._network.real_targets,
-            columns[-self._labels :],
-        )
+        headings, real_targets = self._sheet.headings, self._network.real_targets
+        last = columns[-self._labels :]
         words, letter = _TARGET_HEADINGS if real_targets else _CLASS_HEADINGS
         lettered, beside_x = self._matching(letter, columns), {"x", "y"} < {*headings}
         if "z" in headings or (beside_x and not real_targets and not all(map(self._fits, lettered))):

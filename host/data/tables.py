@@ -60,11 +60,8 @@ def read_table(path: Path, network: Network, options: DataOptions, like: TableLa
     layout = TableLayout(
         over_values, over_labels, ("first" if labels[0] < values[0] else "last") if values else ""
     )
-    said = (
-        (f"{path}: the last {len(labels)} column(s) are the targets.",)
-        if is_guess and network.real_targets
-        else ()
-    )
+    guessed = f"{path}: the last {len(labels)} column(s) are the targets."
+    said = (guessed,) if is_guess and network.real_targets else ()
     return Labelled(images, kept, f"{path}: rows", f"{path}: labels", said, layout, bool(values))
 
 

@@ -28,11 +28,8 @@ class RankLayout:
 
     def fed_by(self, rank: int) -> range:
         subteam = self.subteam_of(rank)
-        return (
-            self._part(subteam, self.replicas)
-            if self._part(subteam, len(self.hosts))[0] == rank
-            else range(0)
-        )
+        is_first = self._part(subteam, len(self.hosts))[0] == rank
+        return self._part(subteam, self.replicas) if is_first else range(0)
 
     def _part(self, subteam: int, count: int) -> range:
         """Returns a subteam's share of so many ranks or replicas."""

@@ -87,10 +87,8 @@ def _of_kind(lines: list[Line], kind: str) -> list[Line]:
 def _tensors(lines: list[Line], network: Network | None) -> Tensors | None:
     if not (own := _of_kind(lines, "tensors")):
         return None
-    names, places = (
-        lines[0]["tensors"],
-        {node.name: at for at, node in enumerate(network.nodes if network else ())},
-    )
+    names = lines[0]["tensors"]
+    places = {node.name: at for at, node in enumerate(network.nodes if network else ())}
 
     def place(row: int) -> int:
         name = names[row]

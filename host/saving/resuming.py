@@ -35,11 +35,8 @@ def with_saved_length(settings: Settings, saved: RunRecord) -> Settings:
 def with_saved_warmup(settings: Settings, saved: RunRecord) -> Settings:
     """The default does not bring a warm-up of the lag into a run that began with none, as format 1 did."""
     then = saved.recipe.settings.get("lag_warmup", 0)
-    return (
-        replace(settings, lag_warmup=0)
-        if not then and settings.lag_warmup == defaults.LAG_WARMUP
-        else settings
-    )
+    goes_without = not then and settings.lag_warmup == defaults.LAG_WARMUP
+    return replace(settings, lag_warmup=0) if goes_without else settings
 
 
 def check_same_run(folder: Path, saved: RunRecord, recipe: Recipe, settings: Settings) -> None:

@@ -12,16 +12,7 @@ from gradchain.host.data import Dataset
 from gradchain.host.data.samples import Normalisation, Samples
 from gradchain.host.data.split import Traversal
 from gradchain.host.settings import Settings
-from gradchain.host.start.folding import (
-    by_column,
-    composed,
-    first_layers,
-    in_target_units,
-    inverse,
-    takes_deviation,
-    takes_mean,
-    unfolded,
-)
+from gradchain.host.start import folding
 from gradchain.host.start.target_scales import is_fresh, target_scale
 from gradchain.host.start.weights import starting_weights
 from gradchain.hwgen.graph import Network
@@ -61,7 +52,9 @@ def new_start(
         return start
     fresh = is_fresh(network, given)
     scale = target_scale(network, data, settings.lr, fresh=fresh)
-    weights = start.weights if fresh else in_target_units(network, start.weights, inverse(scale))
+    weights = start.weights
+    if not fresh:
+        weights = folding.in_target_units(network, weights, folding.inverse(scale))
     return start._replace(
         weights=weights, folded_targets=scale, target_normalisation=data.target_normalisation
     )
@@ -74,18 +67,18 @@ def _with_scaled_columns(
     chosen = data.options.standardise or data.options.mean is not None
     if chosen or not is_flat(network) or not (scale := column_scale(_sample(network, data))):
         return Start(data.normalisation, None, weights)
-    layers = list(first_layers(network))
+    layers = list(folding.first_layers(network))
     # Fixed statistics are saved as they came in, like frozen weights.
     frozen = any(
         (node.parameters and not node.trains_weight) or (node.buffers and not node.tracks) for node in layers
     )
     if frozen or looks_trained(network, given):
         kept = foldable(network, scale)
-        return Start(data.normalisation, kept, unfolded(network, weights, kept))
+        return Start(data.normalisation, kept, folding.unfolded(network, weights, kept))
     near = (np.abs(scale.mean) <= _FURTHEST_FOLDED_MEAN * np.array(scale.deviation)).all()
     if near and foldable(network, scale) == scale:
         return Start(data.normalisation, scale, weights)
-    return Start(composed(data.normalisation, scale), None, weights)
+    return Start(folding.composed(data.normalisation, scale), None, weights)
 
 
 def is_flat(network: Network) -> bool:
@@ -94,12 +87,12 @@ def is_flat(network: Network) -> bool:
 
 def foldable(network: Network, scale: Normalisation) -> Normalisation | None:
     """Returns as much of the scale as the first layers can take up."""
-    layers = list(first_layers(network))
-    if all(map(takes_mean, layers)):
+    layers = list(folding.first_layers(network))
+    if all(map(folding.takes_mean, layers)):
         return scale
-    if not all(map(takes_deviation, layers)):
+    if not all(map(folding.takes_deviation, layers)):
         return None
-    return by_column(np.zeros_like(scale.mean), np.maximum(scale.deviation, np.abs(scale.mean)))
+    return folding.by_column(np.zeros_like(scale.mean), np.maximum(scale.deviation, np.abs(scale.mean)))
 
 
 def column_scale(samples: Samples) -> Normalisation | None:
@@ -118,7 +111,7 @@ def column_scale(samples: Samples) -> Normalisation | None:
     large = (span > _WIDEST) | (np.abs(mean) > _FURTHEST_MEAN)
     narrowest = max(_NARROWEST, _NARROWEST_SHARE * span.max(where=~large, initial=0))
     off = large | ((span < narrowest) & ~seldom)
-    return by_column(np.where(off, mean, 0), np.where(off, deviation, 1)) if off.any() else None
+    return folding.by_column(np.where(off, mean, 0), np.where(off, deviation, 1)) if off.any() else None
 
 
 def _sample(network: Network, data: Dataset) -> Samples:

@@ -19,16 +19,9 @@ from gradchain.host.health.divergence import Divergence, Diverging, Watch, remed
 from gradchain.host.health.float_check import Spread, float_check
 from gradchain.host.health.metrics import Epoch, Metrics, MetricsState, Score, SentBatch, Tally
 from gradchain.host.run import Run, earlier_weights
-from gradchain.host.saving import CHECKPOINT_FILE
+from gradchain.host.saving import CHECKPOINT_FILE, resuming
 from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, RunRecord
 from gradchain.host.saving.folder import RunFolder
-from gradchain.host.saving.resuming import (
-    check_same_frozen,
-    check_same_run,
-    with_rate,
-    with_saved_length,
-    with_saved_warmup,
-)
 from gradchain.host.saving.stopping import Stopped, StopRequest
 from gradchain.host.scales.calibration import calibrated_peaks, calibration_samples, with_peaks
 from gradchain.host.scales.peaks import OutOfRange
@@ -105,12 +98,13 @@ class Trainer:
         check_trainable(network)
         saved = folder and folder.take_checkpoint()
         if saved:
-            settings = with_saved_warmup(with_saved_length(settings, saved.record), saved.record)
+            settings = resuming.with_saved_length(settings, saved.record)
+            settings = resuming.with_saved_warmup(settings, saved.record)
         self._recipe = _recipe(network, precision, data, settings)
         self._frozen = frozen_weights(network, starting_weights(network, weights, settings.seed))
         if folder and saved:
-            check_same_run(folder.path, saved.record, self._recipe, settings)
-            check_same_frozen(folder.path, saved.frozen, self._frozen)
+            resuming.check_same_run(folder.path, saved.record, self._recipe, settings)
+            resuming.check_same_frozen(folder.path, saved.frozen, self._frozen)
         for note in data.notes:
             log.warning("%s", note)
         # Unrepeatable data measures a little differently each time. A resumed run keeps its scales.
@@ -246,7 +240,7 @@ class Trainer:
         for step, result in self._stream(self._policy, steps()):
             count, score = step.header.count, self._score(step.header, result)
             at.step, at.images, at.seconds = at.step + 1, at.images + count, time.perf_counter() - origin
-            at.rates = with_rate(at.rates, step.rate)
+            at.rates = resuming.with_rate(at.rates, step.rate)
             at.tally.add(score)
             self._policy.observe(result)
             self._calibrated = None
@@ -336,8 +330,7 @@ class Trainer:
         # Ctrl-C also kills a DataLoader's workers, so a signal explains a failure of the data.
         if self._folder and (number := self._stop.signal_number):
             raise Stopped(
-                f"Stopped after step {self._at.step:,}. Go on in {self._folder.path} with --resume.",
-                number,
+                f"Stopped after step {self._at.step:,}. Go on in {self._folder.path} with --resume.", number
             )
         if self._data_failure:
             raise self._data_failure

@@ -90,10 +90,8 @@ def _unfit(network: Network, weights: dict[str, Weight]) -> Iterable[Problem]:
     for name, shape in (network.parameters | network.buffers).items():
         values = weights[name].values
         if values.shape != shape:
-            yield (
-                name,
-                f"it is {shown(values.shape)}, but its layer needs {shown(shape)}. Check the input shape.",
-            )
+            sizes = f"it is {shown(values.shape)}, but its layer needs {shown(shape)}"
+            yield name, f"{sizes}. Check the input shape."
         elif not np.isfinite([values.min(), values.max()]).all():
             yield name, "it holds NaN or infinity. Start from finite weights."
         elif name.endswith(".running_var") and values.min() < 0:

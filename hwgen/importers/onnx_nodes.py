@@ -253,11 +253,9 @@ def _clip(call: Call, x: Value, min: object = None, max: object = None) -> Value
 
 @HANDLERS.add("LeakyRelu")
 def _leaky_relu(call: Call, x: Value, *, alpha: float = 0.01) -> Value:
-    return (
-        operations.like(x, LeakyReLU(call.name, _number(alpha)))
-        if alpha
-        else operations.clip(call.name, x, 0, None)
-    )
+    if not alpha:
+        return operations.clip(call.name, x, 0, None)
+    return operations.like(x, LeakyReLU(call.name, _number(alpha)))
 
 
 def _pointwise(function: str, call: Call, x: Value) -> Value:

@@ -81,10 +81,8 @@ def _is_count(key: str) -> bool:
 def _opaque_parts(module: nn.Module) -> Iterator[Problem]:
     for path, inner in module.named_modules():
         if isinstance(inner, torch.jit.ScriptModule) or hasattr(inner, "_orig_mod"):
-            yield (
-                path or "the module",
-                "it is compiled. Give the module from before torch.jit or torch.compile.",
-            )
+            place = path or "the module"
+            yield place, "it is compiled. Give the module from before torch.jit or torch.compile."
             return
 
 

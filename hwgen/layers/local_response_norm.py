@@ -86,11 +86,8 @@ class LocalResponseNorm(Layer):
         return Saved(inputs=True)  # The way back works the shares out again.
 
     def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
-        x, response, bound = (
-            inputs[0],
-            _Response(self._numbers, batch.input_exponent(node)),
-            1 << MAX_SUM_BITS,
-        )
+        x, bound = inputs[0], 1 << MAX_SUM_BITS
+        response = _Response(self._numbers, batch.input_exponent(node))
 
         def backward(errors: Array) -> Sums:
             return Sums(lambda at, _: response.backward(x[at], errors[at]), bound)

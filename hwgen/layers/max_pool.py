@@ -58,10 +58,8 @@ class MaxPool(StridedPool):
             )
 
         def backward(errors: Array) -> Sums | list[Array]:
-            live, bound = (
-                errors * (outputs > 0) if node.absorbs_relu else errors,
-                batch.top * node.window.overlap,
-            )
+            live = errors * (outputs > 0) if node.absorbs_relu else errors
+            bound = batch.top * node.window.overlap
             if not node.rounds_error:
                 return [max_backward(node, live, winners)]
             return Sums(lambda at, _: max_backward(node, widened(live[at], bound), winners[at]), bound)
@@ -79,11 +77,8 @@ class MaxPool(StridedPool):
     def forward_kernels(self, build: Builder, inputs: Stream) -> Stream:
         node, inputs = build.node, self.paced(build, inputs)
         results = build.results(inputs)
-        build.add(
-            PoolMaxima(
-                inputs, results, make_scan(node.window), build.notes(results, "winners"), node.absorbs_relu
-            )
-        )
+        winners = build.notes(results, "winners")
+        build.add(PoolMaxima(inputs, results, make_scan(node.window), winners, node.absorbs_relu))
         return results
 
     def backward_kernels(self, build: Builder, errors: Stream, saved: Stream | None) -> Stream:

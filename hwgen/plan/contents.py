@@ -54,11 +54,10 @@ def placed_stores(plan: Plan) -> tuple[PlacedStore, ...]:
             key = kernel.board, kernel.layer, kernel.stores, bool(kernel.dram)
             sizes[key] += count * words.bits // 8
     order = {node.name: place for place, node in enumerate(network.nodes)}
+    ordered = sorted(sizes.items(), key=lambda store: order[store[0][1]])
     return tuple(
         PlacedStore(layer=layer, board=board, holds=holds, in_dram=in_dram, bytes=size)
-        for (board, layer, holds, in_dram), size in sorted(
-            sizes.items(), key=lambda store: order[store[0][1]]
-        )
+        for (board, layer, holds, in_dram), size in ordered
     )
 
 

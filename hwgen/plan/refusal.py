@@ -5,9 +5,7 @@ from dataclasses import replace
 
 from gradchain.hwgen.plan.request import MAX_BOARDS, Request
 from gradchain.hwgen.plan.resources import Resources
-from gradchain.hwgen.plan.search.candidates import (
-    first_balancer,
-)
+from gradchain.hwgen.plan.search.candidates import first_balancer
 from gradchain.hwgen.plan.search.choosing import best_plan
 from gradchain.hwgen.plan.search.period import RESOURCE_NAMES, Plan, Search, tightest
 from gradchain.hwgen.plan.search.placement import fill

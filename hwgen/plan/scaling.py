@@ -46,11 +46,8 @@ def sweep_around(
         for factor in rates:
             gbps = request.board.link_gbps * factor
             if factor == rates[0] or (plan and _held_back(plan)):
-                plan = find_plan(
-                    replace(
-                        request, boards=boards, board=request.board.model_copy(update={"link_gbps": gbps})
-                    )
-                )
+                linked = request.board.model_copy(update={"link_gbps": gbps})
+                plan = find_plan(replace(request, boards=boards, board=linked))
             fitting = plan if plan and dram_gib(plan) <= request.board.dram_gib else None
             points.append(
                 SweepPoint(

@@ -213,18 +213,11 @@ class Pace:
             for k, t in enumerate(returned)
         )
         weights, biases = self._banks(index, node, node is not group[0]) if node.weighted else (None, None)
+        may_unpool = node.trains_weight and node.weighted
+        winners = self._winners(index, tail, returns[0], error) if may_unpool else None
+        output = inputs[0] if node.forks else output
         return Stage(
-            node,
-            tail,
-            tuple(inputs),
-            inputs[0] if node.forks else output,
-            returns,
-            last.readers,
-            error,
-            weights,
-            biases,
-            storage,
-            self._winners(index, tail, returns[0], error) if node.trains_weight and node.weighted else None,
+            node, tail, tuple(inputs), output, returns, last.readers, error, weights, biases, storage, winners
         )
 
     def _link_share(self, stream: Stream) -> float:

@@ -30,14 +30,8 @@ class Storage(NamedTuple):
 
     @property
     def places(self) -> tuple[Place, ...]:
-        return (
-            self.forward.place,
-            self.backward.place,
-            self.sums.place,
-            self.masters,
-            self.stash,
-            self.notes,
-        )
+        tiles = (self.forward.place, self.backward.place, self.sums.place)
+        return *tiles, self.masters, self.stash, self.notes
 
     def behind(self, rows: int) -> int:
         """Says how many samples, of `rows` rows each, the gradient falls behind during an update."""

@@ -66,12 +66,11 @@ def mirrored(window: Window) -> Window | None:
     """Returns any window over the errors that gathers each input's share, with flipped weights."""
     if any(axis.stride > 1 or max(axis.before, axis.after) >= axis.extent for axis in window):
         return None
-    return Window(
-        *(
-            Axis(a.outputs, a.kernel, 1, a.extent - 1 - a.before, a.extent - 1 - a.after, dilation=a.dilation)
-            for a in window
-        )
+    axes = (
+        Axis(a.outputs, a.kernel, 1, a.extent - 1 - a.before, a.extent - 1 - a.after, dilation=a.dilation)
+        for a in window
     )
+    return Window(*axes)
 
 
 def by_rows(maps: Array) -> Array:

@@ -77,11 +77,8 @@ class Yosys:
     """Runs Yosys for one family of parts. Threads may share it."""
 
     def __init__(self, dsp_type: str) -> None:
-        self._family, self._tool, self._cache = (
-            _FAMILIES[dsp_type],
-            ensure_tool(YOSYS),
-            BuildCache("synthesis"),
-        )
+        self._family = _FAMILIES[dsp_type]
+        self._tool, self._cache = ensure_tool(YOSYS), BuildCache("synthesis")
         self._dsp_map = (_HERE / "dsp.sv").read_text(encoding="utf-8")
         self._script = jinja2.Template(
             (_HERE / "count.ys.j2").read_text(encoding="utf-8"), undefined=jinja2.StrictUndefined

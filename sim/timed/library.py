@@ -106,11 +106,7 @@ class Engine:
         return self._ask("build_curve", stairs)[0]
 
     def start_replay(
-        self,
-        grain: int,
-        owners: Sequence[int],
-        bounds: Sequence[Bound],
-        resources: Iterable[Resource],
+        self, grain: int, owners: Sequence[int], bounds: Sequence[Bound], resources: Iterable[Resource]
     ) -> None:
         shared = [
             (round(rate * _UNITS), *(n for user, cost in costs.items() for n in (user, round(cost * _UNITS))))

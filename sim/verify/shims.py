@@ -6,15 +6,7 @@ import numpy as np
 
 from gradchain.host.links import MAX_LINK_SETTING
 from gradchain.hwgen.manifest import Kernel
-from gradchain.hwgen.protocol.links import (
-    ALARM_DEAD,
-    COMMAND_PORT,
-    FAULT_LANES,
-    REPORT_LANES,
-    REPORT_PORT,
-    TAG_BITS,
-    WORD,
-)
+from gradchain.hwgen.protocol import links
 from gradchain.sim.verify.benches import Bench, Words
 from gradchain.sim.verify.topology import Topology
 
@@ -30,13 +22,13 @@ def status_words(topology: Topology, run_number: int) -> dict[str, Words]:
     wires = len(topology.manifest.wires)
     if not wires:
         return {}
-    reports = np.zeros((wires, REPORT_LANES), np.int64)
+    reports = np.zeros((wires, links.REPORT_LANES), np.int64)
     reports[:, _WIRE_LANE] = np.arange(wires)
     reports[:, _RUN_LANE] = run_number
     # The counters depend on the wire's luck, and the blocked channels on timing.
-    known = np.isin(np.arange(REPORT_LANES), (_WIRE_LANE, _ALARM_LANE, _RUN_LANE))
+    known = np.isin(np.arange(links.REPORT_LANES), (_WIRE_LANE, _ALARM_LANE, _RUN_LANE))
     care = np.broadcast_to(known, reports.shape)
-    return {COMMAND_PORT: _opening(run_number), REPORT_PORT: Words(reports, care)}
+    return {links.COMMAND_PORT: _opening(run_number), links.REPORT_PORT: Words(reports, care)}
 
 
 def shim_benches(
@@ -76,12 +68,14 @@ def _monitor_bench(topology: Topology, monitor: Kernel, wire: int, random: np.ra
     pages = np.concatenate([beats[-1] for beats in backlogs.values()])
     run, page = random.integers(1, MAX_LINK_SETTING), random.integers(len(pages))
     command = np.array([[run, _PATIENCE, page]])
-    faults = random.integers(2, size=(_EVENTS, FAULT_LANES))
+    faults = random.integers(2, size=(_EVENTS, links.FAULT_LANES))
     faults[:, -1] = 0  # no alarm
     strikes = np.append(random.integers(_PATIENCE, size=_EVENTS), _PATIENCE)  # 0 is a NAK
-    further = random.integers(2**32, size=(3 if "further_reports" in monitor.inputs else 0, REPORT_LANES))
+    further = random.integers(
+        2**32, size=(3 if "further_reports" in monitor.inputs else 0, links.REPORT_LANES)
+    )
     counters = [*faults.sum(axis=0)[:-1], (strikes == 0).sum(), (strikes != 0).sum()]
-    answer, alarm = [wire, 0, 0, 0, 0, 0, run, 0], [wire, ALARM_DEAD, *counters, run, pages[page]]
+    answer, alarm = [wire, 0, 0, 0, 0, 0, run, 0], [wire, links.ALARM_DEAD, *counters, run, pages[page]]
     # Each comes once the monitor has dealt with those before it, so that the reports' order is known.
     feeds = {
         "commands": Words(command),
@@ -110,7 +104,7 @@ def _opening(run_number: int) -> Words:
 
 
 def _payload(random: np.random.Generator) -> Words:
-    beats = random.integers(2**32, size=(_WORDS, WORD + 1))
+    beats = random.integers(2**32, size=(_WORDS, links.WORD + 1))
     beats[::7], beats[::11] = 0, 2**32 - 1  # all zeros and all ones, which random words would never be
-    beats[:, WORD] %= 1 << TAG_BITS
+    beats[:, links.WORD] %= 1 << links.TAG_BITS
     return Words(beats)

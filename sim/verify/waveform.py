@@ -29,14 +29,15 @@ def write_waveform(
         for kernel in kernels.values():
             for port, name in kernel.ports.items():
                 stream, log = topology.streams[name], logs[name]
+                signals = (
+                    ("tdata", stream.bits, "x"),
+                    ("tvalid", 1, 0),
+                    ("tready", 1, "x"),
+                    ("word", 32, "x"),
+                )
                 data, valid, ready, word = (
                     writer.register_var(kernel.name, f"{port}_{signal}", "wire", size, init)
-                    for signal, size, init in (
-                        ("tdata", stream.bits, "x"),
-                        ("tvalid", 1, 0),
-                        ("tready", 1, "x"),
-                        ("word", 32, "x"),
-                    )
+                    for signal, size, init in signals
                 )
                 for beat in map(int, np.flatnonzero((log.taken >= first) & (log.offered <= last))):
                     offered, taken = max(int(log.offered[beat]), first), int(log.taken[beat])

@@ -10,12 +10,7 @@ _MOST_NAMED = 16
 
 def working_streams(manifest: Manifest) -> set[str]:
     """Returns the streams that move only when training does, unlike the links' own."""
-    return {
-        stream
-        for kernel in manifest.kernels
-        if not kernel.is_link
-        for stream in (*kernel.inputs.values(), *kernel.outputs.values())
-    }
+    return {stream for kernel in manifest.kernels if not kernel.is_link for stream in kernel.ports.values()}
 
 
 def describe_deadlock(manifest: Manifest, holding: Set[str], full: Set[str]) -> str:

@@ -89,10 +89,8 @@ class Norm(Parametric):
         return errors if part == "bias" else errors - SCALE_GRADIENT_FRACTION
 
     def saved(self, node: Node) -> Saved:
-        return Saved(
-            node.totals_errors,
-            Notes(f"{node.name}.notes", "uint32_t", norm_notes(node) * node.output.channels),
-        )
+        notes = Notes(f"{node.name}.notes", "uint32_t", norm_notes(node) * node.output.channels)
+        return Saved(node.totals_errors, notes)
 
     def in_integers(self, node: Node, batch: Context, *inputs: Array) -> Passed:
         norm = Normalisation(node, batch, inputs[0], self.eps)

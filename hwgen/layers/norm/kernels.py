@@ -72,16 +72,10 @@ class NormSlice:
             signed_bits(batch * most)
             for most in (largest(gamma_bits), largest(pace.request.bits) * node.input.pixels)
         ]
-        sums = [
-            like(
-                self._banks[name],
-                self._name(role),
-                f"{name}.gradient",
-                sum_type(max(widths)),
-                "gradient" if name == node.weight else None,
-            )
-            for role, name in zip(("gamma_sums", "beta_sums"), node.trained, strict=False)
-        ]
+        sums, lane_type = [], sum_type(max(widths))
+        for role, name in zip(("gamma_sums", "beta_sums"), node.trained, strict=False):
+            form: WeightForm | None = "gradient" if name == node.weight else None
+            sums.append(like(self._banks[name], self._name(role), f"{name}.gradient", lane_type, form))
         common = self._statistics(f"{node.name}.drift" if node.tracks else None)
         build.add(Drift(*common, totals, coefficients, notes, sums, gamma_bits, widths), self._name("drift"))
         for name, gradient, bits in zip(node.trained, sums, widths, strict=False):

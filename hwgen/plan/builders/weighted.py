@@ -16,11 +16,9 @@ from gradchain.hwgen.plan.stages import Pace, Stage
 def weighted_outputs(circuit: Circuit, pace: Pace, stage: Stage, name: str, channels: Span) -> Stream:
     node, store = stage.node, stage.storage.forward
     job = Convolution(name, node, channels, backward=False, store=store)
-    weights = (
-        stage.weights
-        if node.trains_weight
-        else frozen_weights(circuit, pace, stage, name, job.sources, channels)
-    )
+    weights = stage.weights
+    if not node.trains_weight:
+        weights = frozen_weights(circuit, pace, stage, name, job.sources, channels)
     assert weights
     # Masks rejoin the errors at full size, so those set the tightest limit on beats.
     sums, bits = convolve(

@@ -138,13 +138,10 @@ class Balancer(Supply):
     def _all_in(self, node: Node, place: Place) -> Storage:
         if place == "dram" and not self._may_use_dram(node):
             return Storage()
+        heights = {"forward": node.output.height, "backward": node.input.height, "sums": _USUAL_PASS}
         stores = [
             min(self._stores(node, field, place), key=lambda store: abs(store.rows - min(rows, _USUAL_PASS)))
-            for field, rows in (
-                ("forward", node.output.height),
-                ("backward", node.input.height),
-                ("sums", _USUAL_PASS),
-            )
+            for field, rows in heights.items()
         ]
         samples = self.request.batch_size // 4 if place == "dram" and node.dense else 0
         backward = stores[1] if node.needs_backward else Store()

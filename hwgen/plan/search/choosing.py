@@ -4,12 +4,7 @@ import math
 from dataclasses import replace
 
 from gradchain.hwgen.plan.request import Request
-from gradchain.hwgen.plan.search.candidates import (
-    candidate_storages,
-    dealt_loads,
-    first_balancer,
-    ideal_period,
-)
+from gradchain.hwgen.plan.search import candidates
 from gradchain.hwgen.plan.search.period import Plan, Search
 from gradchain.hwgen.plan.search.timing import transport_bounds
 from gradchain.hwgen.plan.storage import StorageByLayer
@@ -25,14 +20,14 @@ _TILES_WAIT, _RELAXED = 1.15, 0.85
 def best_plan(
     request: Request, dies: int, fixed: StorageByLayer | None, *, any_will_do: bool = False
 ) -> Plan | None:
-    first, best, tried = first_balancer(request, dies), None, []
-    for balancer, storage in [(first, fixed)] if fixed else candidate_storages(first):
+    first, best, tried = candidates.first_balancer(request, dies), None, []
+    for balancer, storage in [(first, fixed)] if fixed else candidates.candidate_storages(first):
         if storage in tried:
             continue
         tried.append(storage)
-        search = Search(request, storage, dealt_loads(balancer, storage), dies)
+        search = Search(request, storage, candidates.dealt_loads(balancer, storage), dies)
         slowest = best.bound.cycles / request.batch_size if best else math.inf
-        fastest = ideal_period(request, dies) * (balancer.period / first.period) ** 0.5
+        fastest = candidates.ideal_period(request, dies) * (balancer.period / first.period) ** 0.5
         if any("neighbour" in stores.places for stores in storage.values()) and request.on_chip:
             fastest, slowest = (factor * balancer.period for factor in _POOLED_RANGE)
         plan = search.plan(fastest, slowest, rival=best.bound.cycles / WORTH_A_CHANGE if best else math.inf)
@@ -57,7 +52,7 @@ def _is_settled(plan: Plan) -> bool:
     # No place for a store shortens the replicas' exchange.
     exchanging = request.whole and plan.bound.kind in ("exchange", "network", "link")
     period = plan.period if exchanging else plan.bound.cycles / request.batch_size
-    return ideal_period(request, plan.dies) > _GOOD_EFFICIENCY * period
+    return candidates.ideal_period(request, plan.dies) > _GOOD_EFFICIENCY * period
 
 
 def _within_links(search: Search, plan: Plan) -> Plan:

@@ -152,11 +152,8 @@ class Supply:
             _STORE * layer.share + self.store_price
         )
         slower = layer.share * own.behind(node.output.height) / request.batch_size
-        return (
-            _Entry(demand.blocks + demand.lent, demand.dram, demand.update_dram, slower + stores),
-            stall,
-            update,
-        )
+        entry = _Entry(demand.blocks + demand.lent, demand.dram, demand.update_dram, slower + stores)
+        return entry, stall, update
 
 
 class Ledger:
@@ -181,12 +178,8 @@ class Ledger:
             return None
         entry, stall = self._row(layer, changed)
         others = next((self._stalls[other] for other in self._worst if other != name), 0)
-        total = _Entry(
-            *(
-                whole - old + new
-                for whole, old, new in zip(self._total, self._entries[name], entry, strict=True)
-            )
-        )
+        parts = zip(self._total, self._entries[name], entry, strict=True)
+        total = _Entry(*(whole - old + new for whole, old, new in parts))
         blocks = list(self._blocks)
         blocks[self._supply.regions[name]] += entry.blocks - self._entries[name].blocks
         price = self._price(total, blocks, max(others, stall))
@@ -209,12 +202,8 @@ class Ledger:
         ram, dram = self._supply.shares(Demand(total.blocks, 0, total.dram, total.update_dram))
         room = self._ram_target * self._supply.blocks / len(blocks)
         pressure = fmean([(own / room) ** _STEEPNESS for own in blocks]) + (dram / _DRAM_TARGET) ** _STEEPNESS
-        return (
-            stall / self._supply.request.batch_size
-            + _AT_TARGET * pressure
-            + total.overhead
-            + _USE * (ram + dram)
-        )
+        stalled = stall / self._supply.request.batch_size
+        return stalled + _AT_TARGET * pressure + total.overhead + _USE * (ram + dram)
 
     def _row(self, layer: Estimator, own: Storage) -> tuple[_Entry, float]:
         """Returns its entry, and the samples of each batch for which it stalls the chain."""

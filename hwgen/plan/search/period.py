@@ -216,11 +216,8 @@ class Search:
 
     def _scarce(self, step: int, budgets: list[Resources], placement: Placement) -> str | None:
         pricer = self._pricer(step - 2)
-        works = (
-            (index, kind)
-            for index, stage in enumerate(pricer.pace.stages)
-            for kind in (*stage.channels, _HUB)
-        )
+        stages = enumerate(pricer.pace.stages)
+        works = ((index, kind) for index, stage in stages for kind in (*stage.channels, _HUB))
         if not all(pricer.price(index, kind, 1) for index, kind in works):
             return None  # something is as wide as it can be
         used = Resources.total(placement.used)

@@ -10,14 +10,7 @@ from gradchain.hwgen.design.sections import sections
 from gradchain.hwgen.manifest import FILE_NAME, Kernel, Manifest
 from gradchain.hwgen.render import BUILT_IN, Templates
 from gradchain.hwgen.support.errors import InputError
-from gradchain.hwgen.targets.intel.layout import (
-    HALT,
-    IDENTIFY,
-    board_numbers,
-    ends_on,
-    source_file,
-    wire_ends,
-)
+from gradchain.hwgen.targets.intel import layout
 from gradchain.hwgen.targets.intel.translate import Source, Translation, hint_definitions, opencl_name
 
 _SETTINGS = "intel/settings.mk"
@@ -36,13 +29,13 @@ def with_intel(
     if platform is not None and not re.fullmatch(r"\w[\w.-]*", platform):
         raise InputError(f"The platform is {platform!r}. Give a name that `aoc -list-boards` prints.")
     project = _Project(files, manifest, templates)
-    for board in board_numbers(manifest):
+    for board in layout.board_numbers(manifest):
         project.add_board(board)
     added = project.files | {
         _SETTINGS: templates.render(
             "intel/settings.mk.j2", platform=platform or "", clock=manifest.summary.clock_mhz
         ),
-        "CABLING.md": templates.render("intel/cabling.md.j2", wires=wire_ends(manifest)),
+        "CABLING.md": templates.render("intel/cabling.md.j2", wires=layout.wire_ends(manifest)),
     }
     by_board = {
         board.name: sources([*manifest.files, *added], board.name, "intel") for board in manifest.boards
@@ -79,7 +72,7 @@ class _Project:
                 text = self._step(kernel, steps[kernel.name], credited)
             self.files[opencl_name(kernel.file)] = text
         streams = [stream for stream in manifest.streams if stream.board == board]
-        self.files[source_file(board)] = self._templates.render(
+        self.files[layout.source_file(board)] = self._templates.render(
             "intel/board.cl.j2",
             board=board,
             streams=self._streams,
@@ -87,9 +80,9 @@ class _Project:
             sections=sections(manifest.network, kernels),
             from_host=[stream for stream in streams if stream.name in manifest.from_host],
             to_host=[stream for stream in streams if stream.name in manifest.to_host],
-            ends=ends_on(manifest, board),
-            identify=IDENTIFY,
-            halt=HALT,
+            ends=layout.ends_on(manifest, board),
+            identify=layout.IDENTIFY,
+            halt=layout.HALT,
             characters=IDENTITY_CHARACTERS,
         )
 
