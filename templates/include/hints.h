@@ -1,8 +1,8 @@
 // Hints, which let the emulator's fast mode save time. They add no logic and move no beat in hardware.
 //
-//   EMULATOR_REPEATS_WHILE(condition) { ... }
+//   REPEAT_WHILE(condition) { ... }
 //       The block runs once. The emulator may run it again at once, as later steps would, while the
-//       condition holds. REPEAT_WHILE is a shorter name for it.
+//       condition holds.
 //   EMULATOR_REPEATS_PER_BEAT(port, beat, condition) { ... }
 //       The block runs once, for the beat that the step has polled. The emulator may run it again at once
 //       for each beat that waits in the port, while the condition holds.
@@ -17,9 +17,8 @@
 #pragma once
 
 #ifdef GRADCHAIN_FAST
-#define EMULATOR_REPEATS_WHILE(condition) for (bool gc_again = true; gc_again; gc_again = (condition))
-#define REPEAT_WHILE(condition) EMULATOR_REPEATS_WHILE(condition)
-#define EMULATOR_REPEATS_PER_BEAT(port, beat, condition) EMULATOR_REPEATS_WHILE((condition) && POLL(port, beat))
+#define REPEAT_WHILE(condition) for (bool gc_again = true; gc_again; gc_again = (condition))
+#define EMULATOR_REPEATS_PER_BEAT(port, beat, condition) REPEAT_WHILE((condition) && POLL(port, beat))
 #define FOR_SOME(index, count, first, end) \
   for (int index = (first) > 0 ? (first) : 0, index##_end = (end) < (count) ? (end) : (count); index < index##_end; index++)
 #define WAS_WRITTEN(condition) true
@@ -27,7 +26,6 @@
 #define DEEPER(depth) (8 * (depth))
 #else
 // The lowering and Intel's OpenCL take their definitions from here too.
-#define EMULATOR_REPEATS_WHILE(condition)
 #define REPEAT_WHILE(condition)
 #define EMULATOR_REPEATS_PER_BEAT(port, beat, condition)
 #define FOR_SOME(index, count, first, end) for (int index = 0; index < (count); index++)
