@@ -35,7 +35,8 @@ class Branching(nn.Module):
 
 
 def normalise_online(norm, x):
-    y = OnlineNormalization.apply(x, norm.running_mean, norm.running_var, torch.zeros(2, 4), norm.eps)
+    norm.running_var[:], norm.running_mean[:] = torch.var_mean(x.detach(), (0, 2, 3), correction=0)
+    y = OnlineNormalization.apply(x, norm.running_mean, norm.running_var, torch.zeros(2, 4), norm.eps, 128)
     return y * norm.weight[:, None, None] + norm.bias[:, None, None]
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from gradchain.cli import main
-from gradchain.devices import DeviceChoice
+from gradchain.host.cards import intel
 from gradchain.sim.emulator.build import build
 from gradchain.sim.emulator.loading import platform_for
 
@@ -50,5 +50,5 @@ class StandIn:
 
 
 if __name__ == "__main__":
-    DeviceChoice._vendor = lambda choice, manifest: StandIn(Path(sys.argv[2]), manifest)
+    intel.IntelCards = lambda manifest: StandIn(Path(sys.argv[2]), manifest)
     main()

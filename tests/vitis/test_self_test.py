@@ -29,7 +29,7 @@ def call(loaded, name, size, *numbers):
     answer = (9, 0, 0, 1 - loaded.card.number) if "link" in name else numbers[:1]
     return SimpleNamespace(answer=lambda seconds: np.uint32(answer).tobytes())
 
-self_test.open_cards, self_test.Call = open_cards, call
+self_test.open_cards, self_test.UnitRun = open_cards, call
 main()
 """
 
