@@ -13,7 +13,7 @@ from gradchain.host.scales.peaks import OutOfRange
 from gradchain.host.settings import Settings
 from gradchain.host.start.column_scales import new_start
 from gradchain.host.start.weights import equalised
-from gradchain.host.training.loop import as_in_training, check_trainable, seeded_policy
+from gradchain.host.training.preparation import as_in_training, check_trainable, seeded_policy
 from gradchain.hwgen.support import defaults
 from gradchain.hwgen.support.errors import InputError
 from gradchain.hwgen.support.extras import require_extra

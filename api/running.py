@@ -18,6 +18,7 @@ from gradchain.host.saving.folder import RunFolder
 from gradchain.host.settings import Schedule, Settings, limited_by
 from gradchain.host.training import loop
 from gradchain.host.training.accuracy_warning import accuracy_warning
+from gradchain.host.training.preparation import check_trainable
 from gradchain.host.training.verdict import check_result
 from gradchain.hwgen.support import defaults
 from gradchain.hwgen.support.errors import InputError, log
@@ -78,7 +79,7 @@ def train(
     serve_unless_first()
     design = Design.open(design)
     manifest = design.manifest
-    loop.check_trainable(manifest.network)
+    check_trainable(manifest.network)
     wires = Wires.parse(wires) if isinstance(wires, str) else wires
     cluster = None if cluster is None else user_path(cluster)
     choice = DeviceChoice(device, exact, wires, cluster, check_steps, accelerator)

@@ -20,25 +20,24 @@ from gradchain.host.health.float_check import Spread, float_check
 from gradchain.host.health.metrics import Epoch, Metrics, MetricsState, Score, SentBatch, Tally
 from gradchain.host.run import Run, earlier_weights
 from gradchain.host.saving import CHECKPOINT_FILE, resuming
-from gradchain.host.saving.checkpoint import Checkpoint, Position, Recipe, RunRecord
+from gradchain.host.saving.checkpoint import Checkpoint, Position, RunRecord
 from gradchain.host.saving.folder import RunFolder
 from gradchain.host.saving.stopping import Stopped, StopRequest
 from gradchain.host.scales.calibration import calibrated_peaks, calibration_samples, with_peaks
 from gradchain.host.scales.peaks import OutOfRange
-from gradchain.host.scales.policy import SEED_SAMPLES, Peaks, ScalePolicy
+from gradchain.host.scales.policy import Peaks, ScalePolicy
 from gradchain.host.settings import Settings
 from gradchain.host.start.column_scales import Start, new_start
-from gradchain.host.start.folding import composed
 from gradchain.host.start.target_scales import loss_unit
 from gradchain.host.start.weights import equalised, frozen_weights, starting_weights
+from gradchain.host.training.preparation import as_in_training, check_trainable, new_recipe, seeded_policy
 from gradchain.hwgen.graph import Network
 from gradchain.hwgen.importers.model import StateLayout
 from gradchain.hwgen.numbers import Precision, operand_bits
-from gradchain.hwgen.protocol.batch import BatchResult, Header, Reals
+from gradchain.hwgen.protocol.batch import BatchResult, Header
 from gradchain.hwgen.shifts import Shifts
 from gradchain.hwgen.support.errors import InputError, RunError, log
 from gradchain.hwgen.support.sizes import ceil_div
-from gradchain.hwgen.support.wording import printable
 
 _Tag = TypeVar("_Tag")
 _DATA_SCALES = ("normalisation", "folded", "target_normalisation", "folded_targets")
@@ -100,7 +99,7 @@ class Trainer:
         if saved:
             settings = resuming.with_saved_length(settings, saved.record)
             settings = resuming.with_saved_warmup(settings, saved.record)
-        self._recipe = _recipe(network, precision, data, settings)
+        self._recipe = new_recipe(network, precision, data, settings)
         self._frozen = frozen_weights(network, starting_weights(network, weights, settings.seed))
         if folder and saved:
             resuming.check_same_run(folder.path, saved.record, self._recipe, settings)
@@ -376,67 +375,6 @@ class Trainer:
         )
 
 
-def check_trainable(network: Network) -> None:
-    if network.forward_only:
-        raise InputError(
-            f"This design of {network.name} is forward-only, so it has no loss and no gradients. "
-            "Use it with `predict`, or generate the model without --forward-only."
-        )
-
-
 def _is_over(at: Position, settings: Settings, epoch_samples: int | None) -> bool:
     epochs = len(at.epochs) + (at.tally.count == epoch_samples)
     return epochs == settings.most_epochs or at.step == settings.steps
-
-
-def as_in_training(data: Dataset, recipe: Recipe | Start) -> Dataset:
-    """Returns the data as the device gets it."""
-    inputs = composed(recipe.normalisation, recipe.folded)
-    targets = recipe.target_normalisation or recipe.folded_targets
-    return replace(data, normalisation=inputs, target_normalisation=targets)
-
-
-def _recipe(network: Network, precision: Precision, data: Dataset, settings: Settings) -> Recipe:
-    steps = settings.steps if data.count is None else settings.total_steps(data.count)
-    if steps is None and settings.schedule == "cosine":
-        raise InputError(
-            f"The cosine schedule needs the run's length, and {data.name} is a stream too long to count. "
-            "Give the number of steps."
-        )
-    return Recipe(
-        network=network,
-        precision=precision,
-        settings=settings.described(),
-        steps=steps,
-        data=printable(data.name),
-        options=data.options,
-        fingerprint=data.fingerprint,
-        normalisation=data.normalisation,
-        class_names=data.class_names and tuple(map(printable, data.class_names)),
-        notes=tuple(map(printable, data.notes)),
-        target_normalisation=data.target_normalisation,
-        target_names=data.target_names,
-        of_bytes=data.survey.bits == 8,
-        columns=data.columns,
-        pixel_bits=data.pixel_bits,
-    )
-
-
-def seeded_policy(
-    network: Network, precision: Precision, data: Dataset, settings: Settings, start: Mapping[str, Reals]
-) -> ScalePolicy:
-    first = data.first(SEED_SAMPLES, settings.seed)
-    try:
-        policy = ScalePolicy(network, precision, settings, start, first)
-    except OutOfRange as cause:
-        raise InputError(
-            f"{data.name}: the first samples reach {first.peak():.3g}, and before any training {cause}. "
-            "Scale the data, and the starting weights if they are yours, to about -1 to 1."
-        ) from None
-    # Beside a bias, the input's exponent can only go so low.
-    if 0 < data.peak() < math.ldexp(1, policy.lowest_input_exponent):
-        raise InputError(
-            f"{data.name}: no sample exceeds {data.peak():.3g}, which rounds to nothing beside the first "
-            "layer's bias. Scale the data to about -1 to 1."
-        )
-    return policy
