@@ -144,6 +144,7 @@ void WRITE(Stream<T, LANES> &port, const T (&lanes)[LANES]) {
 
 #define FIFO(name, T, LANES, depth) hls_thread_local hls::stream<gradchain::Beat<T, LANES>, depth> name(#name)
 #define TASK(kernel, ...) hls_thread_local hls::task kernel##_task(kernel, __VA_ARGS__)
+#define LINK_TASK TASK
 #endif
 
 #include "hints.h"

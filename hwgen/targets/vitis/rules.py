@@ -79,7 +79,7 @@ def _streams(unit: Unit, code: Code, fifos: list[list[str]]) -> Iterator[str]:
     inputs = {kernel.name: len(kernel.inputs) for kernel in unit.kernels}
     readers = Counter(name for call in code.calls("LEAVE") for name in call.arguments[:1])
     writers = Counter(name for call in code.calls("ENTER", "ADMIT") for name in call.arguments[:1])
-    for call in code.calls("TASK"):
+    for call in code.calls("TASK", "LINK_TASK"):
         kernel, *streams = call.arguments or ["a task with no name"]
         if kernel not in inputs:
             yield f"{unit.name} starts {kernel}, which is not one of its kernels"
@@ -118,7 +118,8 @@ def _second_reads(body: str) -> list[str]:
 def _store_depths(board: BoardUnits, depths: Mapping[str, int]) -> Iterator[str]:
     """A port that waited for one store would stop the others that share it."""
     for unit in board.units:
-        for mover in unit.values["group"].movers if unit.template == "dram" else ():
+        for mover in unit.movers:
+            assert mover.dram
             for name in (mover.inputs["written"].name, mover.outputs["fetched"].name):
                 if name in depths and depths[name] < 2 * mover.dram.burst:
                     yield f"{name} has a depth of {depths[name]}, and needs two bursts of {mover.dram.burst}"

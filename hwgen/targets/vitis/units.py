@@ -48,6 +48,7 @@ class Unit:
     bank: str | None = None  # Its first argument lies in this bank.
     dram_bytes: int = 0  # It has these to itself.
     kernels: tuple[manifest.Kernel, ...] = ()  # It is compiled with their files.
+    movers: tuple[Kernel, ...] = ()  # They share its port to DRAM.
     values: Mapping[str, Any] = field(default_factory=dict)  # Its template sees these.
 
     @property
@@ -205,4 +206,14 @@ def _memories(card: Board, name: str, groups: Sequence[Group]) -> Iterator[Unit]
         )
         arguments = (f"ap_uint<{group.bits}> *memory",)
         slr, values = slr_of(card, group.die), {"group": group}
-        yield Unit(f"{name}_dram{index}", "dram", slr, ports, arguments, bank, group.bytes, values=values)
+        yield Unit(
+            f"{name}_dram{index}",
+            "dram",
+            slr,
+            ports,
+            arguments,
+            bank,
+            group.bytes,
+            movers=group.movers,
+            values=values,
+        )

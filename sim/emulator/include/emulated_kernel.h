@@ -62,8 +62,8 @@ constexpr auto caller(Indices<I...>) {
 }
 
 template <class Checked, size_t COUNT>
-void start_task(const char *name, void (*kernel)(), const Port (&ports)[COUNT]) {
-  start_kernel(name, caller(UP_TO<COUNT>), kernel, &ports->fifo, COUNT);
+void start_task(const char *name, bool is_link, void (*kernel)(), const Port (&ports)[COUNT]) {
+  start_kernel(name, is_link, caller(UP_TO<COUNT>), kernel, &ports->fifo, COUNT);
 }
 
 template <int TO_LANES, int FROM_LANES, class T>
@@ -83,7 +83,10 @@ template <int TO_LANES, int FROM_LANES, class T>
 
 #define FIFO(name, T, LANES, depth) \
   Stream<T, LANES> &name = *(Stream<T, LANES> *)gradchain::make_fifo(#name, sizeof(T[LANES]), depth)
-#define TASK(kernel, ...) gradchain::start_task<decltype(kernel(__VA_ARGS__))>(#kernel, (void (*)())kernel, {__VA_ARGS__})
+#define TASK(...) GC_TASK(false, __VA_ARGS__)
+#define LINK_TASK(...) GC_TASK(true, __VA_ARGS__)
+#define GC_TASK(is_link, kernel, ...) \
+  gradchain::start_task<decltype(kernel(__VA_ARGS__))>(#kernel, is_link, (void (*)())kernel, {__VA_ARGS__})
 
 #define AND_DRAM(...)
 #define DRAM(T, name, shape) RAM(T, name, shape, 1)

@@ -20,7 +20,7 @@ struct Fifo {
 // A board's top level calls these.
 Fifo *make_fifo(const char *name, size_t beat_bytes, uint64_t planned_depth);
 using Caller = void (*)(void (*kernel)(), Fifo *const *ports);
-void start_kernel(const char *name, Caller caller, void (*kernel)(), Fifo *const *ports, size_t port_count);
+void start_kernel(const char *name, bool is_link, Caller caller, void (*kernel)(), Fifo *const *ports, size_t port_count);
 
 // Returns zeroed memory that lives as long as the board.
 [[gnu::malloc, gnu::returns_nonnull]] void *allocate(size_t bytes);

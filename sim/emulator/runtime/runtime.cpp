@@ -29,12 +29,6 @@ void *zeroed(size_t bytes) {
   return memory;
 }
 
-// A link's kernels are known by the names that the planner gives them. A user's layer may be called "linker".
-bool belongs_to_link(const char *kernel) {
-  unsigned from, to;
-  return sscanf(kernel, "link%uto%u", &from, &to) == 2;
-}
-
 void enter_kernel() {
   Kernel *kernel = current->running;
   Board *board = current;
@@ -137,10 +131,10 @@ Fifo *make_fifo(const char *name, size_t beat_bytes, uint64_t depth) {
   return current->fifos.back().get();
 }
 
-void start_kernel(const char *name, Caller caller, void (*body)(), Fifo *const *ports, size_t port_count) {
+void start_kernel(const char *name, bool is_link, Caller caller, void (*body)(), Fifo *const *ports, size_t port_count) {
   Kernel &kernel = *current->kernels.emplace_back(new Kernel);
   kernel.name = name;
-  kernel.is_link = belongs_to_link(name);
+  kernel.is_link = is_link;
   kernel.body = body;
   kernel.caller = caller;
   kernel.ports.assign(ports, ports + port_count);
