@@ -117,7 +117,12 @@ def write_design(files: Mapping[str, str | bytes], out: Path | DesignFolder) -> 
 
 def _exchange(stale: list[Path], names: Collection[str], staging: Path, out: Path) -> None:
     """Wherever this stops, the folder holds a whole design or no manifest, and can be generated again."""
-    aside = out / _ASIDE
+    aside, earlier = out / _ASIDE, _earlier_design(out)
+    # A command that was killed here may have emptied a layer's folder, and not yet removed it.
+    folders = {(out / name).parent for name in earlier.files} if earlier else set()
+    for path in folders.intersection(out.rglob("*")):
+        with suppress(OSError):
+            path.rmdir()
     if out / FILE_NAME in stale:
         move_files([FILE_NAME], out, aside)
     remove_files([path.relative_to(out).as_posix() for path in stale], out)
