@@ -70,3 +70,10 @@ def test_two_kernels_cannot_write_one_name():
     circuit.add("first", copy)
     with pytest.raises(ValueError, match="second writes taken"):
         circuit.add("second", copy)
+
+
+def test_the_top_level_says_which_kernels_are_a_links(tmp_path):
+    manifest = gradchain.generate("tiny", boards=2, max_dsp=64, out=tmp_path).manifest
+    tops = "".join((tmp_path / board.file).read_text() for board in manifest.boards)
+    links = {kernel.name for kernel in manifest.kernels if kernel.is_link}
+    assert links and set(re.findall(r"LINK_TASK\((\w+)", tops)) == links

@@ -138,13 +138,14 @@ def test_closing_frees_the_threads_the_memory_and_the_library(tmp_path):
         assert time.monotonic() < deadline
 
 
-@pytest.mark.parametrize(("name", "is_work"), [("linknet_forward_0", True), ("link1to0_send", False)])
-def test_only_the_links_own_kernels_are_no_sign_of_work(tmp_path, name, is_work):
+@pytest.mark.parametrize(("links", "is_work"), [("", True), ("|unit", False)])
+def test_only_the_links_own_kernels_are_no_sign_of_work(tmp_path, links, is_work):
     """A chain that shows no work is timed out, however busy it is."""
     manifest = write_design(tmp_path)
-    shims = {"outbound": "link0to1_out", "inbound": "link0to1_in", "relay": "link1to0_relay", "unit": name}
     for source in tmp_path.rglob("*.cpp"):
-        source.write_text(re.sub(r"\w+", lambda word: shims.get(word[0], word[0]), source.read_text()))
+        source.write_text(
+            re.sub(rf"TASK\((outbound|inbound|relay{links})", r"LINK_\g<0>", source.read_text())
+        )
     emulation = Emulation(build(tmp_path, manifest), threads=1)
     with emulation.streams(manifest) as streams:
         exchange(streams, counting(1))

@@ -83,10 +83,10 @@ template <int TO_LANES, int FROM_LANES, class T>
 
 #define FIFO(name, T, LANES, depth) \
   Stream<T, LANES> &name = *(Stream<T, LANES> *)gradchain::make_fifo(#name, sizeof(T[LANES]), depth)
-#define TASK(...) GC_TASK(false, __VA_ARGS__)
-#define LINK_TASK(...) GC_TASK(true, __VA_ARGS__)
-#define GC_TASK(is_link, kernel, ...) \
-  gradchain::start_task<decltype(kernel(__VA_ARGS__))>(#kernel, is_link, (void (*)())kernel, {__VA_ARGS__})
+#define TASK(kernel, ...) GC_TASK(#kernel, false, kernel, __VA_ARGS__)
+#define LINK_TASK(kernel, ...) GC_TASK(#kernel, true, kernel, __VA_ARGS__)
+#define GC_TASK(name, is_link, kernel, ...) \
+  gradchain::start_task<decltype(kernel(__VA_ARGS__))>(name, is_link, (void (*)())kernel, {__VA_ARGS__})
 
 #define AND_DRAM(...)
 #define DRAM(T, name, shape) RAM(T, name, shape, 1)
