@@ -31,6 +31,8 @@ _MOST_DEVIATIONS = 8
 _SELDOM = 0.05
 # This counts deviations. A float32 bias that took up a mean further out would lose the column.
 _FURTHEST_FOLDED_MEAN = 2**12
+# A fresh last layer that shrank by more would start with outputs that round to little beside the targets.
+_MOST_SHRINKAGE = 32
 
 
 class Start(NamedTuple):
@@ -52,9 +54,11 @@ def new_start(
         return start
     fresh = is_fresh(network, given)
     scale = target_scale(network, data, settings.lr, fresh=fresh)
-    weights = start.weights
-    if not fresh:
-        weights = folding.in_target_units(network, weights, folding.inverse(scale))
+    kept = scale
+    if scale and fresh:
+        # A fresh model starts from the targets' mean, and keeps its own outputs' size where it can.
+        kept = folding.by_column(np.zeros_like(scale.mean), np.clip(scale.deviation, 1, _MOST_SHRINKAGE))
+    weights = folding.in_target_units(network, start.weights, folding.inverse(kept))
     return start._replace(
         weights=weights, folded_targets=scale, target_normalisation=data.target_normalisation
     )

@@ -60,3 +60,13 @@ def test_a_resumed_run_has_the_bits_and_losses_of_an_unbroken_one(tmp_path):
     resumed = fit((X, 100 * Y), folder=RunFolder(tmp_path, resume=True), steps=8)
     whole = fit((X, 100 * Y), steps=8)
     np.testing.assert_equal((resumed.weights(), resumed.epochs), (whole.weights(), whole.epochs))
+
+
+def test_a_linear_model_takes_pytorchs_step_on_large_targets(tmp_path):
+    torch.manual_seed(0)
+    net, x, y = nn.Linear(6, 2, bias=False), torch.randn(32, 6), 25 * torch.randn(32, 2)
+    design = gradchain.generate(nn.Sequential(net), input_shape=(6,), loss="mse", out=tmp_path)
+    run = gradchain.train(design, data=(x, y), device="reference", steps=1, holdout=0)
+    nn.functional.mse_loss(net(x), y).backward()
+    expected = (net.weight - 0.01 * net.weight.grad).detach()
+    np.testing.assert_allclose(run.weights()["0.weight"], expected, atol=1e-3)
