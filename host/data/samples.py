@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -65,6 +66,11 @@ class Samples:
         return replace(self, images=self.images[indices], labels=self.labels[indices])
 
     def peak(self) -> float:
+        return self._peak
+
+    @cached_property
+    def _peak(self) -> float:
+        """A training step asks twice: for its metrics, and for the input's exponent."""
         if self.images.shape[1:3] == (1, 1):  # a table's columns are too many to take one by one
             return float(np.abs(self.real()).max())
         channels = np.moveaxis(self.images, -1, 0) if self._by_channel else [self.images]
